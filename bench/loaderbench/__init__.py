@@ -1,0 +1,34 @@
+"""A fast drop-in data loader for PyTorch, and a benchmark of loaders.
+
+Names load on first use, so that importing the package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from loaderbench.data.arrays import ArrayDataset as ArrayDataset
+    from loaderbench.data.opening import open_dataset as open_dataset
+    from loaderbench.data.packed.writer import pack as pack
+    from loaderbench.diagnosis.profiler import TimeProfiler as TimeProfiler
+    from loaderbench.loading.loader import TensorizedLoader as TensorizedLoader
+
+_HOMES = {
+    "ArrayDataset": "data.arrays",
+    "TensorizedLoader": "loading.loader",
+    "TimeProfiler": "diagnosis.profiler",
+    "open_dataset": "data.opening",
+    "pack": "data.packed.writer",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'loaderbench' has no attribute {name!r}")
+    return getattr(import_module(f"loaderbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Names and paths become data sets here."""

@@ -1,0 +1,59 @@
+"""What every data set of encoded images offers, to `DataLoader` and to the tensorized loader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+from torch.utils.data import Dataset
+
+
+class UnreadableImageError(OSError):
+    """One image cannot be read. The message names it and gives the cure."""
+
+
+class Photo(Protocol):
+    """An image whose size is known and whose pixels are not decoded yet."""
+
+    height: int
+    width: int
+
+    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
+        """Decode at least this box, which lies inside the image.
+
+        Returns C-contiguous uint8 RGB pixels (H x W x 3, possibly read-only) and the row and column of the image at
+        which they start. Only the pixels inside the box need to be right.
+        """
+
+
+class PhotoDataset(Dataset[tuple[Any, Any]], ABC):
+    """Labelled images of any size, decoded on demand."""
+
+    classes: list[str]
+    targets: np.ndarray
+    transform: Callable[[Any], Any] | None = None
+    target_transform: Callable[[Any], Any] | None = None
+
+    @abstractmethod
+    def photo(self, index: int) -> Photo:
+        """Open one image. Safe to call from several threads."""
+
+    @abstractmethod
+    def identity(self) -> str:
+        """A quick digest that tells this data set from another, and survives a move to another folder."""
+
+    def read_ahead(self, indices: np.ndarray) -> None:
+        """Hear that these images will soon be read. Never blocks on the disk for their bytes."""
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        photo = self.photo(index)
+        pixels, _, _ = photo.decode(0, 0, photo.height, photo.width)
+        image, target = Image.fromarray(pixels[: photo.height, : photo.width]), self.targets[index].item()
+        return (
+            image if self.transform is None else self.transform(image),
+            target if self.target_transform is None else self.target_transform(target),
+        )
