@@ -1,0 +1,1 @@
+"""Records of runs, the tables made from them, and the regression rules."""

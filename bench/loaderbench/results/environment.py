@@ -1,0 +1,76 @@
+"""Facts about the code and the machine that a run was made with."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from loaderbench.results.record import Environment, Hardware
+
+PACKAGE = Path(__file__).resolve().parents[1]
+MEASURED_PACKAGES = re.compile(
+    r"loaderbench|torch|torchvision|pytorch-ignite|numpy|numba|pillow|simplejpeg|ffcv|turboloader|spdl|nvidia-dali.*"
+)
+
+
+def describe_environment(device: str = "cpu") -> Environment:
+    commit, modified = _commit()
+    return Environment(
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        commit=commit,
+        modified=modified,
+        packages=package_versions(),
+        hardware=describe_hardware(device),
+    )
+
+
+def package_versions() -> dict[str, str]:
+    """Versions of Python and of the installed packages that can move a result."""
+    installed = {(package.name or "").lower().replace("_", "-"): package for package in metadata.distributions()}
+    names = sorted(filter(MEASURED_PACKAGES.fullmatch, installed))
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
+
+
+def describe_hardware(device: str = "cpu") -> Hardware:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"^model name\s*: (.+)$", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
+    return Hardware(
+        cpu=model[1] if model else platform.processor() or platform.machine(),
+        cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count(),
+        memory_gib=round(psutil.virtual_memory().total / 2**30),
+        system=f"{platform.system()} {platform.machine()}",
+        accelerator=_accelerator(device),
+    )
+
+
+def _accelerator(device: str) -> str | None:
+    torch = sys.modules.get("torch")  # a process that has not imported torch has used no accelerator
+    if torch is None or device == "cpu":
+        return None
+    if device.startswith("cuda") and torch.cuda.is_available():
+        return str(torch.cuda.get_device_name(device))
+    return device
+
+
+def _commit() -> tuple[str | None, bool]:
+    # A virtual environment may lie inside somebody else's repository, so the package itself must be tracked.
+    if _git("ls-files", "__init__.py"):
+        return _git("rev-parse", "HEAD"), bool(_git("status", "--porcelain", ".", "../../notebooks"))
+    origin = json.loads(metadata.distribution("loaderbench").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id"), False
+
+
+def _git(*arguments: str) -> str | None:
+    if not shutil.which("git"):
+        return None
+    command = ["git", "--no-optional-locks", *arguments]
+    result = subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=False)
+    return result.stdout.strip() if result.returncode == 0 else None

@@ -1,0 +1,121 @@
+"""The record of one run: one notebook, one loader, one process.
+
+Stored records must open in every later release. Add fields with defaults; never rename or redefine one.
+"""
+
+import math
+from typing import Annotated, Any, Final, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+VERSION: Final = 1
+
+# Five digits are far below the noise of any timing, and keep committed records small.
+Number = Annotated[float, AfterValidator(lambda value: float(f"{value:.5g}"))]
+Seconds = Annotated[Number, Field(ge=0, allow_inf_nan=False)]
+Duration = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Status = Literal["ok", "unavailable", "failed"]
+
+
+class Frozen(BaseModel):
+    """Immutable, and strict about names, so that a mistyped field is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+
+class Case(Frozen):
+    """One loader, alone, on one piece of work. Loaders are compared on cases of the same name."""
+
+    name: str = "alone"
+    status: Status = "ok"  # "unavailable": this loader has no such operation
+    message: str = ""
+    images: int = Field(0, ge=0)  # in each timed epoch
+    epoch_seconds: tuple[Duration, ...] = ()  # steady epochs only, without warm-up
+    workers: int | None = None
+    sweep: dict[int, Number] = {}  # worker count -> images a second
+    first_batch_seconds: Seconds | None = None
+    preparation_seconds: Seconds | None = None  # what writing the prepared file took, even if it is now cached
+    file_bytes: int | None = None
+    peak_memory_bytes: int | None = None  # all processes
+    tags: tuple[str, ...] = ()  # such as "fused"; a suite's floors select rows by them
+    notes: tuple[str, ...] = ()  # where this loader cannot match the recipe
+
+    @model_validator(mode="after")
+    def _measured_or_explained(self) -> Self:
+        if self.status == "ok" and not (self.images and self.epoch_seconds):
+            raise ValueError(f"case {self.name!r} needs images and epoch_seconds, or a status that says why not")
+        return self
+
+
+class Epoch(Frozen):
+    """One epoch of training. Accuracies run from 0 to 1, and are None when not evaluated."""
+
+    seconds: Duration  # training only, without evaluation
+    loss: Number
+    running_accuracy: Share | None = None
+    train_accuracy: Share | None = None  # re-evaluated on a fixed sample
+    val_accuracy: Share | None = None
+    val_top5: Share | None = None
+
+
+class Training(Frozen):
+    """A model trained from the loader."""
+
+    images: int = Field(gt=0)  # in each epoch
+    epochs: tuple[Epoch, ...] = Field(min_length=1)
+    profile: dict[str, Seconds] = {}  # bucket -> seconds; the tables read "data", "transfer" and "step"
+    val_images: int | None = None
+    workers: int | None = None
+    peak_memory_bytes: int | None = None  # all processes
+
+    @property
+    def diverged(self) -> bool:
+        return not all(math.isfinite(epoch.loss) for epoch in self.epochs)
+
+
+class Hardware(Frozen):
+    cpu: str
+    cores: int  # that the process may use
+    memory_gib: int
+    system: str
+    accelerator: str | None = None
+
+
+class Environment(Frozen):
+    date: str
+    commit: str | None = None
+    modified: bool = False  # the code differed from that commit
+    packages: dict[str, str]
+    hardware: Hardware
+
+
+class Slot(Frozen):
+    """A run's place in a suite."""
+
+    experiment: str
+    loader: str
+    seed: int
+
+
+class Record(Frozen):
+    version: Literal[1]
+    notebook: str
+    slot: Slot
+    status: Status = "ok"
+    message: str = ""  # why it failed, or why the loader is unavailable and the cure
+    parameters: dict[str, Any]
+    data_fingerprint: str | None = None
+    key: str | None = None  # the runner's digest of code, data and parameters
+    environment: Environment
+    notes: tuple[str, ...] = ()  # where this loader cannot match the recipe
+    training: Training | None = None
+    cases: tuple[Case, ...] = ()
+
+    @model_validator(mode="after")
+    def _measured_or_explained(self) -> Self:
+        if self.status == "ok" and not (self.training or self.cases):
+            raise ValueError("a record needs training or cases, or a status that says why not")
+        if len({case.name for case in self.cases}) < len(self.cases):
+            raise ValueError("each case of a record needs a name of its own")
+        return self

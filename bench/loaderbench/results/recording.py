@@ -1,0 +1,68 @@
+"""The one call with which a notebook writes its record."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from loaderbench.data.fingerprint import fingerprint
+from loaderbench.results.environment import describe_environment
+from loaderbench.results.record import VERSION, Case, Record, Slot, Status, Training
+from loaderbench.results.storage import write_json
+
+
+def save_record(
+    path: str | Path | None,
+    notebook: str,
+    parameters: Mapping[str, Any],
+    *,
+    training: Training | None = None,
+    cases: Iterable[Case] = (),
+    notes: Iterable[str] = (),
+    unavailable: str | None = None,
+) -> Record:
+    """Write the record of this run, with the commit, versions, hardware and data fingerprint, and return it.
+
+    `parameters` must hold "loader"; "data", "seed" and "device" are read when present. Without a `path` the record
+    goes under runs/NOTEBOOK, where `loaderbench report` can tabulate it. `unavailable` says why the loader cannot
+    run here, and the cure. A loss that is not finite marks the run as failed.
+    """
+    data = parameters.get("data")
+    stored = portable(parameters)
+    names = [Path(str(stored[name])).stem for name in ("data", "model") if stored.get(name)]
+    slot = Slot(experiment="-".join(names) or notebook, loader=parameters["loader"], seed=parameters.get("seed") or 0)
+    status: Status = "ok"
+    message = ""
+    if unavailable:
+        status, message = "unavailable", unavailable
+    elif training and training.diverged:
+        status, message = "failed", "The loss is not finite. Lower the learning rate."
+    record = Record(
+        version=VERSION,
+        notebook=notebook,
+        slot=slot,
+        status=status,
+        message=message,
+        parameters=stored,
+        data_fingerprint=fingerprint(data) if data and not unavailable else None,
+        environment=describe_environment(str(parameters.get("device") or "cpu")),
+        notes=tuple(notes),
+        training=training,
+        cases=tuple(cases),
+    )
+    write_json(record, Path(path) if path else record_path(Path("runs", notebook), slot))
+    return record
+
+
+def record_path(folder: Path, slot: Slot) -> Path:
+    return folder / "records" / f"{slot.experiment}.{slot.loader}.{slot.seed}.json"
+
+
+def portable(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters without this machine's paths: the fingerprint says which data it was."""
+    return {name: _portable(name, value) for name, value in parameters.items() if name != "record_path"}
+
+
+def _portable(name: str, value: Any) -> Any:
+    if isinstance(value, Path) or (isinstance(value, str) and (name == "data" or Path(value).is_absolute())):
+        return Path(value).resolve().name if Path(value).name in ("", "..") else Path(value).name
+    return value
