@@ -1,0 +1,23 @@
+"""The loaders under test. A new one is one file with a `Contender` subclass, and one entry here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loaderbench.contenders.contender import Contender, Job
+
+CONTENDERS = {
+    "stock": "stock.Stock",
+    "tensorized": "tensorized.Tensorized",
+    "ffcv": "ffcv.contender.Ffcv",
+    "replay": "replay.Replay",
+    "copy": "ceiling.CopyCeiling",
+}
+
+
+def enter(name: str, job: "Job") -> "Contender":
+    """The named contender for a job. Raises `UnavailableError` or `UnsupportedError` if it cannot take part."""
+    if name not in CONTENDERS:
+        raise ValueError(f"loader is {name!r}, which is not a contender. Choose from {', '.join(CONTENDERS)}.")
+    module, _, attribute = CONTENDERS[name].rpartition(".")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)(job)

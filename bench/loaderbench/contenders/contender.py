@@ -1,0 +1,138 @@
+"""What a loader under test is asked to do, and what it answers."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal, Protocol
+
+import torch
+
+
+class UnavailableError(RuntimeError):
+    """The contender cannot run on this machine. The message gives the cure."""
+
+
+class UnsupportedError(RuntimeError):
+    """The contender has no way to do this job. The message names what it lacks."""
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How photos are kept. Arrays ignore it.
+
+    `folder` is one file an image, `jpeg` the contender's own packed file, and `raw` that file with decoded pixels.
+    With `max_side` or `quality`, every contender reads images re-encoded at those settings; with neither, the
+    originals. A contender that lacks the format uses its nearest at the same settings, and says so in its notes.
+    """
+
+    format: Literal["folder", "jpeg", "raw"] = "folder"
+    max_side: int | None = None
+    quality: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in ("folder", "jpeg", "raw"):
+            raise ValueError(f"storage is {self.format!r}. Choose from folder, jpeg, raw.")
+
+    @property
+    def reencodes(self) -> bool:
+        return self.max_side is not None or self.quality is not None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One torchvision data set, with its transform, and how to batch it: the specification for every contender.
+
+    `content` is a digest of the samples, such as the source's fingerprint with the split. It names prepared files,
+    and is computed by reading every sample if left out. `device` and `channels_last` say what the training step will
+    want: a contender that can deliver it does, and the step converts the others' batches.
+    """
+
+    dataset: Any
+    batch_size: int
+    shuffle: bool = False
+    drop_last: bool = False
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    channels_last: bool = False
+    storage: Storage = field(default_factory=Storage)
+    batch_transform: Callable[..., Any] | None = None
+    content: str | None = None
+
+    @property
+    def batches(self) -> int:
+        """The length of an epoch."""
+        whole, rest = divmod(len(self.dataset), self.batch_size)
+        return whole + bool(rest and not self.drop_last)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """A file or folder made before loading. When `cached`, `seconds` is what making it took at the time."""
+
+    path: Path | None = None
+    seconds: float = 0.0
+    size: int = 0
+    cached: bool = False
+
+
+class Batches(Protocol):
+    """Each pass is one epoch of `(images, labels)`: N x C x H x W in either memory format, and N int64."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def __len__(self) -> int: ...
+
+
+class Contender(ABC):
+    """One loader, set up for one job as its authors advise.
+
+    The constructor is quick, and raises `UnavailableError` or `UnsupportedError`. `notes` says where the contender
+    departs from the job. An iterator that is dropped in mid-epoch must stop its work.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.notes: list[str] = []
+        self._preparation: Preparation | None = None
+
+    def prepare(self) -> Preparation:
+        """Make what the loader reads, or find it in the cache."""
+        if self._preparation is None:
+            self._preparation = self._prepare()
+        return self._preparation
+
+    def _prepare(self) -> Preparation:
+        return Preparation()
+
+    @abstractmethod
+    def loader(self, workers: int) -> Batches:
+        """A new loader, for the transform that the data set has now."""
+
+    def worker_counts(self) -> list[int]:
+        """The worker counts worth trying on this machine: powers of two, and all the cores."""
+        return sorted({2**power for power in range(cores().bit_length())} | {cores()})
+
+    def warm_up(self, workers: int) -> int:
+        """How many batches a new iterator gives before it is at its steady speed."""
+        return max(workers, 1)
+
+    def fused(self, loader: Any) -> bool | None:
+        """Whether the whole transform runs in compiled form, for a loader that can tell."""
+        return None
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def require(module: str, cure: str) -> ModuleType:
+    """Import a peer. A native library that is missing or mismatched counts as not installed."""
+    try:
+        return import_module(module)
+    except (ImportError, OSError) as error:
+        raise UnavailableError(f"{module} cannot be imported ({error}). {cure}") from error

@@ -1,0 +1,83 @@
+"""Prepared files, cached by content and written atomically."""
+
+import copy
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torchvision.datasets import ImageFolder
+
+from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
+from loaderbench.data.atomic import atomic_path
+from loaderbench.data.cache import cache_dir
+from loaderbench.data.photos import PhotoDataset
+
+
+def prepared(job: Job, name: str, settings: object, write: Callable[[Path], object]) -> Preparation:
+    """The file or folder that `write(path)` makes from the job's samples, made once for each content and settings.
+
+    `settings` is whatever else decides the bytes, the writer's version included; its `repr` goes into the key.
+    """
+    key = hashlib.sha256(repr((job.content or content_digest(job.dataset), settings)).encode()).hexdigest()[:24]
+    path = cache_dir() / "prepared" / f"{key}-{name}"
+    receipt = path.with_name(f"{path.name}.json")
+    if path.exists() and receipt.exists():
+        facts = json.loads(receipt.read_text())
+        if facts["size"] == sum(file.stat().st_size for file in files_of(path)):
+            return Preparation(path, facts["seconds"], facts["size"], cached=True)
+    _remove(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    start = time.perf_counter()
+    with atomic_path(path) as temporary:
+        write(temporary)
+        seconds = time.perf_counter() - start
+    size = sum(file.stat().st_size for file in files_of(path))
+    with atomic_path(receipt) as temporary:
+        temporary.write_text(json.dumps({"seconds": seconds, "size": size}))
+    return Preparation(path, seconds, size)
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file itself, or every file under a folder."""
+    return [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def holds_photos(dataset: Any) -> bool:
+    """Whether the samples are encoded images of any size, to which `Storage` applies."""
+    return isinstance(dataset, PhotoDataset | ImageFolder)
+
+
+def untransformed(dataset: Any) -> Any:
+    """The same data set giving PIL images, so that no random transform is frozen into a file."""
+    if not hasattr(dataset, "transform"):
+        raise UnsupportedError(f"{type(dataset).__name__} has no .transform from which to derive a pipeline.")
+    plain = copy.copy(dataset)
+    plain.transform = None
+    return plain
+
+
+def content_digest(dataset: Any) -> str:
+    """A digest of every image and label, before the transform."""
+    plain, digest = untransformed(dataset), hashlib.sha256()
+    if hasattr(plain, "data") and hasattr(plain, "targets") and getattr(plain, "target_transform", None) is None:
+        samples: Any = [(plain.data, plain.targets)]
+    else:
+        samples = (plain[index] for index in range(len(plain)))
+    for sample in samples:
+        for value in sample:
+            array = np.ascontiguousarray(value)
+            digest.update(f"{array.shape}{array.dtype}".encode())
+            digest.update(array.data)
+    return digest.hexdigest()

@@ -1,0 +1,78 @@
+"""torch's `DataLoader`, which runs the data set and its transform as they are: the reference answer."""
+
+import math
+import shutil
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, default_collate
+
+from loaderbench.contenders.contender import Batches, Contender, Job, Preparation, UnavailableError, UnsupportedError
+from loaderbench.contenders.jpeg_folder import jpeg_folder, with_jpeg_folder
+from loaderbench.contenders.prepared import holds_photos
+
+SHARED_MEMORY = Path("/dev/shm")
+PREFETCH_FACTOR = 2
+
+
+class Stock(Contender):
+    """Persistent workers, pinned batches for a GPU, and a batch transform run in the workers."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        if holds_photos(job.dataset) and job.storage.format == "raw":
+            raise UnsupportedError("DataLoader has no raw store.")
+
+    def _prepare(self) -> Preparation:
+        reencode = holds_photos(self.job.dataset) and self.job.storage.reencodes
+        return jpeg_folder(self.job) if reencode else Preparation()
+
+    def worker_counts(self) -> list[int]:
+        counts = [0, *super().worker_counts()]
+        shortage = self._shortage(counts[-1])
+        if shortage and shortage not in self.notes:
+            self.notes.append(shortage)
+        return [workers for workers in counts if not self._shortage(workers)]
+
+    def loader(self, workers: int) -> Batches:
+        if shortage := self._shortage(workers):
+            raise UnavailableError(shortage)
+        job, preparation = self.job, self.prepare()
+        return DataLoader(
+            with_jpeg_folder(job, preparation) if preparation.path else job.dataset,
+            batch_size=job.batch_size,
+            shuffle=job.shuffle,
+            drop_last=job.drop_last,
+            generator=torch.Generator().manual_seed(job.seed),
+            collate_fn=partial(_collate, job.batch_transform) if job.batch_transform else None,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            prefetch_factor=PREFETCH_FACTOR if workers else None,
+            pin_memory=job.device.type == "cuda",
+        )
+
+    @cached_property
+    def _batch_bytes(self) -> int:
+        fields = [field for field in self.job.dataset[0] if isinstance(field, torch.Tensor)]
+        return min(self.job.batch_size, len(self.job.dataset)) * sum(field.nbytes for field in fields)
+
+    def _shortage(self, workers: int) -> str | None:
+        """Workers hand batches over in shared memory, and die of a bus error when it runs out."""
+        if not workers or not SHARED_MEMORY.is_dir():
+            return None
+        # Beyond those prefetched, the loop holds one batch while it receives the next.
+        needed = (workers * PREFETCH_FACTOR + 2) * self._batch_bytes
+        free = shutil.disk_usage(SHARED_MEMORY).free
+        if needed <= free:
+            return None
+        return (
+            f"DataLoader with {workers} workers needs {math.ceil(needed / 2**20)} MiB of shared memory, and "
+            f"{free // 2**20} MiB is free. Enlarge it (docker run --shm-size), or use fewer workers or a smaller batch."
+        )
+
+
+def _collate(batch_transform: Callable[..., Any], samples: list[Any]) -> Any:
+    return batch_transform(*default_collate(samples))
