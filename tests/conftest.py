@@ -1,0 +1,27 @@
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+
+
+def pytest_sessionstart():
+    if os.environ.get("LOADERBENCH_REQUIRE_FFCV") and not importlib.util.find_spec("ffcv"):
+        pytest.exit("LOADERBENCH_REQUIRE_FFCV is set and FFCV is not installed: see docs/install.md.", returncode=1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test reads or fills the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOADERBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of real data sets."""
+    folder = os.environ.get("LOADERBENCH_TEST_DATA")
+    if not folder:
+        pytest.skip("set LOADERBENCH_TEST_DATA to the folder of real data sets")
+    return Path(folder)
