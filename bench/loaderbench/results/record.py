@@ -13,7 +13,7 @@ VERSION: Final = 1
 # Five digits are far below the noise of any timing, and keep committed records small.
 Number = Annotated[float, AfterValidator(lambda value: float(f"{value:.5g}"))]
 Seconds = Annotated[Number, Field(ge=0, allow_inf_nan=False)]
-Duration = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Status = Literal["ok", "unavailable", "failed"]
 
@@ -31,13 +31,16 @@ class Case(Frozen):
     status: Status = "ok"  # "unavailable": this loader has no such operation
     message: str = ""
     images: int = Field(0, ge=0)  # in each timed epoch
-    epoch_seconds: tuple[Duration, ...] = ()  # steady epochs only, without warm-up
+    epoch_seconds: tuple[Positive, ...] = ()  # steady epochs only, without warm-up
     workers: int | None = None
     sweep: dict[int, Number] = {}  # worker count -> images a second
     first_batch_seconds: Seconds | None = None
     preparation_seconds: Seconds | None = None  # what writing the prepared file took, even if it is now cached
     file_bytes: int | None = None
     peak_memory_bytes: int | None = None  # all processes
+    mapped_bytes: int | None = None  # pages of mapped files, which the system can take back
+    data_bytes: int | None = None  # the data set as uint8
+    extra_memory_bytes: int | None = None  # growth while loading, beyond the data set
     tags: tuple[str, ...] = ()  # such as "fused"; a suite's floors select rows by them
     notes: tuple[str, ...] = ()  # where this loader cannot match the recipe
 
@@ -51,7 +54,7 @@ class Case(Frozen):
 class Epoch(Frozen):
     """One epoch of training. Accuracies run from 0 to 1, and are None when not evaluated."""
 
-    seconds: Duration  # training only, without evaluation
+    seconds: Positive  # training only, without evaluation
     loss: Number
     running_accuracy: Share | None = None
     train_accuracy: Share | None = None  # re-evaluated on a fixed sample
@@ -67,6 +70,9 @@ class Training(Frozen):
     profile: dict[str, Seconds] = {}  # bucket -> seconds; the tables read "data", "transfer" and "step"
     val_images: int | None = None
     workers: int | None = None
+    sweep: dict[int, Number] = {}  # worker count -> ratio to replay
+    # Speed with the loader over speed with cached batches, for each pair of adjacent blocks of steps.
+    replay_ratios: tuple[Positive, ...] = ()
     peak_memory_bytes: int | None = None  # all processes
 
     @property
@@ -96,6 +102,9 @@ class Slot(Frozen):
     experiment: str
     loader: str
     seed: int
+
+    def __str__(self) -> str:
+        return f"{self.experiment}.{self.loader}.{self.seed}"
 
 
 class Record(Frozen):

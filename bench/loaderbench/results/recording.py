@@ -6,6 +6,7 @@ from typing import Any
 
 from loaderbench.data.fingerprint import fingerprint
 from loaderbench.results.environment import describe_environment
+from loaderbench.results.folder import record_path
 from loaderbench.results.record import VERSION, Case, Record, Slot, Status, Training
 from loaderbench.results.storage import write_json
 
@@ -51,10 +52,6 @@ def save_record(
     )
     write_json(record, Path(path) if path else record_path(Path("runs", notebook), slot))
     return record
-
-
-def record_path(folder: Path, slot: Slot) -> Path:
-    return folder / "records" / f"{slot.experiment}.{slot.loader}.{slot.seed}.json"
 
 
 def portable(parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The rules of `loaderbench check`. docs/suites.md states them."""

@@ -1,0 +1,87 @@
+"""All rules over a folder, and their findings as text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from loaderbench.results.floors import apply_floor, describe_floor
+from loaderbench.results.folder import Results
+from loaderbench.results.manifest import Floor
+from loaderbench.results.rows import Comparison, Row, every_row, gather
+from loaderbench.results.rules.accuracy import judge_accuracy
+from loaderbench.results.rules.speed import judge_speed
+from loaderbench.results.rules.verdict import Finding, Verdict
+from loaderbench.results.tables.document import one_line
+
+ORDER: tuple[Verdict, ...] = ("pass", "skipped", "inconclusive", "fail")
+MOST_LINES = 20  # of each verdict but "fail"
+
+
+def check(results: Results, baseline: Results | None = None, floors: bool = False) -> list[Finding]:
+    comparisons = gather(results)
+    earlier = {(item.experiment, item.case): item for item in gather(baseline)} if baseline else {}
+    pairs = [(now, earlier[key]) for now in comparisons if (key := (now.experiment, now.case)) in earlier]
+    return [
+        *_completeness(comparisons, list(earlier.values())),
+        *judge_accuracy(comparisons, earlier),
+        *judge_speed(pairs),
+        *(finding for floor in results.manifest.floors if floors for finding in _floor(floor, comparisons)),
+    ]
+
+
+def describe_findings(findings: Sequence[Finding], everything: bool = False) -> str:
+    """The failures come last, next to the totals."""
+    lines = []
+    for verdict in ORDER:
+        group = [finding for finding in findings if finding.verdict == verdict]
+        shown = group if everything or verdict == "fail" else group[:MOST_LINES]
+        lines += [f"{verdict:<13} {one_line(f'{finding.subject}: {finding.message}')}" for finding in shown]
+        if len(shown) < len(group):
+            lines.append(f"{verdict:<13} and {len(group) - len(shown)} more, which --all lists")
+    counts = Counter(finding.verdict for finding in findings)
+    outcome = "Regression" if counts["fail"] else "Inconclusive" if counts["inconclusive"] else "No regression"
+    totals = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ORDER if counts[verdict])
+    return "\n".join([*lines, f"{outcome}: {totals}."])
+
+
+def _completeness(comparisons: Sequence[Comparison], earlier: Sequence[Comparison]) -> Iterator[Finding]:
+    rows = {_key(row): row for row in every_row(comparisons)}
+    expected = {_key(row): row for row in every_row(earlier) if row.records}
+    problems: dict[Finding, None] = {}  # a run that is missing is named once, not once for each of its cases
+    for key, row in rows.items():
+        subject = f"{row.experiment}, {row.loader}"
+        problems |= {Finding("fail", subject, failure): None for failure in row.failures}
+        if row.status == "unavailable" and key in expected:
+            problems[Finding("fail", subject, f"the baseline has it, but it is unavailable: {row.unavailable}")] = None
+        elif row.status == "unavailable":
+            problems[Finding("skipped", subject, f"unavailable: {row.unavailable}")] = None
+        elif row.status == "ok" and key in expected:
+            lost = sorted(_measures(expected[key]) - _measures(row))
+            problems |= {Finding("fail", row.name, f"{name} is missing; the baseline has it"): None for name in lost}
+        elif row.status == "ok" and earlier:
+            problems[Finding("inconclusive", row.name, "the baseline has no such row")] = None
+    yield from problems
+    broken = {(row.experiment, row.loader) for row in rows.values() if row.failures}
+    for key, row in expected.items():
+        if key not in rows and (row.experiment, row.loader) not in broken:
+            yield Finding("fail", row.name, "this row of the baseline is missing")
+    if not any(row.records for row in rows.values()):
+        yield Finding("fail", "all rows", "nothing was measured")
+    elif not broken:
+        yield Finding("pass", "all rows", "no run is missing or failed")
+
+
+def _key(row: Row) -> tuple[str, str, str]:
+    return row.experiment, row.case, row.loader
+
+
+def _measures(row: Row) -> set[str]:
+    present = {"speed alone": row.cases, "training": row.trainings, "validation accuracy": row.accuracy()}
+    return {name for name, value in present.items() if value}
+
+
+def _floor(floor: Floor, comparisons: Sequence[Comparison]) -> Iterator[Finding]:
+    outcomes, goal = apply_floor(floor, comparisons), describe_floor(floor)
+    if not outcomes:
+        yield Finding("inconclusive", goal, "no row has both figures")
+    for outcome in outcomes:
+        yield Finding("pass" if outcome.met else "fail", outcome.row.name, f"{outcome.ratio:.3g}x; the goal is {goal}")

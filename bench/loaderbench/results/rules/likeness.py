@@ -1,0 +1,42 @@
+"""Whether two rows measured the same thing."""
+
+from loaderbench.results.record import Record
+from loaderbench.results.rows import Row
+
+# The fingerprint stands for the data, whatever its file is called.
+INCIDENTAL_PARAMETERS = {"seed", "data"}
+
+
+def speed_differences(now: Row, before: Row) -> list[str]:
+    return [*_hardware_differences(now, before), *data_differences(now, before), *parameter_differences(now, before)]
+
+
+def data_differences(now: Row, before: Row) -> list[str]:
+    return ["the data differs"] if any(a.data_fingerprint != b.data_fingerprint for a, b in _pairs(now, before)) else []
+
+
+def parameter_differences(now: Row, before: Row) -> list[str]:
+    """A parameter that only one side has was added to the notebook since, and is taken to change nothing."""
+    changes = (
+        f"{name} is {value}, was {b.parameters[name]}"
+        for a, b in _pairs(now, before)
+        for name, value in a.parameters.items()
+        if name not in INCIDENTAL_PARAMETERS and b.parameters.get(name, value) != value
+    )
+    return list(dict.fromkeys(changes))
+
+
+def _hardware_differences(now: Row, before: Row) -> list[str]:
+    changes = (
+        f"the hardware differs ({name} is {getattr(a.environment.hardware, name)}, was {old})"
+        for a, b in _pairs(now, before)
+        for name, old in b.environment.hardware
+        if name != "memory_gib" and getattr(a.environment.hardware, name) != old
+    )
+    return list(dict.fromkeys(changes))
+
+
+def _pairs(now: Row, before: Row) -> list[tuple[Record, Record]]:
+    """Each run beside the baseline's run of the same seed, or else its first."""
+    first = next(iter(before.records.values()))
+    return [(record, before.records.get(seed, first)) for seed, record in now.records.items()]

@@ -1,0 +1,1 @@
+"""Rows as Markdown and CSV."""

@@ -1,0 +1,118 @@
+"""The report of a folder: a pure function of its records."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from loaderbench.results.floors import apply_floor, describe_floor
+from loaderbench.results.folder import Results, load_results
+from loaderbench.results.manifest import Floor
+from loaderbench.results.record import Record
+from loaderbench.results.rows import Comparison, every_row, gather
+from loaderbench.results.storage import write_text
+from loaderbench.results.tables import cells, loading, training
+from loaderbench.results.tables.document import EMPTY, Block, Bullets, Heading, table_of, to_markdown, to_terminal
+from loaderbench.results.tables.sheet import to_csv
+
+SCREENFUL = 24  # cases; a longer table is left to the files
+
+
+def write_report(folder: Path) -> str:
+    """Write report.md and report.csv, and return the text for a terminal."""
+    results = load_results(folder)
+    for name, text in report_files(results).items():
+        write_text(text, folder / name)
+    return to_terminal(report_blocks(results, brief=True))
+
+
+def report_files(results: Results) -> dict[str, str]:
+    comparisons = gather(results)
+    return {
+        "report.md": to_markdown(report_blocks(results)),
+        "report.csv": to_csv(comparisons, _targets(results, comparisons)),
+    }
+
+
+def report_blocks(results: Results, brief: bool = False) -> list[Block]:
+    manifest, comparisons = results.manifest, gather(results)
+    targets = _targets(results, comparisons)
+    is_long = len(comparisons) > SCREENFUL
+    timed = [item for item in comparisons if not item.trains]
+    goals = _goals(manifest.floors, comparisons, SCREENFUL if brief else None)
+    blocks: list[Block] = [Heading(manifest.title, 1), manifest.description]
+    if is_long:
+        blocks += [Heading("Summary"), loading.ratio_summary(timed), *goals]
+    for experiment, group in groupby(comparisons, key=lambda item: item.experiment):
+        items = list(group)
+        blocks += [Heading(experiment), _parameters(r for row in every_row(items) for r in row.records.values())]
+        for item in items:
+            blocks += training.training_blocks(item, targets[experiment]) if item.trains else []
+        if brief and is_long:
+            blocks.append(f"report.md has all {len(items)} cases.")
+        else:
+            blocks += loading.loading_blocks([item for item in items if not item.trains])
+        blocks.append(_remarks(items))
+    legends = [cells.SPEED_LEGEND]
+    legends += [training.LEGEND] if targets else []
+    legends += [loading.LEGEND] if any(row.cases for row in every_row(timed)) else []
+    setups = dict.fromkeys(_setup(record) for record in results.records.values() if record)
+    return [*blocks, *([] if is_long else goals), Heading("Method"), Bullets([*legends, *setups])]
+
+
+def _targets(results: Results, comparisons: Sequence[Comparison]) -> dict[str, float | None]:
+    stated = results.manifest.target_accuracy
+    return {c.experiment: stated.get(c.experiment) or training.common_accuracy(c) for c in comparisons if c.trains}
+
+
+def _goals(floors: Sequence[Floor], comparisons: Sequence[Comparison], limit: int | None) -> list[Block]:
+    totals, misses = [], []
+    for floor in floors:
+        outcomes, goal = apply_floor(floor, comparisons), describe_floor(floor)
+        met = f"{sum(outcome.met for outcome in outcomes)} of {len(outcomes)}" if outcomes else "not measured"
+        totals.append({"Goal": goal, "Met": met, "Worst": cells.ratio(outcomes[0].ratio) if outcomes else EMPTY})
+        misses += [
+            {
+                "Row that misses": outcome.row.name,
+                "Goal": goal,
+                "Ratio": cells.ratio(outcome.ratio),
+                "Of the copy ceiling": cells.share(outcome.of_ceiling),
+            }
+            for outcome in outcomes
+            if not outcome.met
+        ]
+    rest = f"report.md has all {len(misses)} misses." if limit and len(misses) > limit else ""
+    return [Heading("Goals"), table_of(totals), table_of(misses[:limit], labels=2), rest] if floors else []
+
+
+def _parameters(records: Iterable[Record]) -> str:
+    """Those that all of an experiment's runs share."""
+    first, *others = [record.parameters for record in records] or [{}]
+    return ", ".join(
+        f"{name} {value}"
+        for name, value in first.items()
+        if name not in ("loader", "seed") and value is not None and all(other.get(name) == value for other in others)
+    )
+
+
+def _remarks(comparisons: Sequence[Comparison]) -> Bullets:
+    """Failures, cures and notes, each once however many cases it concerns."""
+    cases = defaultdict(list)
+    for row in every_row(comparisons):
+        absence = [f"unavailable: {row.unavailable}"] if row.status == "unavailable" else []
+        for text in (*row.failures, *absence, *row.notes):
+            cases[row.loader, text].append(row.case)
+    items = []
+    for (loader, text), names in cases.items():
+        listed = "; ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
+        items.append(f"{loader}: {text}" if len(names) == len(comparisons) else f"{loader} ({listed}): {text}")
+    return Bullets(items)
+
+
+def _setup(record: Record) -> str:
+    environment, hardware = record.environment, record.environment.hardware
+    machine = [hardware.cpu, f"{hardware.cores} cores", f"{hardware.memory_gib} GiB", hardware.system]
+    machine += [hardware.accelerator] if hardware.accelerator else []
+    versions = ", ".join(f"{name} {version}" for name, version in environment.packages.items())
+    commit = f" Commit {environment.commit[:10]}{', modified' * environment.modified}." if environment.commit else ""
+    return f"{', '.join(machine)}. {versions}.{commit}"

@@ -1,0 +1,64 @@
+"""Every row's figures as CSV, unformatted."""
+
+import csv
+import io
+import math
+from collections.abc import Mapping, Sequence
+
+from loaderbench.results.manifest import COPY, FFCV, PEERS, REPLAY, STOCK, Measure
+from loaderbench.results.rows import Comparison, Row
+from loaderbench.results.tables.document import one_line
+
+RIVALS: dict[Measure, tuple[str, ...]] = {"alone": (STOCK, FFCV, PEERS, COPY), "training": (STOCK, REPLAY)}
+COSTS = (
+    "first_batch_seconds",
+    "preparation_seconds",
+    "file_bytes",
+    "peak_memory_bytes",
+    "mapped_bytes",
+    "data_bytes",
+    "extra_memory_bytes",
+)
+ACCURACIES = ("running_accuracy", "train_accuracy", "val_accuracy", "val_top5")
+
+
+def to_csv(comparisons: Sequence[Comparison], targets: Mapping[str, float | None]) -> str:
+    lines = [_figures(item, row, targets.get(item.experiment)) for item in comparisons for row in item.rows.values()]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(lines[0])
+    writer.writerows([_cell(value) for value in line.values()] for line in lines)
+    return text.getvalue()
+
+
+def _figures(comparison: Comparison, row: Row, target: float | None) -> dict[str, str | float | None]:
+    line: dict[str, str | float | None] = {
+        "experiment": row.experiment,
+        "case": row.case,
+        "loader": row.loader,
+        "status": row.status,
+        "seeds": len(row.records),
+        "workers": " ".join(map(str, row.workers)),
+        "tags": " ".join(row.tags),
+    }
+    for measure, rivals in RIVALS.items():
+        speed = row.speed(measure)
+        line[f"{measure}_images_per_second"] = speed and speed.median
+        line[f"{measure}_spread"] = speed and speed.spread
+        line |= {f"{measure}_over_{rival}": comparison.ratio(row.loader, rival, measure) for rival in rivals}
+    line["waiting_share"] = row.waiting
+    line |= {measure: row.figure(measure) for measure in COSTS}
+    for kind in ACCURACIES:
+        accuracy = row.accuracy(kind)
+        line |= {kind: accuracy and accuracy.mean, f"{kind}_interval": accuracy and accuracy.interval}
+    line |= {"target_accuracy": target, "seconds_to_target": row.seconds_to(target) if target else None}
+    return line
+
+
+def _cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        text = one_line(value)
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text  # a spreadsheet would run it
+    if value is None or math.isinf(value):
+        return ""
+    return f"{value:.0f}" if value >= 1000 else f"{value:.4g}"
