@@ -1,0 +1,32 @@
+"""Data sets of image files."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from loaderbench.data.fingerprint import digest_of
+from loaderbench.data.image_file import open_photo
+from loaderbench.data.photos import Photo, PhotoDataset
+
+
+class FileDataset(PhotoDataset):
+    """One file a sample: what a folder, a CSV, or lists of paths and labels open as."""
+
+    def __init__(self, paths: Sequence[str], targets: np.ndarray, classes: Sequence[str]) -> None:
+        if targets.shape != (len(paths),):
+            raise ValueError(f"There are {len(paths)} paths, but labels has shape {targets.shape}. Give one a path.")
+        self.paths = list(paths)
+        self.targets = targets
+        self.classes = list(classes)
+
+    @property
+    def class_to_idx(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.classes)}
+
+    def photo(self, index: int) -> Photo:
+        return open_photo(self.paths[index])
+
+    def identity(self) -> str:
+        start = len(os.path.dirname(os.path.commonprefix(self.paths)))
+        return digest_of([[path[start:] for path in self.paths], np.asarray(self.targets).tolist(), self.classes])

@@ -1,0 +1,68 @@
+"""A digest of a source's content, for records and for naming prepared files."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import xxhash
+
+from loaderbench.data.atomic import atomic_path
+from loaderbench.data.cache import cache_dir
+from loaderbench.data.listing import files_under
+from loaderbench.data.sources import TABLE_SUFFIXES, locate
+from loaderbench.data.table import read_table
+
+_REMEMBERED_FROM = 256 << 20
+
+
+def fingerprint(source: str | os.PathLike[str]) -> str:
+    """Sixteen hex digits that change with the content of a file, a folder, or a CSV and its images, and not with
+    their place. A named data set is fixed, so its name is its content.
+
+    A large source is read once, and again only when the size or the time of one of its files changes.
+    """
+    found = locate(source)
+    if isinstance(found, str):
+        return digest_of([found])
+    files = _files(found)
+    states = [os.stat(path) for _, path in files]
+    if sum(state.st_size for state in states) < _REMEMBERED_FROM:
+        return _read(files)
+    stamps = ((path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for (_, path), s in zip(files, states, strict=True))
+    note = cache_dir() / "fingerprints" / digest_of(stamps)
+    if not note.exists():
+        with atomic_path(note) as temporary:
+            temporary.write_text(_read(files))
+    return note.read_text()
+
+
+def digest_of(values: Iterable[object]) -> str:
+    """Sixteen hex digits for a sequence of plain values."""
+    digest = xxhash.xxh3_64()
+    for value in values:
+        digest.update(f"{value!a}\n".encode())
+    return digest.hexdigest()
+
+
+def _files(path: Path) -> list[tuple[str, str]]:
+    """The name that counts for each file, and its path."""
+    if path.is_dir():
+        start = len(os.path.join(path, ""))
+        files = [(file[start:].replace(os.sep, "/"), file) for file in files_under(path)]
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        files = [("", str(path)), *(("", row.path) for row in read_table(path))]
+    else:
+        files = [("", str(path))]
+    return [(name, file) for name, file in files if os.path.isfile(file)]
+
+
+def _read(files: list[tuple[str, str]]) -> str:
+    return digest_of((name, _file_digest(path)) for name, path in files)
+
+
+def _file_digest(path: str) -> int:
+    digest = xxhash.xxh3_64()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.intdigest()

@@ -1,0 +1,194 @@
+"""One encoded image: its size at once, its pixels on demand. The format is told from the content."""
+
+import io
+import os
+import struct
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+import xxhash
+from PIL import Image, ImageOps
+
+from loaderbench.data.orientation import upright
+from loaderbench.data.photos import Photo, UnreadableImageError
+
+MAX_PIXELS = 178_956_970  # where Pillow refuses too: 512 MiB of RGB
+MAX_FILE_BYTES = 2**31 - 1
+_ORIENTATION_TAG = 0x0112
+_CURE = "Replace or remove the file, or pass skip_bad=True."
+
+# Digests of the JPEGs that this process has decoded whole without a fault. A newcomer takes its slot from the last.
+_sound = memoryview(np.zeros(1 << 22, np.uint64))
+
+
+class JpegFrame(NamedTuple):
+    """What a JPEG's header says. The size is the stored one, before any turn."""
+
+    height: int
+    width: int
+    orientation: int
+    height_offset: int  # where the height stands in the file, or 0 if the rows are not stored from the top down
+
+
+def open_photo(path: str | os.PathLike[str], *, like_torchvision: bool = False) -> Photo:
+    """Read an image file, without decoding it.
+
+    Its pixels are the picture that a viewer shows: upright, RGB, deep samples scaled to 8 bits. With
+    `like_torchvision` they are those of torchvision's `pil_loader`, which does not turn, and clips deep samples.
+    """
+    return photo_from_bytes(read_image_file(path), path, like_torchvision=like_torchvision)
+
+
+def read_image_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            size = os.fstat(descriptor).st_size
+            data = os.read(descriptor, size) if size <= MAX_FILE_BYTES else b""
+            while 0 < len(data) < size and (more := os.read(descriptor, size - len(data))):
+                data += more
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise UnreadableImageError(f"{path} cannot be read ({error.strerror}). {_CURE}") from error
+    if size > MAX_FILE_BYTES:
+        raise UnreadableImageError(f"{path} is larger than the limit of 2 GiB. {_CURE}")
+    return data
+
+
+def photo_from_bytes(data: bytes, name: object, *, like_torchvision: bool = False) -> Photo:
+    """As `open_photo`, for a file's content. Errors call it `name`."""
+    frame = jpeg_frame(data)
+    if frame is None:
+        return _PillowPhoto(data, name, like_torchvision)
+    check_pixel_limit(frame.height, frame.width, name)
+    photo = _JpegPhoto(data, name, frame)
+    return photo if like_torchvision or frame.orientation == 1 else upright(photo, frame.orientation)
+
+
+def check_pixel_limit(height: int, width: int, name: object) -> None:
+    if height * width > MAX_PIXELS:
+        raise UnreadableImageError(
+            f"{name} is {width} x {height}, above the limit of {MAX_PIXELS:,} pixels. Scale it down or remove it."
+        )
+
+
+def jpeg_frame(data: bytes) -> JpegFrame | None:
+    """The frame of an ordinary 8-bit gray or colour JPEG. Anything else, None, is left to Pillow."""
+    if data[:2] != b"\xff\xd8":
+        return None
+    position, orientation, end = 2, None, len(data) - 10
+    while position < end and data[position] == 0xFF:
+        marker, following = data[position + 1], position + 2 + (data[position + 2] << 8 | data[position + 3])
+        if 0xC0 <= marker <= 0xC2:
+            bits, height, width, channels = struct.unpack_from(">BHHB", data, position + 4)
+            if bits != 8 or channels not in (1, 3) or not height or not width:
+                return None
+            return JpegFrame(height, width, orientation or 1, 0 if marker == 0xC2 else position + 5)
+        if marker == 0xE1 and orientation is None and data[position + 4 : position + 10] == b"Exif\0\0":
+            orientation = _exif_orientation(data[position + 10 : following])
+        elif marker in (0xDA, 0xFF):
+            return None
+        position = following
+    return None
+
+
+def _exif_orientation(tiff: bytes) -> int:
+    """Reads the one tag. Pillow's parser reads them all, which holds the GIL for a tenth of a decode."""
+    order = "<" if tiff[:2] == b"II" else ">"
+    try:
+        (start,) = struct.unpack_from(order + "I", tiff, 4)
+        (count,) = struct.unpack_from(order + "H", tiff, start)
+        for entry in range(start + 2, start + 2 + 12 * count, 12):
+            tag, kind = struct.unpack_from(order + "HH", tiff, entry)
+            if tag == _ORIENTATION_TAG:
+                (value,) = struct.unpack_from(order + ("I" if kind == 4 else "H"), tiff, entry + 8)
+                return value if 1 <= value <= 8 else 1
+    except struct.error:
+        pass  # viewers show such a photo as it is stored
+    return 1
+
+
+class _JpegPhoto:
+    __slots__ = ("_data", "_height_offset", "_name", "height", "width")
+
+    def __init__(self, data: bytes, name: object, frame: JpegFrame) -> None:
+        self._data, self._name = data, name
+        self.height, self.width, _, self._height_offset = frame
+
+    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
+        digest = xxhash.xxh3_64_intdigest(self._data)
+        slot = digest % len(_sound)
+        rows = bottom + 2  # chroma is interpolated from the next pair of rows
+        if _sound[slot] == digest and self._height_offset and rows < self.height:
+            # The decoder stops at the height it is told, and warns of the rest. A warning of damage would be silenced
+            # with that one, so this is only for bytes that are known to be sound.
+            shortened = bytearray(self._data)
+            struct.pack_into(">H", shortened, self._height_offset, rows)
+            return simplejpeg.decode_jpeg(shortened, strict=False), 0, 0
+        try:
+            pixels = simplejpeg.decode_jpeg(self._data)
+        except (ValueError, KeyError):  # unusual sampling, harmless slips and damage: Pillow tells them apart
+            return _PillowPhoto(self._data, self._name, like_torchvision=True).decode(top, left, bottom, right)
+        _sound[slot] = digest
+        return pixels, 0, 0
+
+
+class _PillowPhoto:
+    def __init__(self, data: bytes, name: object, like_torchvision: bool) -> None:
+        self._data, self._name, self._like_torchvision = data, name, like_torchvision
+        self._pixels: np.ndarray | None = None
+        try:
+            image = Image.open(io.BytesIO(data))
+            if image.format == "EPS":  # Pillow would hand it to Ghostscript
+                raise Image.UnidentifiedImageError
+            check_pixel_limit(image.height, image.width, name)
+            # A PNG's orientation may follow its pixels, and Pillow turns a TIFF as it loads it.
+            maybe_turned = b"eXIf" in data if image.format == "PNG" else image.getexif().get(_ORIENTATION_TAG, 1) != 1
+            self._turn = maybe_turned and not like_torchvision
+            self.width, self.height = image.size
+            if maybe_turned:
+                self._pixels = self._load()
+                self.height, self.width = self._pixels.shape[:2]
+        except UnreadableImageError:
+            raise
+        except Exception as error:  # Pillow's readers raise many kinds
+            raise self._unreadable(error) from error
+
+    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
+        try:
+            return self._load() if self._pixels is None else self._pixels, 0, 0
+        except Exception as error:
+            raise self._unreadable(error) from error
+
+    def _load(self) -> np.ndarray:
+        image: Image.Image = Image.open(io.BytesIO(self._data))
+        if self._turn:
+            image = ImageOps.exif_transpose(image)
+        return np.asarray(image.convert("RGB")) if self._like_torchvision else rgb_pixels(image)
+
+    def _unreadable(self, error: Exception) -> UnreadableImageError:
+        if isinstance(error, Image.DecompressionBombError):
+            problem = f"is above the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
+        elif not self._data:
+            problem = "is empty"
+        elif self._data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+            problem = "is HEIC, which Pillow reads only after pillow_heif.register_heif_opener()"
+        elif isinstance(error, Image.UnidentifiedImageError):
+            problem = "is not an image in a known format"
+        else:
+            problem = f"cannot be decoded ({error})"
+        return UnreadableImageError(f"{self._name} {problem}. {_CURE}")
+
+
+def rgb_pixels(image: Image.Image) -> np.ndarray:
+    """H x W x 3 uint8. Alpha is dropped, 16-bit samples are scaled, and floats run from 0 to 1."""
+    if image.mode.startswith("I") or image.mode == "F":
+        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise ValueError(f"its samples run from {values.min()} to {values.max()}, outside 0 to {white}")
+        image = Image.fromarray((values * np.float32(255 / white)).round().astype(np.uint8))
+    elif image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

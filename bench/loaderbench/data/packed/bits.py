@@ -1,0 +1,125 @@
+"""Bit strings in byte arrays, eight bytes at a time.
+
+Nothing here checks bounds: the callers do, and leave SLACK bytes after the end of every array that they allocate.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+SLACK = 512  # more than the longest block of a JPEG, and a word
+_WORD = ir.IntType(64)
+
+# For functions that only kernels call, and that allocate nothing. Counting references to their arrays would double the
+# time of a splice.
+inner = register_jitable(_nrt=False, error_model="numpy")
+
+
+def _word_pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    start = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(start, [offset]), _WORD.as_pointer())
+
+
+def _big_endian(builder: Any, word: Any) -> Any:
+    return builder.bswap(word) if sys.byteorder == "little" else word
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, offset: Any) -> Any:
+    """The big-endian word at any byte offset. Numba has no unaligned load of its own."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _big_endian(builder, builder.load(_word_pointer(context, builder, array, *arguments), align=1))
+
+    return types.int64(array, types.int64), build
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, offset: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _word_pointer(context, builder, array, *arguments[:2])
+        builder.store(_big_endian(builder, arguments[2]), pointer, align=1)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, types.int64), build
+
+
+@inner
+def first_bits(word: int, count: int) -> int:
+    """The top 1 to 63 bits of a word, as a number."""
+    return int(np.int64(np.uint64(word) >> np.uint64(64 - count)))
+
+
+@inner
+def peek(source: np.ndarray, position: int) -> int:
+    """A word whose top 57 bits are those from a bit position on."""
+    return load(source, position >> 3) << (position & 7)
+
+
+@inner
+def put(target: np.ndarray, position: int, word: int) -> None:
+    """Write a word's top 56 bits at a bit position. The bits before it stay."""
+    used = position & 7
+    kept = load(target, position >> 3) & ~(np.int64(np.uint64(-1) >> np.uint64(used)))
+    store(target, position >> 3, kept | np.int64(np.uint64(word) >> np.uint64(used)))
+
+
+@inner
+def copy_bits(source: np.ndarray, start: int, stop: int, target: np.ndarray, position: int) -> int:
+    """Append source[start:stop] at a bit position, and return the position after it."""
+    put(target, position, peek(source, start))
+    byte = (position >> 3) + 1
+    for bit in range(start + 8 - (position & 7), stop, 56):
+        store(target, byte, peek(source, bit))
+        byte += 7
+    return position + stop - start
+
+
+@inner
+def _has_ff(word: int) -> bool:
+    """Folds each byte's eight bits onto its lowest. The usual trick adds, and Numba assumes that sums never overflow."""
+    pairs = word & word >> 4
+    pairs &= pairs >> 2
+    return pairs & pairs >> 1 & 0x0101010101010101 != 0
+
+
+@inner
+def unstuff(source: np.ndarray, start: int, stop: int, target: np.ndarray, length: int) -> int:
+    """Append bytes without the zero that JPEG puts after each 0xFF, and return the new length."""
+    while start < stop:
+        if start + 8 <= stop and not _has_ff(load(source, start)):
+            store(target, length, load(source, start))
+            start, length = start + 8, length + 8
+            continue
+        while start < stop:
+            byte = source[start]
+            target[length] = byte
+            start, length = start + 1, length + 1
+            if byte == 0xFF:
+                start += 1
+                break
+    return length
+
+
+@inner
+def stuff(source: np.ndarray, stop: int, target: np.ndarray, length: int) -> int:
+    """Append source[:stop] with a zero after each 0xFF, and return the new length."""
+    start = 0
+    while start < stop:
+        if start + 8 <= stop and not _has_ff(load(source, start)):
+            store(target, length, load(source, start))
+            start, length = start + 8, length + 8
+            continue
+        while start < stop:
+            byte = source[start]
+            target[length] = byte
+            start, length = start + 1, length + 1
+            if byte == 0xFF:
+                target[length] = 0
+                length += 1
+                break
+    return length

@@ -1,0 +1,101 @@
+"""One image becomes the bytes of one sample."""
+
+import io
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from loaderbench.data.image_file import check_pixel_limit, jpeg_frame, photo_from_bytes
+from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, TILED_JPEG
+from loaderbench.data.packed.tiles import find_checkpoints
+
+DEFAULT_QUALITY = 90
+_LARGEST_JPEG_SIDE = 65500
+_LARGEST_KEPT_RAW = 256 * 256
+
+
+class ImageBytes(NamedTuple):
+    """The content of an image file, and how it is to be read."""
+
+    data: bytes
+    like_torchvision: bool = False
+
+
+class Encoded(NamedTuple):
+    kind: int
+    image: bytes
+    height: int
+    width: int
+    checkpoints: bytes = b""
+    orientation: int = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With none of these set, images are kept as they are."""
+
+    max_side: int | None = None
+    quality: int | None = None
+    raw: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value, most in [("max_side", self.max_side, _LARGEST_JPEG_SIDE), ("quality", self.quality, 100)]:
+            if value is not None and (type(value) is not int or not 1 <= value <= most):
+                raise ValueError(f"{name} is {value!r}. Give a whole number from 1 to {most}.")
+        if self.raw and self.quality is not None:
+            raise ValueError("raw stores pixels, so it has no JPEG quality. Give one or the other.")
+
+    @property
+    def keeps_originals(self) -> bool:
+        return self.max_side is None and self.quality is None and not self.raw
+
+
+def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Encoded:
+    """Every image is decoded once here, so that a bad one is found now and not in training."""
+    if isinstance(image, ImageBytes):
+        photo = photo_from_bytes(image.data, name, like_torchvision=image.like_torchvision)
+        if settings.keeps_originals and (tiled := _original_with_checkpoints(image)):
+            return tiled
+        pixels = photo.decode(0, 0, photo.height, photo.width)[0]
+        if settings.keeps_originals:
+            kind = FILE_LIKE_TORCHVISION if image.like_torchvision else FILE
+            return Encoded(kind, image.data, photo.height, photo.width)
+    else:
+        pixels = image
+        check_pixel_limit(pixels.shape[0], pixels.shape[1], name)
+    lossless = settings.raw or settings.keeps_originals
+    pixels = _shrink(pixels, settings.max_side or (math.inf if lossless else _LARGEST_JPEG_SIDE))
+    height, width = pixels.shape[:2]
+    if settings.raw or (lossless and height * width <= _LARGEST_KEPT_RAW):
+        return Encoded(RAW, pixels.tobytes(), height, width)
+    if lossless:
+        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
+        return Encoded(FILE, png.getvalue(), height, width)
+    jpeg = simplejpeg.encode_jpeg(pixels, settings.quality or DEFAULT_QUALITY, colorsubsampling="420")
+    checkpoints = find_checkpoints(np.frombuffer(jpeg, np.uint8)).tobytes()
+    return Encoded(TILED_JPEG if checkpoints else FILE, jpeg, height, width, checkpoints)
+
+
+def _original_with_checkpoints(image: ImageBytes) -> Encoded | None:
+    frame = jpeg_frame(image.data)
+    if frame is None or not (checkpoints := find_checkpoints(np.frombuffer(image.data, np.uint8)).tobytes()):
+        return None
+    try:
+        simplejpeg.decode_jpeg(image.data)
+    except (ValueError, KeyError):
+        return None
+    orientation = 1 if image.like_torchvision else frame.orientation
+    return Encoded(TILED_JPEG, image.data, frame.height, frame.width, checkpoints, orientation)
+
+
+def _shrink(pixels: np.ndarray, max_side: float) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    scale = max_side / max(height, width)
+    if scale >= 1:
+        return pixels
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.HAMMING, reducing_gap=3))

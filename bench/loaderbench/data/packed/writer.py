@@ -1,0 +1,211 @@
+"""Writing a packed file."""
+
+import errno
+import json
+import os
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import xxhash
+from tqdm import tqdm
+
+from loaderbench.data.atomic import atomic_path
+from loaderbench.data.labels import listed, number_labels
+from loaderbench.data.packed import layout
+from loaderbench.data.packed.encoding import Encoded, Settings, encode
+from loaderbench.data.packed.inputs import Input, Sample, inputs_of
+from loaderbench.data.photos import UnreadableImageError
+
+_MOST_REPORTED = 50
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What `pack` wrote. It stands for the file's path."""
+
+    path: Path
+    samples: dict[str, int]
+    classes: list[str]
+    skipped: list[str]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def summary(self) -> str:
+        splits = ", ".join(f"{count:,} {split}" for split, count in self.samples.items())
+        skipped = f", {len(self.skipped):,} skipped" if self.skipped else ""
+        return (
+            f"{self.path}: {splits}{skipped}; {len(self.classes):,} classes; {self.path.stat().st_size / 1e6:,.1f} MB"
+        )
+
+
+def pack(
+    source: Any,
+    destination: str | os.PathLike[str],
+    max_side: int | None = None,
+    quality: int | None = None,
+    raw: bool = False,
+    *,
+    splits: Sequence[str] | None = None,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+    num_workers: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Packed:
+    """Write a data set, with all its splits, into one file that `open_dataset` reads. By default nothing is re-encoded.
+
+    Args:
+        source: whatever `open_dataset` takes; WebDataset shards (a path, a pattern, a list or a folder); a data set of
+            (image, label) pairs, whose transforms are left out; or a dict of such sources by split.
+        max_side: shrink images whose longer side is above this, and store JPEGs unless `raw`.
+        quality: store JPEGs of this quality. It is 90 if only `max_side` is given.
+        raw: store pixels, which need no decoding and about ten times the space.
+        splits: pack only these.
+        skip_bad: leave out unreadable images. Otherwise they are named together in one error.
+        overwrite: replace an existing destination, once the new file is complete.
+        num_workers: threads; by default one a core.
+        options: `open_dataset`'s `labels`, `classes`, `root` and `label_column`.
+    """
+    settings, path = Settings(max_side, quality, raw), Path(destination).expanduser()
+    if unknown := set(options) - {"labels", "classes", "root", "label_column"}:
+        raise TypeError(f"pack() has no argument {listed(sorted(unknown))}. See help(loaderbench.pack).")
+    if num_workers is not None and num_workers < 0:
+        raise ValueError(f"num_workers is {num_workers}. Give a positive number, or leave it out.")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file, such as {path / 'data.lbp'}.")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or replace it with overwrite=True (--overwrite).")
+    if path.exists() and isinstance(source, str | os.PathLike) and os.path.exists(source) and path.samefile(source):
+        raise ValueError(f"{path} is the source itself. Choose another name.")
+    inputs = inputs_of(source, [splits] if isinstance(splits, str) else splits, options)
+    classes = _shared_classes(inputs)
+    counts = [part.count for part in inputs.values()]
+    total = None if None in counts else sum(filter(None, counts))
+    workers = _cores() if num_workers is None else max(num_workers, 1)
+    try:
+        with (
+            atomic_path(path, overwrite=overwrite) as temporary,
+            temporary.open("wb") as file,
+            ThreadPoolExecutor(workers, "loaderbench-pack") as pool,
+            tqdm(desc=f"Packing {path.name}", total=total, unit=" images", disable=not progress) as bar,
+        ):
+            writer, bad = _Writer(file), []
+            for split, part in inputs.items():
+                for label, future in _encoding(part.samples, settings, pool, ahead=4 * workers):
+                    try:
+                        writer.add(split, future.result(), label)
+                    except UnreadableImageError as error:
+                        bad.append(str(error))
+                        if len(bad) >= _MOST_REPORTED and not skip_bad:
+                            raise _unreadable(bad, "At least ") from None
+                    bar.update()
+            if bad and not skip_bad:
+                raise _unreadable(bad, "")
+            if empty := [split for split in inputs if split not in writer.labels]:
+                raise ValueError(
+                    f"The {empty[0]} split has no readable image, so nothing was written. Check the source."
+                )
+            classes = writer.finish(classes, settings)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cure = "Free some space, choose another disk, or make it smaller with max_side and quality."
+            raise OSError(error.errno, f"There is no room for {path}, so nothing was written. {cure}") from error
+        if error.filename and ".partial" in str(error.filename):
+            raise OSError(
+                error.errno, f"{path} cannot be written ({error.strerror}). Choose another folder."
+            ) from error
+        raise
+    if bad:
+        warnings.warn(f"Unreadable images left out of {path}: {len(bad):,}. The first: {bad[0]}", stacklevel=2)
+    return Packed(path, {split: len(labels) for split, labels in writer.labels.items()}, classes, bad)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _shared_classes(inputs: dict[str, Input]) -> list[str] | None:
+    """The longest list of classes, if the others agree with it as far as they go."""
+    known = {split: list(part.classes) for split, part in inputs.items() if part.classes}
+    longest = max(known, key=lambda split: len(known[split]), default=None)
+    if longest is None:
+        return None
+    for split, classes in known.items():
+        if classes != known[longest][: len(classes)]:
+            raise ValueError(
+                f"The {split} split numbers its classes ({listed(classes)}) unlike the {longest} split "
+                f"({listed(known[longest])}). Open both with open_dataset and the same classes=."
+            )
+    return known[longest]
+
+
+def _encoding(
+    samples: Iterable[Sample], settings: Settings, pool: ThreadPoolExecutor, ahead: int
+) -> Iterator[tuple[Any, Future[Encoded]]]:
+    """Labels and their images' encodings, in order, with only a few under way."""
+    pending: deque[tuple[Any, Future[Encoded]]] = deque()
+    for name, read, label in samples:
+        pending.append((label, pool.submit(lambda read, name: encode(read(), name, settings), read, name)))
+        if len(pending) > ahead:
+            yield pending.popleft()
+    yield from pending
+
+
+def _unreadable(messages: list[str], prefix: str) -> UnreadableImageError:
+    count = f"{prefix}{len(messages)} {'image' if len(messages) == 1 else 'images'}"
+    heading = f"{count} cannot be read, so nothing was written. skip_bad=True (--skip-bad) packs the rest."
+    return UnreadableImageError("\n  ".join([heading, *messages]))
+
+
+class _Writer:
+    """Appends samples, split after split, and then the index and the header."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._records = bytearray()
+        self.labels: dict[str, list[Any]] = {}
+        self._offset = file.write(bytes(layout.SAMPLES_START))
+
+    def add(self, split: str, sample: Encoded, label: Any) -> None:
+        data = sample.checkpoints + sample.image
+        self._records += layout.RECORD.pack(
+            self._offset,
+            xxhash.xxh3_64_intdigest(data),
+            len(sample.image),
+            len(sample.checkpoints) // 8,
+            sample.height,
+            sample.width,
+            sample.kind,
+            sample.orientation,
+        )
+        self._offset += self._file.write(data) + self._file.write(bytes(-len(data) % layout.ALIGNMENT))
+        self.labels.setdefault(split, []).append(label)
+
+    def finish(self, classes: list[str] | None, settings: Settings) -> list[str]:
+        targets, classes = number_labels(self.labels, classes, "the source")
+        labels = np.concatenate(list(targets.values()))
+        stops = np.cumsum([len(part) for part in targets.values()]).tolist()
+        description = {
+            "classes": classes,
+            "splits": {split: [stop - len(targets[split]), stop] for split, stop in zip(targets, stops, strict=True)},
+            "labels": labels.dtype.name,
+            "settings": asdict(settings),
+        }
+        index = (
+            self._records + labels.astype(labels.dtype.newbyteorder("<")).tobytes() + json.dumps(description).encode()
+        )
+        size = self._offset + self._file.write(index)
+        checksum = xxhash.xxh3_64_intdigest(index, seed=len(labels))
+        self._file.seek(0)
+        self._file.write(layout.HEADER.pack(layout.MAGIC, layout.VERSION, size, self._offset, len(labels), checksum))
+        return classes

@@ -1,0 +1,21 @@
+"""What a source is: a data set's name, or a path that exists."""
+
+import difflib
+import os
+from pathlib import Path
+
+NAMES = ("cifar10", "cifar100", "mnist", "fashion-mnist", "mnist-5k", "imagenette")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+def locate(source: str | os.PathLike[str]) -> str | Path:
+    """One of NAMES, or an absolute path. A folder that is called like a name is reached as `./mnist`."""
+    if isinstance(source, str) and source in NAMES:
+        return source
+    text = os.fspath(source)
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if text and path.exists():
+        return path
+    close = difflib.get_close_matches(text.lower(), NAMES, n=1)
+    cure = f"Did you mean {close[0]!r}?" if close else f"Check the path, or use one of {', '.join(NAMES)}."
+    raise FileNotFoundError(f"{text!r} is not a file, a folder or the name of a data set. {cure}")

@@ -1,0 +1,133 @@
+"""A CSV of paths and labels, as a program or a spreadsheet saves it."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from loaderbench.data.labels import listed
+from loaderbench.data.listing import IMAGE_SUFFIXES
+from loaderbench.data.splits import split_named
+
+_PATH = re.compile(r"(image|img|file|photo|picture)?(path|file|filename|name)?s?")
+_LABEL = re.compile(r"(label|class|target|category|y)(name|id|idx|index)?(s|es)?")
+_SPLIT = re.compile(r"split|set|subset|dataset|partition|phase|usage|isvalid")
+_IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}  # fast.ai's column
+
+
+class Row(NamedTuple):
+    line: int
+    path: str
+    label: str
+    split: str | None
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    header: list[str]  # empty if there is none
+    first_line: int  # of the samples
+    width: int
+    path: int
+
+
+def read_table(path: Path, root: Path | None = None, label_column: str | None = None) -> list[Row]:
+    """The samples in a table. Relative paths start at `root`, which is the table's folder unless given."""
+    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if match is None:
+        raise ValueError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
+    text = str(match)
+    layout = _find_layout(text, path)
+    split = next((column for column, name in enumerate(layout.header) if _SPLIT.fullmatch(_plain(name))), None)
+    label = _label_column(layout, split, label_column, path)
+    is_valid = split is not None and _plain(layout.header[split]) == "isvalid"
+    folder, rows = os.fspath(root or path.parent), []
+    for line, cells in _rows(text, layout.delimiter, path):
+        if line < layout.first_line or cells == layout.header:
+            continue
+        if len(cells) > layout.width:
+            raise ValueError(
+                f"Line {line} of {path} has {len(cells)} cells, not {layout.width}. "
+                f"Put quotes around any cell that holds {layout.delimiter!r}."
+            )
+        cells += [""] * (layout.width - len(cells))
+        if not cells[layout.path]:
+            raise ValueError(f"Line {line} of {path} has no path. Fill it in or remove the line.")
+        part = None
+        if split is not None:
+            part = _IS_VALID.get(cells[split].lower()) if is_valid else split_named(cells[split])
+            if part is None:
+                raise ValueError(f"Line {line} of {path} has the split {cells[split]!r}. Use train, val or test.")
+        rows.append(Row(line, os.path.join(folder, cells[layout.path].replace("\\", "/")), cells[label], part))
+    if not rows:
+        raise ValueError(f"{path} lists no images. Add a line with a path and a label for each.")
+    return rows
+
+
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Line numbers and trimmed cells, without empty rows, comments, or empty cells at the end of a row."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not (cells[0].startswith("#") and not any(map(_names_image, cells))):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise ValueError(f"Line {reader.line_num} of {path} is not CSV ({error}). Check its quotes.") from error
+
+
+def _find_layout(text: str, path: Path) -> _Layout:
+    """The first row that names an image starts the samples, and the row above it is the header."""
+    heads = {delimiter: list(islice(_rows(text[:100_000], delimiter, path), 50)) for delimiter in ",;\t| "}
+    layouts = []
+    for delimiter, rows in heads.items():
+        for position, (line, cells) in enumerate(rows):
+            images = [column for column, cell in enumerate(cells) if _names_image(cell)]
+            above = rows[position - 1][1] if position else []
+            header = above if len(above) >= max(len(cells), 2) or any(map(_LABEL.fullmatch, map(_plain, above))) else []
+            named = [column for column, name in enumerate(header) if _plain(name) and _PATH.fullmatch(_plain(name))]
+            if images or named:
+                columns = [column for column in images if column in named] or images or named
+                columns.sort(key=lambda column: "path" not in "".join(header[column : column + 1]).lower())
+                if (width := len(header or cells)) >= 2:
+                    layouts.append(_Layout(delimiter, header, line, width, columns[0]))
+                break
+    if not layouts:
+        raise ValueError(f"{path} has no column of image paths beside one of labels. Start it with `path,label`.")
+    return min(layouts, key=lambda layout: (layout.delimiter == " ", not layout.header))
+
+
+def _label_column(layout: _Layout, split: int | None, wanted: str | None, path: Path) -> int:
+    names = [_plain(name) for name in layout.header]
+    if wanted is not None:
+        if wanted not in layout.header:
+            raise ValueError(f"label_column={wanted!r} is not a column of {path} ({listed(layout.header)}).")
+        return layout.header.index(wanted)
+    others = [
+        column for column in range(layout.width) if column not in (layout.path, split) and (not names or names[column])
+    ]
+    named = [column for column in others if names and _LABEL.fullmatch(names[column])]
+    for candidates in ([column for column in named if names[column] == "label"], named, others):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise ValueError(
+        f"It is not clear which column of {path} holds the labels ({listed(layout.header) or 'it has no header'}). "
+        "Head one `label`, or pass label_column=..."
+    )
+
+
+def _names_image(cell: str) -> bool:
+    return cell.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
