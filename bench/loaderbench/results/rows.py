@@ -36,7 +36,8 @@ class Row:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(n for part in (*self.records.values(), *self.cases.values()) for n in part.notes))
+        parts: list[Record | Case] = [*self.records.values(), *self.cases.values()]
+        return list(dict.fromkeys(note for part in parts for note in part.notes))
 
     @property
     def tags(self) -> list[str]:

@@ -17,6 +17,17 @@ LEAST_NOISE = 0.04
 ASSUMED_NOISE = 0.12
 MOST_FREEDOM = 12  # the rows of one process share its luck, so many rows say less about noise than their number
 PASS_CONFIDENCE = 1.645  # standard errors, for 95% on one side
+MEASURES = {"alone": "speed alone", "training": "speed in training", "blocks": "speed in adjacent blocks of steps"}
+
+Rounds = dict[int, list[float]]  # logarithms of speeds, by seed
+
+
+@dataclass(frozen=True)
+class Side:
+    """One folder's ratios for one row."""
+
+    ratios: list[float]  # a logarithm a round
+    scatter: float  # the variance that its epochs alone give to one of them
 
 
 @dataclass(frozen=True)
@@ -24,78 +35,84 @@ class Trial:
     subject: str
     measure: str
     reference: str
-    now: list[float]  # the logarithm of the ratio in each round
-    before: list[float]
-    epoch_variance: float  # what the scatter of epochs alone adds to one round's ratio
+    now: Side
+    before: Side
 
 
 def judge_speed(pairs: Sequence[tuple[Comparison, Comparison]]) -> list[Finding]:
-    items = [item for now, before in pairs for item in _trials(now, before)]
+    items = [item for now, before in pairs for measure in MEASURES for item in _trials(now, before, measure)]
     trials = [item for item in items if isinstance(item, Trial)]
     typical = {
-        measure: pooled_variance(side for t in trials if t.measure == measure for side in (t.now, t.before))
-        for measure in ("alone", "training")
+        measure: pooled_variance(side.ratios for t in trials if t.measure == measure for side in (t.now, t.before))
+        for measure in MEASURES
     }
     return [_judge(item, *typical[item.measure], len(trials)) if isinstance(item, Trial) else item for item in items]
 
 
-def _trials(now: Comparison, before: Comparison) -> Iterator[Trial | Finding]:
-    for measure, bound in (("alone", COPY), ("training", REPLAY)):
-        timed = [
-            name
-            for name, row in now.rows.items()
-            if (name == bound or name not in BOUNDS)
-            and row.speed(measure)
-            and name in before.rows
-            and before.rows[name].speed(measure)
-        ]
-        for name in (name for name in timed if name != bound):
-            subject = f"{now.rows[name].name}, speed {'alone' if measure == 'alone' else 'in training'}"
-            # Stock is measured against the bound only: against a rival, that rival's gain would look like its loss.
-            candidates = [bound] if name == STOCK else [STOCK, bound] if {STOCK, bound} & set(timed) else timed[:1]
-            reference = next((other for other in candidates if other in timed and other != name), None)
-            if reference is None:
-                if len(timed) == 1:
-                    yield Finding("inconclusive", subject, "both folders need a second loader to form a ratio")
-                continue
-            unlike = [d for n in (name, reference) for d in speed_differences(now.rows[n], before.rows[n])]
-            sides = [_log_ratios(side.rows[name], side.rows[reference], measure) for side in (now, before)]
-            if unlike or not all(sides):
-                reason = "; ".join(dict.fromkeys(unlike)) or f"it has no round in common with {reference}"
-                yield Finding("inconclusive", subject, f"not judged, since {reason}")
-                continue
-            scatter = sum(_epoch_variance(side.rows[n], measure) for side in (now, before) for n in (name, reference))
-            yield Trial(subject, measure, reference, sides[0], sides[1], scatter / 2)
+def _trials(now: Comparison, before: Comparison, measure: str) -> Iterator[Trial | Finding]:
+    rounds = [{name: _rounds(row, measure) for name, row in side.rows.items()} for side in (now, before)]
+    timed = [name for name in now.rows if all(side.get(name) for side in rounds)]
+    for name in (name for name in timed if name not in BOUNDS):
+        subject, reference = f"{now.rows[name].name}, {MEASURES[measure]}", _reference(name, timed, measure)
+        if reference is None:
+            if len(timed) == 1:
+                yield Finding("inconclusive", subject, "not judged, since a ratio needs a second loader")
+            continue
+        involved = [name] if measure == "blocks" else [name, reference]
+        unlike = [text for n in involved for text in speed_differences(now.rows[n], before.rows[n])]
+        sides = [_side(*(side[n] for n in involved)) for side in rounds]
+        if unlike or not all(side.ratios for side in sides):
+            reason = "; ".join(dict.fromkeys(unlike)) or f"it has no round in common with {reference}"
+            yield Finding("inconclusive", subject, f"not judged, since {reason}")
+        else:
+            yield Trial(subject, measure, reference, *sides)
+
+
+def _reference(name: str, timed: list[str], measure: str) -> str | None:
+    if measure == "blocks":
+        return REPLAY
+    bound = COPY if measure == "alone" else REPLAY
+    # Stock is held against the bound only: against a rival, that rival's gain would look like its loss.
+    choices = [bound] if name == STOCK else [STOCK, bound, next(other for other in timed if other not in BOUNDS)]
+    return next((other for other in choices if other in timed and other != name), None)
+
+
+def _rounds(row: Row, measure: str) -> Rounds:
+    if measure == "blocks":
+        rounds = {seed: list(training.replay_ratios) for seed, training in row.trainings.items()}
+    else:
+        rounds = speed.rounds if (speed := row.speed(measure)) else {}
+    return {seed: [math.log(value) for value in values] for seed, values in rounds.items() if values}
+
+
+def _side(above: Rounds, below: Rounds | None = None) -> Side:
+    """Without `below`, the values are ratios already."""
+    below = below or {seed: [0.0] for seed in above}
+    return Side(
+        ratios=[median(above[seed]) - median(below[seed]) for seed in above if seed in below],
+        scatter=sum(pooled_variance(part.values())[0] / fmean(map(len, part.values())) for part in (above, below)),
+    )
 
 
 def _judge(trial: Trial, typical: float, freedom: int, tests: int) -> Finding:
-    own, _ = pooled_variance([trial.now, trial.before])
+    now, before = trial.now.ratios, trial.before.ratios
+    own, scatter = pooled_variance([now, before])[0], (trial.now.scatter + trial.before.scatter) / 2
     least = 2 * (LEAST_NOISE if freedom else ASSUMED_NOISE) ** 2  # a ratio holds two processes
-    error = math.sqrt(max(own, typical, least, trial.epoch_variance) * (1 / len(trial.now) + 1 / len(trial.before)))
-    loss, allowed = fmean(trial.before) - fmean(trial.now), -math.log(1 - TOLERANCE)
-    visible = max(allowed, beyond_noise(error, min(freedom, MOST_FREEDOM) or math.inf, tests))
+    weight = 1 / len(now) + 1 / len(before)
+    seen, assumed = math.sqrt(weight * max(own, typical)), math.sqrt(weight * max(least, scatter))
+    loss, allowed = fmean(before) - fmean(now), -math.log(1 - TOLERANCE)
+    visible = max(
+        allowed,
+        beyond_noise(seen, min(freedom, MOST_FREEDOM) or math.inf, tests),
+        beyond_noise(assumed, math.inf, tests),
+    )
     message = (
-        f"{math.exp(fmean(trial.now)):.3g}x {trial.reference}, was {math.exp(fmean(trial.before)):.3g}x "
+        f"{math.exp(fmean(now)):.3g}x {trial.reference}, was {math.exp(fmean(before)):.3g}x "
         f"({math.exp(-loss) - 1:+.0%})"
     )
     if loss > visible:
         return Finding("fail", trial.subject, f"{message}, beyond the tolerance of {TOLERANCE:.0%} and the noise")
-    if loss + PASS_CONFIDENCE * error <= allowed:
+    if loss + PASS_CONFIDENCE * max(seen, assumed) <= allowed:
         return Finding("pass", trial.subject, message)
     hidden = f"noise hides a loss of up to {1 - math.exp(-visible):.0%}. Run more seeds, or on a quieter machine"
     return Finding("inconclusive", trial.subject, f"{message}, but {hidden}")
-
-
-def _log_ratios(row: Row, reference: Row, measure: str) -> list[float]:
-    above, below = _rounds(row, measure), _rounds(reference, measure)
-    return [median(above[seed]) - median(below[seed]) for seed in above if seed in below]
-
-
-def _epoch_variance(row: Row, measure: str) -> float:
-    rounds = list(_rounds(row, measure).values())
-    return pooled_variance(rounds)[0] / fmean(map(len, rounds))
-
-
-def _rounds(row: Row, measure: str) -> dict[int, list[float]]:
-    speed = row.speed(measure)
-    return {seed: [math.log(rate) for rate in rates] for seed, rates in speed.rounds.items()} if speed else {}

@@ -43,14 +43,14 @@ def _figures(comparison: Comparison, row: Row, target: float | None) -> dict[str
     }
     for measure, rivals in RIVALS.items():
         speed = row.speed(measure)
-        line[f"{measure}_images_per_second"] = speed and speed.median
-        line[f"{measure}_spread"] = speed and speed.spread
+        line[f"{measure}_images_per_second"] = row.figure(measure)
+        line[f"{measure}_spread"] = speed.spread if speed else None
         line |= {f"{measure}_over_{rival}": comparison.ratio(row.loader, rival, measure) for rival in rivals}
     line["waiting_share"] = row.waiting
     line |= {measure: row.figure(measure) for measure in COSTS}
     for kind in ACCURACIES:
         accuracy = row.accuracy(kind)
-        line |= {kind: accuracy and accuracy.mean, f"{kind}_interval": accuracy and accuracy.interval}
+        line[kind], line[f"{kind}_interval"] = (accuracy.mean, accuracy.interval) if accuracy else (None, None)
     line |= {"target_accuracy": target, "seconds_to_target": row.seconds_to(target) if target else None}
     return line
 

@@ -1,0 +1,5 @@
+"""`python -m loaderbench`."""
+
+from loaderbench.cli import main
+
+raise SystemExit(main())

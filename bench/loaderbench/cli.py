@@ -1,0 +1,135 @@
+"""The `loaderbench` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        return int(arguments.handler(arguments))
+    except ModuleNotFoundError as error:
+        _complain(f'{error.name} is not installed. In the project\'s folder, run: pip install ".[bench]"')
+    except (ValueError, OSError) as error:
+        _complain(str(error))
+    except KeyboardInterrupt:
+        _complain("interrupted." + " The same command goes on from the finished runs." * (arguments.handler is _run))
+        return INTERRUPTED
+    return BAD_INPUT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="loaderbench", description="Compare PyTorch data loaders, and pack images.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {metadata.version('loaderbench')}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    def command(name: str, handler: Any, summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(handler=handler)
+        return subparser
+
+    bundled = ", ".join(sorted(path.stem for path in Path(__file__).with_name("suites").glob("*.yaml")))
+    run = command("run", _run, "Run a suite, one process and one record a run, and print its tables.")
+    run.add_argument("suite", nargs="?", default="quick", help=f"{bundled}, or a YAML or TOML file (default: quick)")
+    run.add_argument("--data", metavar="PATH", help="a data set's name or path, in place of the suite's")
+    run.add_argument("--out", metavar="DIR", type=Path, help="the folder for the results (default: runs/SUITE)")
+    run.add_argument(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter for every run; loader and seed also take a list, such as '[0, 1]'",
+    )
+    run.add_argument("--time-limit", metavar="SECONDS", type=float, help="for each run, in place of the suite's")
+
+    report = command("report", _report, "Write report.md and report.csv from a folder's records, and print the tables.")
+    report.add_argument("folder", metavar="DIR", type=Path)
+
+    check = command("check", _check, "Apply the regression rules to a folder's records. Exits with 1 on a regression.")
+    check.add_argument("folder", metavar="DIR", type=Path)
+    check.add_argument("--baseline", metavar="DIR", type=Path, help="earlier results of the same suite")
+    check.add_argument("--goals", action="store_true", help="also fail a row that misses one of the suite's floors")
+    check.add_argument("--all", action="store_true", help="list every finding, however many")
+
+    pack = command("pack", _pack, "Pack images into one memory-mapped file, which open_dataset reads.")
+    pack.add_argument(
+        "source", metavar="SRC", nargs="+", help="a folder, a CSV, tar shards, an .npz or a data set's name"
+    )
+    pack.add_argument("destination", metavar="DST", type=Path)
+    pack.add_argument("--max-side", metavar="N", type=int, help="shrink images whose longer side is over N pixels")
+    pack.add_argument("--quality", metavar="Q", type=int, help="re-encode as JPEG at this quality, from 1 to 100")
+    pack.add_argument("--raw", action="store_true", help="store decoded pixels: a larger file that reads faster")
+    pack.add_argument("--splits", metavar="NAME", nargs="+", help="pack only these, such as train and val")
+    pack.add_argument("--root", metavar="DIR", help="the folder that a CSV's paths are relative to")
+    pack.add_argument("--label-column", metavar="NAME", help="the column of a CSV that holds the labels")
+    pack.add_argument("--skip-bad", action="store_true", help="leave out unreadable images, and count them")
+    pack.add_argument("--workers", dest="num_workers", metavar="N", type=int, help="threads (default: one a core)")
+    pack.add_argument("--overwrite", action="store_true", help="replace DST if it exists")
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from loaderbench.suites.plan import make_plan
+    from loaderbench.suites.suite import find_suite, parse_value
+
+    overrides = {name: text if name == "data" else parse_value(name, text) for name, text in arguments.parameter}
+    overrides |= {} if arguments.data is None else {"data": arguments.data}
+    plan = make_plan(find_suite(arguments.suite), overrides, arguments.time_limit)
+
+    from loaderbench.results.tables.report import write_report
+    from loaderbench.suites.runner import notebook_path, run_plan
+
+    folder = arguments.out or Path("runs", plan.manifest.suite)
+    records = run_plan(plan, folder)
+    print(f"\n{write_report(folder)}\nThe records, executed notebooks, report.md and report.csv are in {folder}.")
+    if failed := [record for record in records if record.status == "failed"]:
+        _complain(
+            f"{len(failed)} of {len(records)} runs failed; {notebook_path(folder, failed[0].slot)} shows where the "
+            "first stopped. The same command tries them again and keeps the others."
+        )
+        return FAILED
+    if all(record.status == "unavailable" for record in records):
+        _complain("none of the loaders can run here.")
+        return FAILED
+    return 0
+
+
+def _report(arguments: argparse.Namespace) -> int:
+    from loaderbench.results.tables.report import write_report
+
+    print(write_report(arguments.folder), end="")
+    return 0
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from loaderbench.results.folder import load_results
+    from loaderbench.results.rules.check import check, describe_findings
+
+    baseline = load_results(arguments.baseline) if arguments.baseline else None
+    findings = check(load_results(arguments.folder), baseline, floors=arguments.goals)
+    if baseline is None:
+        print("Without --baseline, speed is not judged, and accuracy only against the stock loader's.")
+    print(describe_findings(findings, everything=arguments.all))
+    return FAILED if any(finding.verdict == "fail" for finding in findings) else 0
+
+
+def _pack(arguments: argparse.Namespace) -> int:
+    from loaderbench.data.packed.writer import pack
+
+    options = {name: value for name, value in vars(arguments).items() if name != "handler" and value is not None}
+    if len(arguments.source) == 1:  # several are shards, from a pattern that the shell expanded
+        options["source"] = arguments.source[0]
+    print(pack(**options).summary())
+    return 0
+
+
+def _complain(message: str) -> None:
+    print(f"loaderbench: {message}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Suite files, and the runner that turns one into papermill runs."""

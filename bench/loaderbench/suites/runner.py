@@ -1,0 +1,127 @@
+"""Carry out a plan in a folder, going on from whatever an earlier call finished."""
+
+import sys
+import time
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from loaderbench.results.environment import describe_environment
+from loaderbench.results.folder import MANIFEST, record_path
+from loaderbench.results.manifest import Entry, Manifest
+from loaderbench.results.record import VERSION, Record, Slot
+from loaderbench.results.recording import portable
+from loaderbench.results.storage import read_json, write_json
+from loaderbench.results.tables.document import one_line
+from loaderbench.suites.kernel import execute
+from loaderbench.suites.plan import Plan, Run
+
+
+def run_plan(plan: Plan, folder: Path) -> list[Record]:
+    """Returns every run's record. A run that fails does not stop the others."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise ValueError(f"Another `loaderbench run` is writing to {folder}. Wait, or choose another --out.") from None
+    with lock:
+        _claim(folder, plan.manifest)
+        records = {run.entry: record for run in plan.runs if (record := _finished(folder, run.entry))}
+        pending = [run for run in plan.runs if run.entry not in records]
+        _say(f"{plan.manifest.suite}: {len(plan.runs)} runs, {len(records)} already finished, in {folder}")
+        layout = "{n}/{total} [{elapsed}<{remaining}] {desc}"
+        with tqdm(total=len(pending), bar_format=layout, disable=None, leave=False, dynamic_ncols=True) as bar:
+            for run in pending:
+                started = time.monotonic()
+                record = _perform(plan, run, folder, bar)
+                records[run.entry] = record
+                reason = f". {one_line(record.message)}" if record.message else ""
+                took = f"{time.monotonic() - started:.0f} s"
+                _say(f"[{len(records)}/{len(plan.runs)}] {_name(record.slot)}: {record.status} after {took}{reason}")
+                bar.update()
+    return [records[run.entry] for run in plan.runs]
+
+
+def notebook_path(folder: Path, slot: Slot) -> Path:
+    return folder / "notebooks" / f"{slot}.ipynb"
+
+
+def _name(slot: Slot) -> str:
+    return f"{slot.experiment}, {slot.loader}, seed {slot.seed}"
+
+
+def _say(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)
+
+
+def _claim(folder: Path, manifest: Manifest) -> None:
+    if (folder / MANIFEST).exists():
+        held = read_json(Manifest, folder / MANIFEST).suite
+        if held != manifest.suite:
+            raise ValueError(f"{folder} holds the results of the suite {held}. Choose another --out.")
+    elif foreign := [name for name in ("report.md", "report.csv") if (folder / name).exists()]:
+        raise ValueError(f"{folder / foreign[0]} would be overwritten, and no suite wrote it. Choose another --out.")
+    write_json(manifest, folder / MANIFEST)
+
+
+def _finished(folder: Path, entry: Entry) -> Record | None:
+    """The record of a successful run with this code, data and parameters.
+
+    A successful run with another key waits under replaced/KEY, and comes back when it is wanted again.
+    """
+    record = _readable(record_path(folder, entry.slot))
+    if record and record.status == "ok":
+        if record.key == entry.key:
+            return record
+        _move(entry.slot, folder, folder / "replaced" / _folder_name(record.key))
+    shelf = folder / "replaced" / _folder_name(entry.key)
+    record = _readable(record_path(shelf, entry.slot))
+    if record:
+        _move(entry.slot, shelf, folder)
+    return record
+
+
+def _folder_name(key: str | None) -> str:
+    return key if key and key.isalnum() else "unknown"
+
+
+def _readable(path: Path) -> Record | None:
+    try:
+        return read_json(Record, path)
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _move(slot: Slot, source: Path, destination: Path) -> None:
+    for path in (notebook_path, record_path):
+        if path(source, slot).exists():
+            path(destination, slot).parent.mkdir(parents=True, exist_ok=True)
+            path(source, slot).replace(path(destination, slot))
+
+
+def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
+    """The notebook writes the record. It gets its key only here, so one that is cut short is never reused."""
+    slot, path = run.entry.slot, record_path(folder, run.entry.slot)
+
+    def show(text: str) -> None:
+        bar.set_description_str(f"{_name(slot)}: {text}")
+
+    show("starting")
+    path.unlink(missing_ok=True)
+    path.parent.mkdir(exist_ok=True)
+    parameters = run.parameters | {"record_path": str(path.absolute())}
+    error = execute(plan.notebook, notebook_path(folder, slot), parameters, plan.time_limit, show)
+    record = _readable(path) or Record(
+        version=VERSION,
+        notebook=plan.notebook.stem,
+        slot=slot,
+        status="failed",
+        message=error or "The notebook wrote no record. End it with save_record(record_path, ...).",
+        parameters=portable(parameters),
+        environment=describe_environment(),
+    )
+    failure = {"status": "failed", "message": error} if error and record.status == "ok" else {}
+    record = record.model_copy(update={"slot": slot, "key": run.entry.key} | failure)
+    write_json(record, path)
+    return record
