@@ -1,6 +1,7 @@
 """The `loaderbench` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -12,6 +13,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that cannot show ± still gets its tables
     try:
         return int(arguments.handler(arguments))
     except ModuleNotFoundError as error:

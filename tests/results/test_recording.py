@@ -9,7 +9,7 @@ from loaderbench.results.folder import load_results
 from loaderbench.results.record import Case, Epoch, Record, Training
 from loaderbench.results.recording import save_record
 from loaderbench.results.storage import read_json
-from loaderbench.results.tables.report import write_report
+from loaderbench.results.tables.report import report_files, write_report
 
 CASES = [Case(images=1000, epoch_seconds=[0.123456789], sweep={0: 10.0, 2: 20.0})]
 
@@ -54,3 +54,11 @@ def test_an_unreadable_record_is_named(tmp_path, content, expected):
     (tmp_path / "records" / "odd.json").write_text(content)
     with pytest.raises(ValueError, match=rf"odd\.json.*{expected}"):
         load_results(tmp_path)
+
+
+def test_a_folder_of_format_version_1_opens():
+    results = load_results(Path(__file__).with_name("version-1"))
+    ours, ffcv = results.records.values()
+    assert (ours.training.epochs[0].val_accuracy, ours.cases[0].sweep) == (0.75, {0: 1500, 2: 3000})
+    assert (ffcv.status, results.manifest.floors[0].at_least) == ("unavailable", 2)
+    assert "3,000 ±17%" in report_files(results)["report.md"]

@@ -83,7 +83,7 @@ def read_suite(path: Path) -> Suite:
         _refuse_endless(content)
     except (YAMLError, ValueError, RecursionError) as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
-    if not isinstance(content, dict):
+    if not content or not isinstance(content, dict):
         raise ValueError(f"{path} must hold settings such as `loaders` and `parameters`: see docs/suites.md.")
     return validate_suite(content, str(path))
 
