@@ -1,7 +1,6 @@
 """Prepared files, cached by content and written atomically."""
 
 import copy
-import hashlib
 import json
 import shutil
 import time
@@ -10,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 from torchvision.datasets import ImageFolder
 
 from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
 from loaderbench.data.atomic import atomic_path
 from loaderbench.data.cache import cache_dir
+from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.photos import PhotoDataset
 
 
@@ -23,14 +24,14 @@ def prepared(job: Job, name: str, settings: object, write: Callable[[Path], obje
 
     `settings` is whatever else decides the bytes, the writer's version included; its `repr` goes into the key.
     """
-    key = hashlib.sha256(repr((job.content or content_digest(job.dataset), settings)).encode()).hexdigest()[:24]
+    key = digest_of([job.content or content_digest(job.dataset), settings])
     path = cache_dir() / "prepared" / f"{key}-{name}"
     receipt = path.with_name(f"{path.name}.json")
     if path.exists() and receipt.exists():
         facts = json.loads(receipt.read_text())
         if facts["size"] == sum(file.stat().st_size for file in files_of(path)):
             return Preparation(path, facts["seconds"], facts["size"], cached=True)
-    _remove(path)
+    discard(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     start = time.perf_counter()
     with atomic_path(path) as temporary:
@@ -47,7 +48,8 @@ def files_of(path: Path) -> list[Path]:
     return [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
 
 
-def _remove(path: Path) -> None:
+def discard(path: Path) -> None:
+    """Take a prepared file or folder out of the cache."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -70,7 +72,7 @@ def untransformed(dataset: Any) -> Any:
 
 def content_digest(dataset: Any) -> str:
     """A digest of every image and label, before the transform."""
-    plain, digest = untransformed(dataset), hashlib.sha256()
+    plain, digest = untransformed(dataset), xxhash.xxh3_128()
     if hasattr(plain, "data") and hasattr(plain, "targets") and getattr(plain, "target_transform", None) is None:
         samples: Any = [(plain.data, plain.targets)]
     else:

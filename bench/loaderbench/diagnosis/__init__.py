@@ -1,0 +1,1 @@
+"""Finding out where the time of training goes."""

@@ -1,0 +1,65 @@
+"""Dividing time among nested buckets."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class Ledger:
+    """Charges each moment to the innermost open bucket. It counts only inside `running`, and only on that thread."""
+
+    def __init__(self, clock: Callable[[], float], synchronize: Callable[[], object]) -> None:
+        self._clock, self._synchronize = clock, synchronize
+        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._open: list[str] = []
+        self._since = 0.0
+        self._thread: int | None = None
+
+    @contextmanager
+    def running(self, bucket: str) -> Iterator[None]:
+        self._synchronize()
+        self._open, self._since, self._thread = [bucket], self._clock(), threading.get_ident()
+        try:
+            yield
+        finally:
+            self._settle()
+            self._thread = None
+
+    def enter(self, bucket: str) -> None:
+        if self._settle():
+            self._open.append(bucket)
+
+    def leave(self) -> None:
+        if self._settle():
+            self._open.pop()
+
+    def call(self, bucket: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self.enter(bucket)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.leave()
+
+    def rest_in(self, bucket: str) -> None:
+        """Change the outermost bucket."""
+        if self._open[:1] != [bucket] and self._settle():
+            self._open[0] = bucket
+
+    def totals(self) -> dict[str, float]:
+        self._settle()
+        return dict(self._seconds)
+
+    def clear(self) -> None:
+        self._seconds.clear()
+
+    def _settle(self) -> bool:
+        """Charge the time since the last call, with whatever it launched on a device."""
+        if self._thread != threading.get_ident():
+            return False
+        self._synchronize()
+        now = self._clock()
+        self._seconds[self._open[-1]] += now - self._since
+        self._since = now
+        return True

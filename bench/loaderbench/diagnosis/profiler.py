@@ -1,0 +1,149 @@
+"""Where the wall time of an ignite engine's run goes."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, update_wrapper
+from typing import Any, Self
+
+from ignite.engine import Engine, Events
+
+from loaderbench.diagnosis.ledger import Ledger
+from loaderbench.diagnosis.synchronize import CudaWork
+
+START_UP, DATA, TRANSFER, STEP, EVALUATION, ENGINE = "start-up", "data", "transfer", "step", "evaluation", "engine"
+
+
+class TimeProfiler:
+    """Splits a run into start-up, waiting for data, transfer, the step, evaluation, each handler and ignite itself.
+
+    Every moment belongs to exactly one bucket, so they sum to the wall time. Each run starts afresh, except one that
+    goes on after `engine.interrupt()`.
+
+    Args:
+        clock: returns seconds.
+        synchronize: waits for work that was launched on a device. By default it waits for CUDA, if CUDA is in use.
+    """
+
+    def __init__(
+        self, clock: Callable[[], float] = time.perf_counter, synchronize: Callable[[], object] | None = None
+    ) -> None:
+        self._cuda = CudaWork()
+        self._ledger = Ledger(clock, synchronize or self._cuda.wait)
+        self._attachments = ExitStack()
+        self._attached = False
+        self._waiting = START_UP
+
+    def attach(self, engine: Engine, evaluators: Iterable[Engine] | Engine = ()) -> Self:
+        """Profile the engine's runs. The runs of `evaluators` count as evaluation, not as the calling handler."""
+        evaluators = [evaluators] if isinstance(evaluators, Engine) else list(evaluators)
+        for each in (engine, *evaluators):
+            if not isinstance(each, Engine):
+                raise TypeError(f"TimeProfiler takes an ignite Engine, not {type(each).__name__}. Pass the trainer.")
+        if self._attached:
+            raise RuntimeError("This TimeProfiler is already attached. Make one for each engine, or call detach().")
+        self._attached = True
+        self._attachments.enter_context(_wrapped(engine, "run", partial(self._run, engine)))
+        for evaluator in evaluators:
+            self._attachments.enter_context(_wrapped(evaluator, "run", partial(self._ledger.call, EVALUATION)))
+        return self
+
+    def detach(self) -> None:
+        """Leave the engines as they were. The figures of the last run are kept."""
+        self._attachments.close()
+        self._attached = False
+
+    @contextmanager
+    def section(self, bucket: str) -> Iterator[None]:
+        """Charge a block, or a decorated function, to a bucket of its own: `with profiler.section("transfer"):`."""
+        self._ledger.enter(bucket)
+        try:
+            yield
+        finally:
+            self._ledger.leave()
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """Each bucket's time in the current or last run. A handler's bucket is named `handler: NAME`."""
+        return dict.fromkeys((START_UP, DATA, TRANSFER, STEP, EVALUATION), 0.0) | self._ledger.totals()
+
+    @property
+    def wall_seconds(self) -> float:
+        return sum(self.seconds.values())
+
+    def __str__(self) -> str:
+        seconds = self.seconds
+        wall, width = sum(seconds.values()), max(map(len, seconds))
+        rows = [*seconds.items(), ("total", wall)]
+        return "\n".join(f"{name:{width}}  {spent:9.3f} s  {spent / (wall or 1):6.1%}" for name, spent in rows)
+
+    def _run(self, engine: Engine, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if getattr(engine, "_internal_run_generator", None) is None:
+            self._ledger.clear()
+            self._cuda.searching = True
+            self._waiting = START_UP
+        with ExitStack() as stack:
+            # ignite has no event around iter(), a handler or the bare step, so its methods are wrapped for the run.
+            stack.enter_context(_wrapped(engine, "_fire_event", partial(self._fire, engine)))
+            stack.enter_context(_wrapped(engine, "_process_function", partial(self._ledger.call, STEP)))
+            stack.enter_context(_wrapped(engine, "_setup_dataloader_iter", self._start_epoch))
+            stack.callback(_unwrap_handlers, engine)
+            stack.enter_context(self._ledger.running(ENGINE))
+            return run(*args, **kwargs)
+
+    def _start_epoch(self, setup: Callable[[], None]) -> None:
+        self._ledger.call(self._waiting, setup)
+
+    def _fire(self, engine: Engine, fire: Callable[..., None], event: Any, *args: Any, **kwargs: Any) -> None:
+        self._ledger.rest_in(ENGINE)
+        handlers = engine._event_handlers[event]
+        for place, (handler, *arguments) in enumerate(handlers):
+            if not isinstance(handler, _TimedHandler):
+                handlers[place] = (_TimedHandler(handler, self._ledger), *arguments)
+        fire(event, *args, **kwargs)
+        if event is Events.GET_BATCH_STARTED or event is Events.DATALOADER_STOP_ITERATION:
+            self._ledger.rest_in(self._waiting)
+        elif event is Events.ITERATION_STARTED:
+            self._waiting = DATA
+        elif event is Events.ITERATION_COMPLETED:
+            self._cuda.searching = False
+
+
+class _TimedHandler:
+    def __init__(self, handler: Callable[..., Any], ledger: Ledger) -> None:
+        update_wrapper(self, handler, updated=())
+        self.handler, self._ledger, self._bucket = handler, ledger, f"handler: {_name(handler)}"
+        # ignite looks here for the user's own handler, when asked whether it has one or to remove it.
+        self._parent = getattr(handler, "_parent", lambda: handler)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._ledger.call(self._bucket, self.handler, *args, **kwargs)
+
+
+def _name(handler: Any) -> str:
+    if isinstance(handler, partial):
+        return _name(handler.func)
+    if hasattr(handler, "__self__") and not isinstance(handler.__self__, type):
+        return f"{type(handler.__self__).__name__}.{handler.__name__}"
+    if hasattr(handler, "__wrapped__"):
+        return _name(handler.__wrapped__)
+    return getattr(handler, "__name__", type(handler).__name__)
+
+
+def _unwrap_handlers(engine: Engine) -> None:
+    for handlers in engine._event_handlers.values():
+        handlers[:] = [(each.handler if isinstance(each, _TimedHandler) else each, *rest) for each, *rest in handlers]
+
+
+@contextmanager
+def _wrapped(engine: Engine, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Send calls of one engine's method through `wrapper`, which is handed the method first."""
+    own, method = name in vars(engine), getattr(engine, name)
+    setattr(engine, name, partial(wrapper, method))
+    try:
+        yield
+    finally:
+        if own:
+            setattr(engine, name, method)
+        else:
+            delattr(engine, name)

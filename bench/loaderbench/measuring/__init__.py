@@ -1,0 +1,1 @@
+"""Measuring a contender: alone, beside replay, and in memory."""

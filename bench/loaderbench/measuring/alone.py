@@ -1,0 +1,132 @@
+"""A contender with no model behind it: its best worker count, speed, first batch and memory."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loaderbench.contenders.contender import Contender, UnsupportedError
+from loaderbench.contenders.prepared import files_of
+from loaderbench.measuring.memory import memory_in_use, peak_memory, release_memory
+from loaderbench.measuring.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
+from loaderbench.results.record import Case
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How long to measure, in seconds.
+
+    Each worker count gets `windows` steady windows. The best then runs `epochs` whole epochs, unless that is zero or
+    an epoch would outlast `longest_epoch`; then its windows are the result.
+    """
+
+    window: float = 0.2
+    windows: int = 3
+    epochs: int = 3
+    longest_epoch: float = 30.0
+    memory: float = 1.5  # the longest that the untimed pass for peak memory lasts; 0 leaves it out
+    first_batch: bool = True  # it means something only for the first loader of a process
+    cold: bool = False  # empty the page cache of the prepared files before each epoch
+
+
+@dataclass(frozen=True)
+class _Trial:
+    timing: Timing
+    first_batch: float
+    fused: bool | None
+
+
+def worker_choices(contender: Contender, workers: int | None) -> list[int]:
+    """The count that was asked for, or all that are worth trying."""
+    if workers is not None and (not isinstance(workers, int) or workers < 0):
+        raise ValueError(f"workers is {workers!r}. Give a whole number, 0 or more, or None to try several.")
+    return contender.worker_counts() if workers is None else [workers]
+
+
+def measure_alone(
+    contender: Contender, workers: int | None = None, effort: Effort | None = None, name: str = "alone"
+) -> Case:
+    """Prepare the contender and time it at `workers`, or at its best count. Imports are outside every figure."""
+    effort, clock = effort or Effort(), finished_clock()
+    counts, preparation = worker_choices(contender, workers), contender.prepare()
+    if effort.memory:
+        release_memory()
+    before = memory_in_use().held if effort.memory else 0
+
+    trials = {count: _try(contender, count, effort, clock) for count in counts}
+    best = max(trials, key=lambda count: trials[count].timing.speed)
+    timing, notes = trials[best].timing, []
+    fields: dict[str, Any] = {}
+    if effort.first_batch:  # the first loader pays for compiling, and the best may have more workers to start
+        fields["first_batch_seconds"] = max(trials[counts[0]].first_batch, trials[best].first_batch)
+    if preparation.path:
+        fields |= {"preparation_seconds": preparation.seconds, "file_bytes": preparation.size}
+    if effort.memory:
+        fields |= _memory(contender, best, effort.memory, before, clock)
+
+    if effort.cold:
+        timing = _cold_epochs(contender, best, max(effort.epochs, 1), clock)
+    elif effort.epochs and len(contender.job.dataset) / timing.speed <= effort.longest_epoch:
+        loader = contender.loader(best)
+        drain(loader, contender.warm_up(best))
+        timing = time_epochs(loader, effort.epochs, 3 * effort.window * effort.windows, clock)
+    elif effort.epochs:
+        notes.append("Timed on part of an epoch.")
+    return Case(
+        name=name,
+        images=timing.images,
+        epoch_seconds=timing.seconds,
+        workers=best,
+        sweep={count: trial.timing.speed for count, trial in trials.items()} if len(trials) > 1 else {},
+        tags=("fused",) if trials[best].fused else (),
+        notes=tuple(dict.fromkeys([*contender.notes, *notes])),
+        **fields,
+    )
+
+
+def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _Trial:
+    start = clock()
+    loader = contender.loader(workers)
+    with closing(endless(loader)) as batches:
+        drain(batches, 1)
+        first_batch = clock() - start
+        burst = max(workers, 1)
+        drain(batches, burst - 1)
+        timing = time_windows(batches, contender.warm_up(workers) - burst, burst, effort.window, effort.windows, clock)
+    return _Trial(timing, first_batch, contender.fused(loader))
+
+
+def _memory(contender: Contender, workers: int, seconds: float, before: int, clock: Clock) -> dict[str, int]:
+    release_memory()
+    with peak_memory() as peak:
+        loader = contender.loader(workers)
+        end = clock() + seconds
+        for taken, _ in enumerate(loader, 1):
+            if taken == len(loader) or (taken > 2 * contender.warm_up(workers) and clock() > end):
+                peak.include(memory_in_use())  # while the workers and their buffers are still there
+                break
+    growth = max(peak.held - before, 0)
+    return {"peak_memory_bytes": peak.held, "mapped_bytes": peak.mapped, "extra_memory_bytes": growth}
+
+
+def _cold_epochs(contender: Contender, workers: int, count: int, clock: Clock) -> Timing:
+    path = contender.prepare().path
+    if path is None or not hasattr(os, "posix_fadvise"):
+        raise UnsupportedError("Cold reads are measured on prepared files, on Linux.")
+    timings = []
+    for _ in range(count):
+        release_memory()  # pages that an earlier loader still maps cannot be evicted
+        loader = contender.loader(workers)
+        evict(path)
+        timings.append(time_epochs(loader, 1, 0, clock))
+        del loader
+    return Timing(timings[0].images, tuple(timing.seconds[0] for timing in timings))
+
+
+def evict(path: Path) -> None:
+    """Drop a file or a folder from the page cache, which needs no privilege and touches no other file."""
+    for file in files_of(path):
+        with file.open("rb") as opened:
+            os.fsync(opened.fileno())  # pages that are not yet written would stay
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -1,0 +1,28 @@
+"""The models that are trained. A new one is one file and one entry here."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import nn
+
+from loaderbench.models.lenet import lenet
+from loaderbench.models.resnet import resnet
+from loaderbench.models.resnet9 import resnet9
+
+# Each takes the images' channels, height and width, and the number of classes.
+MODELS: dict[str, Callable[[tuple[int, int, int], int], nn.Module]] = {
+    "lenet": lenet,
+    "lenet-bn": partial(lenet, batch_norm=True),
+    "resnet-small": partial(resnet, widths=(8, 16, 32), blocks=3),
+    "resnet9": resnet9,
+}
+
+
+def build_model(name: str, shape: tuple[int, int, int], classes: int, seed: int = 0) -> nn.Module:
+    """A model whose first weights depend on the seed alone, so that every loader starts from the same ones."""
+    if name not in MODELS:
+        raise ValueError(f"model is {name!r}, which is not known. Choose from {', '.join(MODELS)}.")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return MODELS[name](shape, classes)
