@@ -28,5 +28,5 @@ class FileDataset(PhotoDataset):
         return open_photo(self.paths[index])
 
     def identity(self) -> str:
-        start = len(os.path.dirname(os.path.commonprefix(self.paths)))
+        start = len(os.path.commonpath([min(self.paths), max(self.paths)])) if self.paths else 0
         return digest_of([[path[start:] for path in self.paths], np.asarray(self.targets).tolist(), self.classes])

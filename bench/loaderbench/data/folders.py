@@ -13,14 +13,14 @@ from loaderbench.data.listing import entries, files_under, is_image
 from loaderbench.data.splits import choose_split, split_named
 
 
-def folder_splits(root: Path) -> dict[str, Path]:
+def folder_splits(root: Path, classes: Sequence[str] = ()) -> dict[str, Path]:
     """Each split's folder. A folder without splits is itself the training split, unless its name says otherwise."""
-    return _splits_in(root) or {split_named(root.name) or "train": root}
+    return _splits_in(root, classes) or {split_named(root.name) or "train": root}
 
 
 def open_folder(root: Path, split: str | None, classes: Sequence[str] | None) -> FileDataset:
     """One split. Classes are numbered as in the training folder, even when `val/` is opened by its own path."""
-    splits = folder_splits(root)
+    splits = folder_splits(root, classes or ())
     folder = splits[choose_split(split, splits, root)]
     reference = splits.get("train") or _training_folder_beside(folder)
     subfolders, loose = entries(folder)
@@ -45,10 +45,10 @@ def open_folder(root: Path, split: str | None, classes: Sequence[str] | None) ->
     return FileDataset(paths, np.array(targets, np.int64), names)
 
 
-def _splits_in(root: Path) -> dict[str, Path]:
+def _splits_in(root: Path, classes: Sequence[str]) -> dict[str, Path]:
     subfolders = entries(root)[0]
     named = [name for name in subfolders if split_named(name)]
-    if not named:
+    if not named or set(subfolders) <= set(classes):
         return {}
     others = [name for name in subfolders if name not in named and _holds_images(root / name)]
     nested = [name for name in named if any(_holds_images(root / name / sub) for sub in entries(root / name)[0])]
@@ -57,7 +57,7 @@ def _splits_in(root: Path) -> dict[str, Path]:
     if others and len(named) == 1:
         raise ValueError(
             f"{root / named[0]} could be a split, or a class like {listed(others)}. "
-            "Open it by its own path if it is a split, or rename it if it is a class."
+            "Open it by its own path if it is a split, or pass classes=[...] if it is a class."
         )
     splits: dict[str, Path] = {}
     for name in named:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import struct
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from loaderbench.data.photos import Photo, UnreadableImageError
 MAX_PIXELS = 178_956_970  # where Pillow refuses too: 512 MiB of RGB
 MAX_FILE_BYTES = 2**31 - 1
 _ORIENTATION_TAG = 0x0112
+_LOST_PIXELS = re.compile("premature end of data|bad Huffman code|instead of RST")  # Pillow ignores these warnings
 _CURE = "Replace or remove the file, or pass skip_bad=True."
 
 # Digests of the JPEGs that this process has decoded whole without a fault. A newcomer takes its slot from the last.
@@ -63,7 +65,7 @@ def photo_from_bytes(data: bytes, name: object, *, like_torchvision: bool = Fals
     if frame is None:
         return _PillowPhoto(data, name, like_torchvision)
     check_pixel_limit(frame.height, frame.width, name)
-    photo = _JpegPhoto(data, name, frame)
+    photo = _JpegPhoto(data, name, frame, like_torchvision)
     return photo if like_torchvision or frame.orientation == 1 else upright(photo, frame.orientation)
 
 
@@ -111,10 +113,10 @@ def _exif_orientation(tiff: bytes) -> int:
 
 
 class _JpegPhoto:
-    __slots__ = ("_data", "_height_offset", "_name", "height", "width")
+    __slots__ = ("_data", "_height_offset", "_like_torchvision", "_name", "height", "width")
 
-    def __init__(self, data: bytes, name: object, frame: JpegFrame) -> None:
-        self._data, self._name = data, name
+    def __init__(self, data: bytes, name: object, frame: JpegFrame, like_torchvision: bool) -> None:
+        self._data, self._name, self._like_torchvision = data, name, like_torchvision
         self.height, self.width, _, self._height_offset = frame
 
     def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
@@ -129,7 +131,10 @@ class _JpegPhoto:
             return simplejpeg.decode_jpeg(shortened, strict=False), 0, 0
         try:
             pixels = simplejpeg.decode_jpeg(self._data)
-        except (ValueError, KeyError):  # unusual sampling, harmless slips and damage: Pillow tells them apart
+        except (ValueError, KeyError) as error:
+            if not self._like_torchvision and _LOST_PIXELS.search(str(error)):
+                raise UnreadableImageError(f"{self._name} is damaged ({error}). {_CURE}") from error
+            # Pillow reads unusual sampling and harmless slips, and refuses the rest.
             return _PillowPhoto(self._data, self._name, like_torchvision=True).decode(top, left, bottom, right)
         _sound[slot] = digest
         return pixels, 0, 0

@@ -45,7 +45,7 @@ def read_table(path: Path, root: Path | None = None, label_column: str | None = 
         raise ValueError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
     text = str(match)
     layout = _find_layout(text, path)
-    split = next((column for column, name in enumerate(layout.header) if _SPLIT.fullmatch(_plain(name))), None)
+    split = next(iter(_headed(_SPLIT, layout.header)), None)
     label = _label_column(layout, split, label_column, path)
     is_valid = split is not None and _plain(layout.header[split]) == "isvalid"
     folder, rows = os.fspath(root or path.parent), []
@@ -58,6 +58,8 @@ def read_table(path: Path, root: Path | None = None, label_column: str | None = 
                 f"Put quotes around any cell that holds {layout.delimiter!r}."
             )
         cells += [""] * (layout.width - len(cells))
+        if "\n" in cells[layout.path] + cells[label]:
+            raise ValueError(f"A path or a label of {path} runs on until line {line}. Close its quotes.")
         if not cells[layout.path]:
             raise ValueError(f"Line {line} of {path} has no path. Fill it in or remove the line.")
         part = None
@@ -86,24 +88,36 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str
 
 
 def _find_layout(text: str, path: Path) -> _Layout:
-    """The first row that names an image starts the samples, and the row above it is the header."""
-    heads = {delimiter: list(islice(_rows(text[:100_000], delimiter, path), 50)) for delimiter in ",;\t| "}
+    """The delimiter that makes most sense of the first rows. Spaces are a last resort."""
     layouts = []
-    for delimiter, rows in heads.items():
-        for position, (line, cells) in enumerate(rows):
-            images = [column for column, cell in enumerate(cells) if _names_image(cell)]
-            above = rows[position - 1][1] if position else []
-            header = above if len(above) >= max(len(cells), 2) or any(map(_LABEL.fullmatch, map(_plain, above))) else []
-            named = [column for column, name in enumerate(header) if _plain(name) and _PATH.fullmatch(_plain(name))]
-            if images or named:
-                columns = [column for column in images if column in named] or images or named
-                columns.sort(key=lambda column: "path" not in "".join(header[column : column + 1]).lower())
-                if (width := len(header or cells)) >= 2:
-                    layouts.append(_Layout(delimiter, header, line, width, columns[0]))
-                break
+    for delimiter in ",;\t| ":
+        rows = list(islice(_rows(text[:100_000], delimiter, path), 50))
+        if (layout := _layout_of(rows, delimiter)) and layout.width >= 2:
+            layouts.append(layout)
     if not layouts:
         raise ValueError(f"{path} has no column of image paths beside one of labels. Start it with `path,label`.")
     return min(layouts, key=lambda layout: (layout.delimiter == " ", not layout.header))
+
+
+def _layout_of(rows: list[tuple[int, list[str]]], delimiter: str) -> _Layout | None:
+    """The header is a row with a known heading above the first image, or else any full row just above it."""
+    first = next((position for position, (_, cells) in enumerate(rows) if any(map(_names_image, cells))), len(rows))
+    cells = rows[first][1] if first < len(rows) else []
+    known = [row for row in rows[:first] if len(row[1]) >= 2 and _headed(_PATH, row[1]) + _headed(_LABEL, row[1])]
+    full = [row for row in rows[:first][-1:] if len(row[1]) >= len(cells) >= 2]
+    line, header = (known or full or [(0, [])])[0]
+    images, named = [column for column, cell in enumerate(cells) if _names_image(cell)], _headed(_PATH, header)
+    columns = [column for column in images if column in named] or images or named
+    if not columns:
+        return None
+    if not header:
+        return _Layout(delimiter, [], rows[first][0], max(len(cells), len(rows[first : first + 2][-1][1])), columns[0])
+    column = min(columns, key=lambda column: "path" not in "".join(header[column : column + 1]).lower())
+    return _Layout(delimiter, header, line + 1, len(header), column) if column < len(header) else None
+
+
+def _headed(pattern: re.Pattern[str], cells: list[str]) -> list[int]:
+    return [column for column, name in enumerate(map(_plain, cells)) if name and pattern.fullmatch(name)]
 
 
 def _label_column(layout: _Layout, split: int | None, wanted: str | None, path: Path) -> int:
@@ -115,7 +129,7 @@ def _label_column(layout: _Layout, split: int | None, wanted: str | None, path: 
     others = [
         column for column in range(layout.width) if column not in (layout.path, split) and (not names or names[column])
     ]
-    named = [column for column in others if names and _LABEL.fullmatch(names[column])]
+    named = [column for column in _headed(_LABEL, layout.header) if column in others]
     for candidates in ([column for column in named if names[column] == "label"], named, others):
         if len(candidates) == 1:
             return candidates[0]

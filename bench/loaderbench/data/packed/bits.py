@@ -81,7 +81,7 @@ def copy_bits(source: np.ndarray, start: int, stop: int, target: np.ndarray, pos
 
 @inner
 def _has_ff(word: int) -> bool:
-    """Folds each byte's eight bits onto its lowest. The usual trick adds, and Numba assumes that sums never overflow."""
+    """Folds each byte onto its lowest bit. The usual trick needs a sum to overflow, which Numba assumes away."""
     pairs = word & word >> 4
     pairs &= pairs >> 2
     return pairs & pairs >> 1 & 0x0101010101010101 != 0

@@ -1,9 +1,9 @@
 """One image becomes the bytes of one sample."""
 
-import io
 import math
+import tempfile
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -73,9 +73,8 @@ def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Enc
     if settings.raw or (lossless and height * width <= _LARGEST_KEPT_RAW):
         return Encoded(RAW, pixels.tobytes(), height, width)
     if lossless:
-        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
-        return Encoded(FILE, png.getvalue(), height, width)
-    jpeg = simplejpeg.encode_jpeg(pixels, settings.quality or DEFAULT_QUALITY, colorsubsampling="420")
+        return Encoded(FILE, _saved(pixels, "PNG", compress_level=1), height, width)
+    jpeg = _saved(pixels, "JPEG", quality=settings.quality or DEFAULT_QUALITY, subsampling="4:2:0")
     checkpoints = find_checkpoints(np.frombuffer(jpeg, np.uint8)).tobytes()
     return Encoded(TILED_JPEG if checkpoints else FILE, jpeg, height, width, checkpoints)
 
@@ -90,6 +89,14 @@ def _original_with_checkpoints(image: ImageBytes) -> Encoded | None:
         return None
     orientation = 1 if image.like_torchvision else frame.orientation
     return Encoded(TILED_JPEG, image.data, frame.height, frame.width, checkpoints, orientation)
+
+
+def _saved(pixels: np.ndarray, kind: str, **options: Any) -> bytes:
+    """Pillow lets go of the GIL only when it encodes to a real file, and simplejpeg's encoder has a less exact DCT."""
+    with tempfile.TemporaryFile() as file:
+        Image.fromarray(pixels).save(file, kind, **options)
+        file.seek(0)
+        return file.read()
 
 
 def _shrink(pixels: np.ndarray, max_side: float) -> np.ndarray:

@@ -93,8 +93,8 @@ def skip_mcus(
 ) -> int:
     """The bit position after `count` MCUs, or -1 if they hold a bad code or pass `limit`.
 
-    `components` has a row of blocks, DC table and AC table for each. `dc` follows the DC coefficients. For the last MCU,
-    `marks` gets each component's first DC code: its start, its end, and the coefficient.
+    `components` has a row of blocks, DC table and AC table for each. `dc` follows the DC coefficients. For the last
+    MCU, `marks` gets each component's first DC code: its start, its end, and the coefficient.
     """
     for _ in range(count):
         for component in range(len(components)):

@@ -48,7 +48,7 @@ def copy_header(
         position = stop
         if not start <= stop <= len(jpeg):
             break
-        if marker == _JFIF or marker == _ADOBE:  # their first bytes name the colour space
+        if marker in (_JFIF, _ADOBE):  # their first bytes name the colour space
             stop = min(stop, start + 14)
         elif _JFIF < marker <= _COMMENT or (marker == _DRI and stop - start == 2 and not read_pair(jpeg, start)):
             continue
@@ -71,11 +71,11 @@ def copy_header(
                 defined |= 1 << row
                 start = end
             continue
-        if (marker == _SOF0 or marker == _SOF1) and not frame:
+        if marker in (_SOF0, _SOF1) and not frame:
             if stop - start < 9 or jpeg[start] != 8 or stop - start != 6 + 3 * np.int64(jpeg[start + 5]):
                 break
             frame = length + 4
-        elif marker != _DQT and marker != _JFIF and marker != _ADOBE and marker != _SOS:
+        elif marker not in (_DQT, _JFIF, _ADOBE, _SOS):
             break
         length = _append_segment(jpeg, marker, start, stop, header, length)
         if marker == _SOS:

@@ -1,9 +1,9 @@
 """Decoding only the part of a JPEG that a crop needs, to the same pixels as the whole.
 
-A JPEG cannot be entered in the middle: its codes vary in length, and each DC coefficient builds on the last. So a packed
-file keeps checkpoints beside it, each a bit position with the coefficients there. With them, the rows of MCUs under a
-box are spliced into a small JPEG for the ordinary decoder. Restart markers would do the same, but only for re-encoded
-images, and they turn off libjpeg-turbo's quick Huffman decoder.
+A JPEG cannot be entered in the middle: its codes vary in length, and each DC coefficient builds on the last. So a
+packed file keeps checkpoints beside it, each a bit position with the coefficients there. With them, the rows of MCUs
+under a box are spliced into a small JPEG for the ordinary decoder. Restart markers would do the same, but only for
+re-encoded images, and libjpeg-turbo decodes a JPEG that has them more slowly.
 """
 
 import numpy as np
@@ -73,7 +73,7 @@ def find_checkpoints(jpeg: np.ndarray) -> np.ndarray:
 def splice(
     sample: np.ndarray, checkpoints: int, height: int, width: int, top: int, left: int, bottom: int, right: int
 ) -> tuple[np.ndarray, int, int]:
-    """A JPEG that covers the box, and the row and column at which it starts; -1 for both if anything is out of place."""
+    """A JPEG that covers the box, and the row and column at which it starts, or -1 if anything is amiss."""
     jpeg = sample[8 * checkpoints :]
     room = len(jpeg) + 4 * height + 64  # each row of MCUs may grow by three DC codes
     out = np.empty(HEADER_ROOM + 2 * room + SLACK + _READ_AHEAD, np.uint8)

@@ -1,0 +1,113 @@
+import multiprocessing
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch.utils.data import DataLoader
+
+import loaderbench as lb
+from loaderbench.data.packed.layout import PackedFileError
+from loaderbench.data.photos import UnreadableImageError
+from tests.data.pictures import tree
+
+
+@pytest.fixture
+def path(tmp_path):
+    return lb.pack(tree(tmp_path / "set", "a/1.jpg", "b/2.jpg", "b/3.jpg"), tmp_path / "a.lbp").path
+
+
+def everything(path):
+    dataset = lb.open_dataset(path)
+    return dataset.classes, [(image.tobytes(), label) for image, label in dataset]
+
+
+def test_version_1_opens():
+    """The fixture holds a ramp four times: as a tiled JPEG stored on its side, as a PNG twice, and raw."""
+    rows, columns = np.mgrid[:24, :40]
+    ramp = np.stack([10 * rows, 6 * columns, np.full_like(rows, 99)], axis=-1)
+    fixture = Path(__file__).with_name("version-1.lbp")
+    for split, labels in [("train", [0, 1]), ("val", [1]), ("test", [0])]:
+        dataset = lb.open_dataset(fixture, split, transform=np.asarray)
+        assert dataset.classes == ["chèvre", "âne"] and dataset.targets.tolist() == labels
+        for index, (image, _) in enumerate(dataset):
+            assert np.abs(image - ramp).max() <= (8 if (split, index) == ("train", 0) else 0)
+
+
+def test_damage_anywhere_never_gives_wrong_samples(path):
+    whole, expected, noticed = path.read_bytes(), everything(path), 0
+    positions = [*range(48), *range(64, len(whole), 7)]
+    for position in positions:
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 16]) + whole[position + 1 :])
+        try:
+            assert everything(path) == expected  # padding
+        except (PackedFileError, UnreadableImageError) as error:
+            assert "a.lbp" in str(error)
+            noticed += 1
+    assert noticed >= len(positions) - 4
+
+
+@pytest.mark.parametrize(("keep", "message"), [(0, "not a packed file"), (20, "truncated"), (-1, "truncated")])
+def test_a_truncated_file_is_named(path, keep, message):
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(PackedFileError, match=rf"a\.lbp is {message}"):
+        lb.open_dataset(path)
+
+
+def test_a_later_version_says_to_upgrade(path):
+    path.write_bytes(path.read_bytes().replace(b"\n\x01", b"\n\x02", 1))
+    with pytest.raises(PackedFileError, match=r"version 2.*Upgrade"):
+        lb.open_dataset(path)
+
+
+def test_a_file_that_changes_while_open_is_noticed(path):
+    dataset = lb.open_dataset(path)
+    first = dataset[0]
+    os.utime(path, (1, 1))
+    assert dataset[0] == first
+    with path.open("r+b") as file:
+        file.seek(900)
+        file.write(b"damage")
+    with pytest.raises(UnreadableImageError, match="Sample 0"):
+        dataset[0]
+    os.truncate(path, 0)
+    with pytest.raises(PackedFileError, match="while open"):
+        dataset[2]
+
+
+def test_a_pickle_holds_no_samples_and_refuses_another_file(path, tmp_path):
+    dataset = lb.open_dataset(path, target_transform=str)
+    frozen = pickle.dumps(dataset)
+    assert len(frozen) < 1000 and pickle.loads(frozen)[-1] == dataset[2]
+    first = dataset[0]
+    lb.pack(tmp_path / "set", path, raw=True, overwrite=True)
+    assert dataset[0] == first and lb.open_dataset(path).identity() != dataset.identity()
+    with pytest.raises(PackedFileError, match="replaced"):
+        pickle.loads(frozen)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_forked_workers(path):
+    dataset = lb.open_dataset(path, transform=np.array)
+    expected = np.stack([image for image, _ in dataset])
+    loader = DataLoader(dataset, num_workers=2, multiprocessing_context="fork")
+    np.testing.assert_array_equal(np.concatenate([images for images, _ in loader]), expected)
+
+
+def test_raw_pixels_are_a_view_of_the_file(path, tmp_path):
+    dataset = lb.open_dataset(lb.pack(path, tmp_path / "raw.lbp", raw=True))
+    first, second = (dataset.photo(1).decode(3, 3, 9, 9)[0] for _ in range(2))
+    assert np.shares_memory(first, second) and not first.flags.writeable
+    del dataset, second
+    assert first.tobytes() == everything(path)[1][1][0]
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")
+def test_read_ahead_asks_for_the_samples_bytes(tmp_path, monkeypatch):
+    root = tree(tmp_path / "set", "train/a/1.jpg", "val/a/2.jpg", "val/a/3.jpg")
+    path, asked = lb.pack(root, tmp_path / "a.lbp").path, []
+    monkeypatch.setattr(os, "posix_fadvise", lambda _, start, length, advice: asked.append((start, start + length)))
+    lb.open_dataset(path, "val").read_ahead(np.array([1]))
+    ((start, stop),) = asked
+    assert path.read_bytes()[start:stop].endswith((root / "val/a/3.jpg").read_bytes())
