@@ -10,6 +10,9 @@ CONTENDERS = {
     "stock": "stock.Stock",
     "tensorized": "tensorized.Tensorized",
     "ffcv": "ffcv.contender.Ffcv",
+    "turboloader": "turboloader.TurboLoader",
+    "spdl": "spdl.Spdl",
+    "dali": "dali.Dali",
     "replay": "replay.Replay",
     "copy": "ceiling.CopyCeiling",
 }
