@@ -1,7 +1,7 @@
 title: Quick smoke run
 description: >
-  A smoke run on 5,000 MNIST digits: one seed, fixed workers, no sweep. It shows that every loader works and trains
-  the same model. Its speeds are rough, so quote the cifar10 suite instead.
+  A smoke run: one seed, fixed workers, no sweep. It shows that every loader works and trains the same model.
+  Its speeds are rough, so quote the cifar10 suite instead.
 notebook: compare_loaders
 loaders: [stock, tensorized, ffcv, replay]
 seeds: [0]
@@ -9,5 +9,6 @@ time_limit: 600
 parameters:
   data: mnist-5k
   model: lenet
-  epochs: 5
+  epochs: 8
   workers: 2
+  paired_seconds: 3
