@@ -1,0 +1,61 @@
+"""Memory for batches. Fresh pages cost more than the kernels that fill them, so buffers are used again."""
+
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaderbench.loading.kernels.simd import STORAGE
+
+_ALIGNMENT = 64
+_SPARES = 32
+
+
+class Buffers:
+    """Lends memory, and takes it back only when nothing refers to it: no tensor, view or storage."""
+
+    def __init__(self) -> None:
+        self._free: deque[np.ndarray] = deque(maxlen=_SPARES)
+        self._lent: dict[int, tuple[Any, np.ndarray]] = {}
+
+    def images(self, shape: tuple[int, ...], dtype: str, channels_last: bool) -> tuple[torch.Tensor, np.ndarray]:
+        """An N x C x H x W tensor, and the same memory as an array for the kernels."""
+        count, channels, height, width = shape
+        size = count * channels * height * width * np.dtype(STORAGE[dtype]).itemsize
+        memory = self._take(size)
+        if channels_last:
+            array = np.ndarray((count, height, width, channels), STORAGE[dtype], memory).transpose(0, 3, 1, 2)
+        else:
+            array = np.ndarray(shape, STORAGE[dtype], memory)
+        watcher = weakref.ref(array, self._give_back)  # the tensor's storage keeps this very array alive
+        self._lent[id(watcher)] = watcher, memory
+        tensor = torch.from_numpy(array)
+        return tensor.view(getattr(torch, dtype)) if array.itemsize == 2 else tensor, array
+
+    def _take(self, size: int) -> np.ndarray:
+        try:
+            memory = self._free.pop()  # the last one freed is the likeliest to be in the cache
+            while len(memory) < size:
+                memory = self._free.pop()
+            return memory
+        except IndexError:
+            block = np.empty(size + _ALIGNMENT, np.uint8)
+            return block[-block.ctypes.data % _ALIGNMENT :][:size]
+
+    def _give_back(self, watcher: Any) -> None:
+        self._free.append(self._lent.pop(id(watcher))[1])
+
+
+class PinnedBuffers(Buffers):
+    """torch recycles pinned memory itself, and alone knows when a copy to the device has finished with it."""
+
+    def __init__(self, device: int) -> None:
+        self._device = device
+
+    def images(self, shape: tuple[int, ...], dtype: str, channels_last: bool) -> tuple[torch.Tensor, np.ndarray]:
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        with torch.cuda.device(self._device):
+            tensor = torch.empty(shape, dtype=getattr(torch, dtype), memory_format=layout, pin_memory=True)
+        return tensor, (tensor.view(torch.uint16) if tensor.itemsize == 2 else tensor).numpy()

@@ -1,0 +1,62 @@
+"""What a loader does with a data set and its transform, and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaderbench.loading.fetcher import Fetcher
+from loaderbench.loading.job import Job
+from loaderbench.loading.sources.source import ImageSource
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    reason: str | None  # why it runs as it is; None if it is fused
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    dataset: str
+    reason: str | None  # why every sample goes through `__getitem__`; None if the storage is read directly
+    workers: str
+    steps: tuple[Verdict, ...]
+
+    @property
+    def fused(self) -> bool:
+        """Whether nothing runs as it is."""
+        return self.reason is None and all(step.reason is None for step in self.steps)
+
+    def __repr__(self) -> str:
+        path = "read directly" if self.reason is None else f"read as it is, because {self.reason}"
+        steps = [f"  fused  {s.name}" if s.reason is None else f"  as is  {s.name}: {s.reason}" for s in self.steps]
+        return "\n".join([f"{self.dataset}: {path}; {self.workers}", *steps])
+
+
+def explain(fetcher: Fetcher, workers: str) -> Explanation:
+    request, steps = fetcher.request, []
+    for leaf in [] if fetcher.source is None else fetcher.source.leaves():
+        if isinstance(leaf, ImageSource):
+            steps.append(tuple(_verdicts(leaf)))
+    verdicts = [verdict for part in dict.fromkeys(steps) for verdict in part]
+    if fetcher.source is not None and not fetcher.collated:
+        verdicts.append(Verdict("collate_fn", "it takes the samples one by one"))
+    if request.batch_transform is not None:
+        reason = None if fetcher.mix is not None and fetcher.collated else "it has no fast form"
+        verdicts.append(Verdict(type(request.batch_transform).__name__, reason))
+    reason = fetcher.reason if fetcher.source is None else None
+    return Explanation(type(request.dataset).__name__, reason, workers, tuple(verdicts))
+
+
+def _verdicts(source: ImageSource) -> list[Verdict]:
+    pipeline = source.pipeline
+    if not pipeline.first.last and source.size:  # what follows users' code depends on what that returns
+        job = Job(0, range(1), np.zeros(1, np.int64))
+        source.finish(job, job.indices, source.prepare(job, job.indices), collated=True)
+    verdicts = [
+        Verdict(getattr(transform, "__name__", type(transform).__name__), pipeline.reasons.get(at))
+        for at, transform in enumerate(pipeline.transforms)
+    ]
+    if source.target_transform is not None:
+        verdicts.append(Verdict("target_transform", "it has no fast form"))
+    return verdicts

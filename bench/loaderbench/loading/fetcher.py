@@ -1,0 +1,176 @@
+"""From a job to a batch: straight from the data set's storage where it is known, else through `__getitem__`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Subset, default_collate
+
+from loaderbench.loading.buffers import Buffers
+from loaderbench.loading.job import BATCH, COLLATE, SAMPLE, Job, blame, run_seeded
+from loaderbench.loading.output import Format
+from loaderbench.loading.randomness import borrowed_globals, seed_globals
+from loaderbench.loading.sources.concat import checked_rows
+from loaderbench.loading.sources.recognise import UnrecognisedError, recognise
+from loaderbench.loading.sources.source import Source
+from loaderbench.loading.transforms.mix import Mix
+from loaderbench.loading.transforms.pipeline import Pipeline
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that decides what a job's batch holds."""
+
+    dataset: Any
+    batched: bool
+    collate_fn: Callable[[Any], Any]
+    batch_transform: Callable[..., Any] | None
+    output: Format
+    skip_bad: bool
+
+
+@dataclass(slots=True)
+class Fetched:
+    """The samples of a job that could be read, the work done on them so far, and why the others were skipped."""
+
+    job: Job
+    work: Any
+    skipped: dict[Any, str] = field(default_factory=dict)
+
+
+class Fetcher:
+    def __init__(self, request: Request, buffers: Buffers) -> None:
+        self.request, self.collate_fn = request, request.collate_fn
+        self.mix = Mix.of(request.batch_transform)
+        self.collated = request.collate_fn is default_collate
+        # Users' code that sees the batch must see it as DataLoader would give it.
+        output = request.output if self.collated and request.batch_transform is None else Format()
+        self.source: Source | None = None
+        self.reason = "batch_size is None"  # why there is no source
+        if request.batched:
+            try:
+                self.source = recognise(
+                    request.dataset, lambda transform, form: Pipeline(transform, form, output, buffers)
+                )
+            except UnrecognisedError as reason:
+                self.reason = str(reason)
+
+    @property
+    def pipelines(self) -> list[Pipeline]:
+        leaves = [] if self.source is None else self.source.leaves()
+        return [leaf.pipeline for leaf in leaves if leaf.pipeline is not None]
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether a batch's main work needs the GIL and the global generators, so that only processes can share it."""
+        return self.source is None or not self.collated or not all(one.first.last for one in self.pipelines)
+
+    def read_ahead(self, job: Job) -> None:
+        if self.source is not None and self.source.decodes and (rows := self._rows(job)) is not None:
+            self.source.read_ahead(rows)
+
+    def warm_up(self, job: Job) -> None:
+        """Run a job's first sample through its transform, which plans every segment and loads its kernels."""
+        job = job.take([0])
+        if self.source is not None and (prepared := self._prepare(job)) is not None:
+            self.source.finish(job, *prepared, collated=True)
+
+    def prepare(self, job: Job) -> Fetched:
+        """The first half of the work. It runs none of the user's code, and is safe on any thread."""
+        return self._skipping(job, self._prepare, {})
+
+    def finish(self, prepared: Fetched) -> Fetched:
+        def work(job: Job) -> Any:
+            return self._finish(job, prepared.work if job is prepared.job else self._prepare(job))
+
+        return self._skipping(prepared.job, work, prepared.skipped)
+
+    def _skipping(self, job: Job, work: Callable[[Job], Any], skipped: dict[Any, str]) -> Fetched:
+        while len(job) or not skipped:
+            try:
+                return Fetched(job, work(job), skipped)
+            except OSError as error:
+                if not (self.request.skip_bad and hasattr(error, "sample")):
+                    raise
+                index = error.sample.item() if isinstance(error.sample, np.generic) else error.sample
+                skipped[index] = str(error.__cause__)
+                job = job.take([at for at, other in enumerate(job.indices) if other != index])
+        return Fetched(job, None, skipped)
+
+    def _rows(self, job: Job) -> np.ndarray | None:
+        """The job's rows of the source, or None if it has to go through `__getitem__`."""
+        if self.source is None:
+            return None
+        indices = np.asarray(job.indices)
+        if indices.ndim != 1 or indices.dtype.kind not in "iu":
+            return None
+        return checked_rows(np.ascontiguousarray(indices, np.int64), self.source.size)
+
+    def _prepare(self, job: Job) -> tuple[np.ndarray, Any] | None:
+        rows = self._rows(job)
+        if self.source is None or rows is None:
+            return None
+        try:
+            return rows, self.source.prepare(job, rows)
+        except ValueError as error:  # parameters are drawn for many samples at once: find the one at fault
+            for at in range(0 if hasattr(error, "sample") else len(job)):
+                try:
+                    self.source.prepare(job.take([at]), rows[at : at + 1])
+                except ValueError as own_error:
+                    raise blame(own_error, job.indices[at]) from own_error
+            raise
+
+    def _finish(self, job: Job, prepared: tuple[np.ndarray, Any] | None) -> Any:
+        if self.source is None or prepared is None:
+            with borrowed_globals():
+                batch = self._collate(job, self._samples(job))
+        elif self.collated:
+            columns = self.source.finish(job, *prepared, collated=True)
+            batch = [column if type(column) is torch.Tensor else self.collate_fn(column) for column in columns]
+        else:
+            columns = self.source.finish(job, *prepared, collated=False)
+            with borrowed_globals():
+                batch = self._collate(job, list(zip(*columns, strict=True)))
+        if self.request.batch_transform is not None:
+            if self.mix is not None and self.collated and self.mix.takes(batch):
+                batch = self.mix.apply(*batch, seed=job.batch_seed(BATCH))
+            else:
+                with borrowed_globals():
+                    seed_globals(job.batch_seed(BATCH))
+                    batch = transform_batch(self.request.batch_transform, batch)
+        return self.request.output.convert(batch)
+
+    def _collate(self, job: Job, samples: Any) -> Any:
+        if not self.collated and self.request.batched:
+            seed_globals(job.batch_seed(COLLATE))
+        return self.collate_fn(samples)
+
+    def _samples(self, job: Job) -> Any:
+        dataset = self.request.dataset
+        indices = job.indices.tolist() if isinstance(job.indices, np.ndarray) else job.indices
+        if self.request.batched and _reads_batches(dataset):
+            seed_globals(job.batch_seed(SAMPLE))
+            try:
+                return dataset.__getitems__(indices)
+            except Exception as error:
+                error.add_note(f"The data set failed on the batch of samples {indices}.")
+                raise
+        samples = run_seeded(dataset.__getitem__, indices, job, SAMPLE)
+        return samples if self.request.batched else samples[0]
+
+
+def transform_batch(transform: Callable[..., Any], batch: Any) -> Any:
+    """Call it with the batch's fields, as MixUp and CutMix are called."""
+    if type(batch) not in (list, tuple):
+        return transform(batch)
+    result = transform(*batch)
+    return list(result) if type(result) is tuple else result
+
+
+def _reads_batches(dataset: Any) -> bool:
+    """Whether it has a `__getitems__` of its own. Subset's only hands on, or loops."""
+    while isinstance(dataset, Subset) and type(dataset).__getitems__ is Subset.__getitems__:
+        dataset = dataset.dataset
+    return bool(getattr(dataset, "__getitems__", None))

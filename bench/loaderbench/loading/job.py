@@ -1,0 +1,62 @@
+"""One batch's worth of work, and how its failures name their sample."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loaderbench.loading.randomness import Draws, derive, seed_globals
+
+# Random streams besides the transforms', which count up from 0.
+SAMPLE, TARGET, COLLATE, BATCH = range(-2, -6, -1)
+
+
+@dataclass(slots=True)
+class Job:
+    key: int  # of the epoch
+    positions: range | np.ndarray  # in the epoch, rising
+    indices: Any  # in the user's data set: an int64 array, or whatever else a sampler gave
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, where: list[int] | np.ndarray) -> "Job":
+        indices = self.indices[where] if isinstance(self.indices, np.ndarray) else [self.indices[at] for at in where]
+        return Job(self.key, np.asarray(self.positions)[where], indices)
+
+    def draws(self) -> Draws:
+        return Draws(self.key, np.asarray(self.positions))
+
+    def batch_seed(self, stream: int) -> int:
+        return derive(self.key, stream, int(self.positions[0]) if len(self) else -1)
+
+    def seeds(self, stream: int) -> list[int]:
+        """A seed for each sample, for users' code."""
+        if len(self) < 8:  # the same numbers, without NumPy's fixed cost
+            return [derive(position, start=derive(self.key, stream)) for position in map(int, self.positions)]
+        return self.draws().bits(stream, 1)[0].tolist()
+
+
+def run_seeded(function: Callable[[Any], Any], inputs: Iterable[Any], job: Job, stream: int) -> list[Any]:
+    """Call users' code for each sample, with the global generators seeded for that sample."""
+    results: list[Any] = []
+    try:
+        for seed, value in zip(job.seeds(stream), inputs, strict=True):
+            seed_globals(seed)
+            results.append(function(value))
+    except Exception as error:
+        raise blame(error, job.indices[len(results)]) from error
+    return results
+
+
+def blame(error: Exception, index: Any) -> Exception:
+    """`error` with the sample's index in its message, and of the same type wherever the type allows that."""
+    message = f"Sample {index} of the data set failed: {error}"
+    blamed: Any = RuntimeError(f"{message} ({type(error).__name__})")
+    if not isinstance(error, StopIteration):  # that would pass for the end of the epoch
+        with suppress(Exception):  # its constructor may want more than a message
+            blamed = type(error)(message)
+    blamed.sample = index
+    return blamed

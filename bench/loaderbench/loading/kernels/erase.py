@@ -1,0 +1,26 @@
+"""Overwriting one box of each image, in place."""
+
+from typing import Any
+
+import numpy as np
+
+from loaderbench.jit import compiled
+
+u64 = np.uint64
+
+
+@compiled
+def erase(images: Any, boxes: Any, values: Any, noisy: bool) -> None:
+    """Boxes are (top, left, height, width, seed). `values` has one entry a channel, or 65,536 to draw noise from."""
+    for i in range(len(images)):
+        top, left, state = u64(boxes[i, 0]), u64(boxes[i, 1]), u64(boxes[i, 4])
+        for c in range(images.shape[1]):
+            value = values[c]
+            for y in range(top, top + u64(boxes[i, 2])):
+                if noisy:
+                    for x in range(left, left + u64(boxes[i, 3])):
+                        state = state * u64(6364136223846793005) + u64(1442695040888963407)
+                        images[i, c, y, x] = values[state >> u64(48)]
+                else:
+                    for x in range(left, left + u64(boxes[i, 3])):
+                        images[i, c, y, x] = value

@@ -1,0 +1,209 @@
+"""`TensorizedLoader`: DataLoader's interface over the fast paths."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from loaderbench.loading import order
+from loaderbench.loading.buffers import Buffers, PinnedBuffers
+from loaderbench.loading.explanation import Explanation, explain
+from loaderbench.loading.fetcher import Fetcher, Request, transform_batch
+from loaderbench.loading.identity import identity
+from loaderbench.loading.output import DTYPES, Format, place
+from loaderbench.loading.processes import Workers
+from loaderbench.loading.progress import STATE_VERSION, Cursor, Progress
+from loaderbench.loading.threads import Outcomes, default_threads, in_process
+
+
+class _Unset(int):
+    """num_workers, left out. It equals DataLoader's default, and survives frameworks that rebuild a loader."""
+
+
+class TensorizedLoader(DataLoader[Any]):
+    """A DataLoader that makes whole batches in compiled kernels, from the same data set and transform.
+
+    DataLoader's arguments keep their meaning. `num_workers` counts threads on the fast paths, and is chosen when left
+    out. These are new:
+
+    - `seed` fixes the order and every augmentation. None follows `generator`, or else `torch.manual_seed`.
+    - `dtype` and `channels_last` set the images' type and memory format, and `device` moves whole batches.
+    - `batch_transform` is called with each batch's fields, as MixUp and CutMix are.
+    - `skip_bad` drops samples whose files cannot be read, and lists them in `skipped`.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset[Any],
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[list[Any]] | None = None,
+        num_workers: int | None = None,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        *,
+        seed: int | None = None,
+        dtype: torch.dtype | None = None,
+        channels_last: bool = False,
+        device: torch.device | str | int | None = None,
+        batch_transform: Callable[..., Any] | None = None,
+        skip_bad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        if dtype is not None and dtype not in DTYPES:
+            raise ValueError(f"dtype is {dtype!r}. Use one of {', '.join(map(str, DTYPES))}, or None.")
+        if seed is not None and not isinstance(seed, Integral):
+            raise TypeError(f"seed is {seed!r}. Use a whole number, or None to follow torch.manual_seed.")
+        self.seed, self.dtype, self.channels_last = None if seed is None else int(seed), dtype, channels_last
+        self.device = None if device is None else torch.device(device)
+        self.batch_transform, self.skip_bad = batch_transform, skip_bad
+        self.skipped: dict[Any, str] = {}
+        self._progress, self._buffers, self._workers = Progress(self.seed), Buffers(), Workers()
+        super().__init__(
+            dataset,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            num_workers=_Unset(0) if num_workers is None else num_workers,
+            collate_fn=collate_fn,
+            pin_memory=pin_memory,
+            drop_last=drop_last,
+            timeout=timeout,
+            worker_init_fn=worker_init_fn,
+            multiprocessing_context=multiprocessing_context,
+            generator=generator,
+            **kwargs,
+        )
+
+    def __iter__(self) -> Any:
+        if not isinstance(self.dataset, IterableDataset):
+            return _Pass(self)
+        return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass's epoch, the sampler's too. Without it, each pass is the epoch after the last."""
+        self._progress.set_epoch(int(epoch))
+        for sampler in order.samplers_of(self._index_sampler):
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest pass stands, counting only the batches that were taken from it."""
+        if isinstance(self.dataset, IterableDataset):
+            return {}
+        return {**self._progress.state(self), "dataset": identity(self.dataset)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Have the next pass go on from there."""
+        if isinstance(self.dataset, IterableDataset):
+            return
+        if state.get("version") != STATE_VERSION:
+            raise ValueError(
+                f"This is not a TensorizedLoader state of version {STATE_VERSION}. "
+                "Pass what state_dict() returned, and upgrade loaderbench if a newer release saved it."
+            )
+        if state["dataset"] != identity(self.dataset):
+            raise ValueError(
+                "The state was saved with another data set: its length, samples or split differ. "
+                "Build the same one (seed random_split), or start a new epoch with set_epoch instead."
+            )
+        self._progress.restore(self, state)
+
+    def explain(self) -> Explanation:
+        """What is fused, what runs as it is, and why."""
+        fetcher = Fetcher(self._request(), Buffers())
+        if self._uses_processes(fetcher):
+            return explain(fetcher, f"{self.num_workers} worker processes")
+        threads = self._threads(fetcher)
+        return explain(fetcher, f"up to {threads} threads" if threads else "no workers")
+
+    def check_worker_number_rationality(self) -> None:
+        """DataLoader's warning is about processes. It still comes, from the inner DataLoader, where they are used."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_buffers": Buffers(), "_workers": Workers(), "_iterator": None}
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_is_accelerate_prepared":  # asked just before Accelerate swaps this for a DataLoader of its own
+            cure = (
+                "To keep this loader, leave it out of prepare(), and give it sampler=DistributedSampler(dataset) and "
+                "device=accelerator.device."
+            )
+            if lost := [name for name in self._extras() if name != "device"]:
+                raise ValueError(f"Accelerate rebuilds loaders as plain DataLoaders, without {', '.join(lost)}. {cure}")
+            warnings.warn(f"Accelerate rebuilds this loader as a plain, slower DataLoader. {cure}", stacklevel=2)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _extras(self) -> list[str]:
+        """The arguments in use that change a batch and that DataLoader lacks."""
+        names = ("dtype", "channels_last", "device", "batch_transform", "skip_bad")
+        return [name for name in names if getattr(self, name) not in (None, False)]
+
+    def _request(self) -> Request:
+        output = Format(None if self.dtype is None else DTYPES[self.dtype], self.channels_last)
+        return Request(self.dataset, self._auto_collation, self.collate_fn, self.batch_transform, output, self.skip_bad)
+
+    def _dress(self, batch: Any) -> Any:
+        if self.batch_transform is not None:
+            batch = transform_batch(self.batch_transform, batch)
+        return place(self._request().output.convert(batch), False, self.device)
+
+    def _pins(self) -> bool:
+        wanted = self.pin_memory or (self.device is not None and self.device.type == "cuda")
+        return wanted and torch.cuda.is_available()
+
+    def _uses_processes(self, fetcher: Fetcher) -> bool:
+        return self.num_workers > 0 and fetcher.runs_user_code
+
+    def _threads(self, fetcher: Fetcher) -> int:
+        if fetcher.source is None:
+            return 0
+        return default_threads(fetcher.source.decodes) if isinstance(self.num_workers, _Unset) else self.num_workers
+
+    def _begin(self) -> tuple[Cursor, Outcomes]:
+        pinned = PinnedBuffers(torch.cuda.current_device()) if self._pins() else None
+        fetcher = Fetcher(self._request(), pinned or self._buffers)
+        cursor, jobs = self._progress.begin(self)
+        if self._uses_processes(fetcher):
+            return cursor, self._workers.run(self, fetcher, jobs, self._pins())
+        threads = self._threads(fetcher)
+        return cursor, in_process(fetcher, jobs, threads, threads * (self.prefetch_factor or 2), self.timeout)
+
+
+class _Pass(Iterator[Any]):
+    """One epoch. Nothing happens until its first batch is asked for, since frameworks call iter() just to check."""
+
+    def __init__(self, loader: TensorizedLoader) -> None:
+        self._loader, self._pins = loader, loader._pins()
+        self._started: tuple[Cursor, Outcomes] | None = None
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        self._started = cursor, outcomes = self._started or loader._begin()
+        for job, outcome in outcomes:
+            cursor.position, cursor.last_indices = cursor.position + len(job), job.indices
+            if isinstance(outcome, Exception):
+                try:
+                    raise outcome
+                finally:
+                    del outcome  # or the traceback would keep this pass, and its workers, in a cycle
+            if outcome.skipped:
+                loader.skipped.update(outcome.skipped)
+                if not len(outcome.job):
+                    continue
+            return place(outcome.work, self._pins, loader.device)
+        loader._progress.end(cursor)
+        raise StopIteration

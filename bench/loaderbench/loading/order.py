@@ -1,0 +1,99 @@
+"""Which samples make each batch of an epoch."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+
+from loaderbench.loading.randomness import GlobalStates, derive
+
+# These decide a whole epoch when it starts, so they can be read in one go.
+_FINITE = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler, DistributedSampler)
+
+
+def samplers_of(batch_sampler: Any) -> list[Any]:
+    """A sampler and those that it wraps."""
+    inner = getattr(batch_sampler, "sampler", None)
+    return [batch_sampler] if inner is None else [batch_sampler, *samplers_of(inner)]
+
+
+def is_custom(index_sampler: Any) -> bool:
+    """Whether it might draw from NumPy's or Python's global generator."""
+    return any(type(one) not in (BatchSampler, SequentialSampler, *_FINITE) for one in samplers_of(index_sampler))
+
+
+def batches(index_sampler: Any, batched: bool, seeds: Sequence[int], epoch: int, start: int) -> Iterator[Any]:
+    """Each batch's indices, from position `start` on. Before them come the indices just before that position.
+
+    `seeds` stand in for torch's, NumPy's and Python's global generators, of which the sampler gets private ones.
+    """
+    keys = [derive(seed, epoch, -1) for seed in seeds]
+    if not batched:
+        return _from((([index] for index in _privately(index_sampler, keys))), start)
+    if type(index_sampler) is not BatchSampler:
+        return _from(map(list, _privately(index_sampler, keys)), start)
+    order = _whole_epoch(index_sampler.sampler, keys)
+    if order is None:
+        return _from(_privately(index_sampler, keys), start)
+    return _slices(order, index_sampler.batch_size, index_sampler.drop_last, start)
+
+
+def _whole_epoch(sampler: Any, keys: list[int]) -> np.ndarray | None:
+    if type(sampler) is SequentialSampler:
+        return np.arange(len(sampler))
+    plain = type(sampler) is RandomSampler and not sampler.replacement and sampler.generator is None
+    if plain and len(sampler) == len(sampler.data_source):
+        return np.random.RandomState(np.random.PCG64(keys[0])).permutation(len(sampler))  # its stream is frozen
+    if type(sampler) not in _FINITE:
+        return None
+    if type(sampler) is SubsetRandomSampler and np.asarray(sampler.indices[:1]).dtype.kind not in "iu":
+        return None
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(keys[0])
+        return np.fromiter(sampler, np.int64)
+
+
+def _slices(order: np.ndarray, size: int, drop_last: bool, start: int) -> Iterator[np.ndarray]:
+    yield order[:start]
+    for at in range(start, len(order) - (size - 1) * drop_last, size):
+        yield order[at : at + size]
+
+
+def _from(all_batches: Iterator[list[Any]], start: int) -> Iterator[list[Any]]:
+    passed: list[Any] = []
+    while start > 0 and (batch := next(all_batches, None)) is not None:
+        passed, rest = batch[:start], batch[start:]
+        start -= len(batch)
+        if rest:
+            yield from (passed, rest)
+            break
+    else:
+        yield passed
+    yield from all_batches
+
+
+def _privately(sampler: Iterable[Any], keys: list[int]) -> Iterator[Any]:
+    """Read a sampler no earlier than DataLoader would, with global generators that nothing else draws from."""
+    own, items = GlobalStates.seeded(*keys), None
+    while True:
+        callers = GlobalStates.current()
+        own.install()
+        try:
+            items = iter(sampler) if items is None else items
+            taken = list(islice(items, 1))
+        finally:
+            own = GlobalStates.current()
+            callers.install()
+        if not taken:
+            return
+        yield taken[0]

@@ -1,0 +1,1 @@
+"""The kinds of data set whose storage the loader reads directly."""

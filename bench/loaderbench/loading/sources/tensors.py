@@ -1,0 +1,34 @@
+"""torch's TensorDataset."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaderbench.loading.job import Job
+from loaderbench.loading.sources.source import Column, Source
+
+
+class TensorSource(Source):
+    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
+        self._tensors = tensors
+        self.size, self.width = len(tensors[0]), len(tensors)
+        # NumPy gathers rows without waking torch's thread pool, which costs more than a small batch.
+        self._arrays = [tensor.numpy() if _plain(tensor) else None for tensor in tensors]
+
+    def prepare(self, job: Job, rows: np.ndarray) -> list[Any]:
+        return [None if array is None else torch.from_numpy(array.take(rows, axis=0)) for array in self._arrays]
+
+    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+        # The others are gathered here, on the caller's own CUDA stream and in its own autograd mode.
+        columns = [
+            tensor.index_select(0, torch.from_numpy(rows).to(tensor.device)) if column is None else column
+            for tensor, column in zip(self._tensors, prepared, strict=True)
+        ]
+        return columns if collated else [list(column.unbind()) for column in columns]
+
+
+def _plain(tensor: torch.Tensor) -> bool:
+    numeric = tensor.dtype in (torch.bool, torch.uint8, torch.int32, torch.int64, torch.float32, torch.float64)
+    return numeric and tensor.is_cpu and tensor.is_contiguous() and not (tensor.requires_grad or tensor.is_neg())

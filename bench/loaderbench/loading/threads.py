@@ -1,0 +1,79 @@
+"""Making batches in this process: on the caller's thread while they are quick, and ahead on threads once not."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from itertools import chain
+from time import perf_counter
+from typing import Any
+
+from loaderbench.loading.fetcher import Fetched, Fetcher
+from loaderbench.loading.job import Job
+
+# A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
+Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
+
+_SLOW_SECONDS = 300e-6  # below this, handing a batch between threads costs what the threads gain
+_SLOW_IN_A_ROW = 3
+
+
+def default_threads(decodes: bool) -> int:
+    """This process's share of the cores. A few saturate the memory on arrays; past 16, decoding waits for the GIL."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 16 if decodes else 4))
+
+
+def in_process(fetcher: Fetcher, jobs: Iterator[Job], threads: int, ahead: int, timeout: float) -> Outcomes:
+    slow = _SLOW_IN_A_ROW if fetcher.source is not None and fetcher.source.decodes else 0
+    while not threads or slow < _SLOW_IN_A_ROW:
+        job = next(jobs, None)
+        if job is None:
+            return
+        started = perf_counter()
+        prepared = _attempt(fetcher.prepare, job)
+        slow = slow + 1 if perf_counter() - started > _SLOW_SECONDS else 0
+        yield job, _attempt(fetcher.finish, prepared)
+        del prepared  # its buffer can be used again at once
+    yield from _on_threads(fetcher, jobs, threads, ahead, timeout)
+
+
+def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return value if isinstance(value, Exception) else work(value)
+    except Exception as error:
+        return error
+
+
+def _on_threads(fetcher: Fetcher, jobs: Iterator[Job], threads: int, ahead: int, timeout: float) -> Outcomes:
+    pool, owner = ThreadPoolExecutor(threads, "loaderbench"), os.getpid()
+    waiting: deque[tuple[Job, Future[Any]]] = deque()
+
+    def submit() -> None:
+        job = next(jobs, None)
+        if job is None:
+            pool.shutdown(wait=False)  # a caller that stops by count never gets here again
+        else:
+            _attempt(fetcher.read_ahead, job)  # whatever is wrong with the job, preparing it reports
+            waiting.append((job, pool.submit(_attempt, fetcher.prepare, job)))
+
+    def take() -> tuple[Job, Any]:
+        job, future = waiting.popleft()
+        if timeout and not wait([future], timeout).done:
+            raise RuntimeError(f"TensorizedLoader timed out after {timeout} seconds. Raise timeout, or set it to 0.")
+        prepared = future.result()
+        submit()
+        return job, _attempt(fetcher.finish, prepared)
+
+    try:
+        for _ in range(ahead):
+            submit()
+        while waiting and os.getpid() == owner:
+            yield take()
+        # Threads do not survive a fork, so a child that goes on with this pass makes the rest itself.
+        yield from in_process(fetcher, chain([job for job, _ in waiting], jobs), 0, 0, 0)
+    finally:
+        if os.getpid() == owner:
+            with suppress(RuntimeError):  # the collector may run this on one of the pool's own threads
+                pool.shutdown(cancel_futures=True)

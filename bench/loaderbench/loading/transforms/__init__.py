@@ -1,0 +1,1 @@
+"""torchvision transforms, translated into stages that run on whole batches."""

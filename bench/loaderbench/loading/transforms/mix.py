@@ -1,0 +1,69 @@
+"""A transform of the whole batch. MixUp, CutMix and a RandomChoice of them are fused."""
+
+import math
+import random
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torchvision.transforms import v2
+
+from loaderbench.loading.kernels.mix import cut_mix, mix_up
+from loaderbench.loading.transforms.translate import untouched
+
+_DEFAULT_LABELS = v2.MixUp()._labels_getter
+
+
+@dataclass(frozen=True)
+class Mix:
+    options: list[Any]
+    weights: list[float]
+
+    @classmethod
+    def of(cls, transform: Any) -> "Mix | None":
+        options = transform.transforms if type(transform) is v2.RandomChoice and untouched(transform) else [transform]
+        plain = all(
+            type(option) in (v2.MixUp, v2.CutMix) and untouched(option) and option._labels_getter is _DEFAULT_LABELS
+            for option in options
+        )
+        return cls(list(options), getattr(transform, "p", [1.0])) if plain else None
+
+    def takes(self, batch: Any) -> bool:
+        """Whether this is float32 images with class numbers in range. torchvision handles, or rejects, the rest."""
+        if (
+            type(batch) is not list
+            or len(batch) != 2
+            or not all(type(field) is torch.Tensor and field.is_cpu for field in batch)
+        ):
+            return False
+        images, labels = batch
+        if images.dtype != torch.float32 or images.ndim != 4 or not images.is_contiguous() or images.requires_grad:
+            return False
+        classes = min(option.num_classes or 0 for option in self.options)
+        return labels.dtype == torch.int64 and labels.ndim == 1 and labels.numpy().view(np.uint64).max() < classes
+
+    def draw(self, seed: int, height: int, width: int) -> tuple[Any, float, tuple[int, int, int, int] | None]:
+        """The transform, the share that each image keeps, and CutMix's box (top, left, bottom, right)."""
+        chance = random.Random(seed)
+        (option,) = chance.choices(self.options, self.weights)
+        share = chance.betavariate(option.alpha, option.alpha)
+        if type(option) is v2.MixUp:
+            return option, share, None
+        y, x, reach = chance.randrange(height), chance.randrange(width), 0.5 * math.sqrt(1 - share)
+        top, bottom = max(y - int(reach * height), 0), min(y + int(reach * height), height)
+        left, right = max(x - int(reach * width), 0), min(x + int(reach * width), width)
+        return option, 1 - (bottom - top) * (right - left) / (height * width), (top, left, bottom, right)
+
+    def apply(self, images: torch.Tensor, labels: torch.Tensor, seed: int) -> list[torch.Tensor]:
+        """Mix `images` in place."""
+        pixels, classes = images.numpy(), labels.numpy()
+        option, share, box = self.draw(seed, *pixels.shape[2:])
+        if box is None:
+            mix_up(pixels.reshape(len(pixels), -1), share)
+        else:
+            cut_mix(pixels, *box)
+        soft, rows = np.zeros((len(classes), option.num_classes), np.float32), np.arange(len(classes))
+        soft[rows, classes[rows - 1]] = 1 - share
+        soft[rows, classes] += share
+        return [images, torch.from_numpy(soft)]

@@ -1,0 +1,100 @@
+"""RandomAffine and RandomRotation."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loaderbench.loading.kernels.warp import warp_bilinear, warp_nearest
+from loaderbench.loading.randomness import Draws, between
+from loaderbench.loading.transforms.stage import Size, Stage, table
+
+
+@dataclass(frozen=True)
+class Motion:
+    """The arguments of torchvision's `affine`, each an array or one number for all samples."""
+
+    angle: Any
+    shift: tuple[Any, Any] = (0, 0)
+    scale: Any = 1.0
+    shear: tuple[Any, Any] = (0.0, 0.0)
+    centre: tuple[Any, Any] | None = None
+    moves: Any = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Warp(Stage):
+    """The parameters are the matrix from output to input, whether to warp at all, and the output size."""
+
+    pil: bool
+    bilinear: bool
+    fill: tuple[float, ...]
+    masked: bool  # a tensor's edge fades twice when a fill is given, even a fill of zero
+    expand: bool = False
+
+    @abstractmethod
+    def motion(self, draws: Draws, height: Size, width: Size) -> Motion: ...
+
+    def draw(self, draws: Draws, height: Size, width: Size) -> tuple[np.ndarray, Size, Size]:
+        motion = self.motion(draws, height, width)
+        x, y = motion.centre or (width * 0.5, height * 0.5)
+        if not self.pil:  # tensors count from the middle
+            x, y = x - width * 0.5, y - height * 0.5
+        turn, slant_x, slant_y = np.radians(motion.angle), np.radians(motion.shear[0]), np.radians(motion.shear[1])
+        cos, sin, tan = np.cos(turn - slant_y), np.sin(turn - slant_y), np.tan(slant_x)
+        a = (-sin * tan / np.cos(slant_y) + np.cos(turn)) / motion.scale
+        b = (cos * tan / np.cos(slant_y) + np.sin(turn)) / motion.scale
+        d, e = -sin / np.cos(slant_y) / motion.scale, cos / np.cos(slant_y) / motion.scale
+        from_x, from_y = -x - motion.shift[0], -y - motion.shift[1]
+        c, f = a * from_x + b * from_y + x, d * from_x + e * from_y + y
+        if self.expand:
+            a, b, d, e = (np.round(entry, 15) for entry in (a, b, d, e))  # so that right angles add no pixel
+            new_width, new_height = (
+                self._span(a, b, c, height, width, width),
+                self._span(d, e, f, height, width, height),
+            )
+            if self.pil:
+                across, down = (width - new_width) / 2, (height - new_height) / 2
+                c, f = a * across + b * down + c, d * across + e * down + f
+            height, width = new_height, new_width
+        return table(len(draws), a, b, c, d, e, f, motion.moves, height, width, dtype=np.float64), height, width
+
+    def _span(self, a: Any, b: Any, c: Any, height: Size, width: Size, side: Size) -> np.ndarray:
+        """The pixels that the turned image's corners span along one axis."""
+        corners = (0, 1) if self.pil else (-0.5, 0.5)
+        places = np.array([a * (x * width) + b * (y * height) + c for x in corners for y in corners])
+        places = np.round(places, 9) if self.pil else np.trunc((places + side * 0.5) / 1e-4) * 1e-4
+        return (np.ceil(places.max(axis=0)) - np.floor(places.min(axis=0))).astype(np.int64)
+
+    def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        out = np.empty((*images.shape[:2], int(parameters.item(7)), int(parameters.item(8))), images.dtype)
+        if self.bilinear:
+            warp_bilinear(images, parameters, out, np.array(self.fill), self.pil, self.masked)
+        else:
+            warp_nearest(images, parameters, out, np.array(self.fill), self.pil)
+        return out
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomWarp(Warp):
+    stream: int
+    degrees: tuple[float, float]
+    direction: int  # `rotate` turns the other way from `affine`
+    centre: tuple[float, float] | None
+    translate: tuple[float, float] = (0.0, 0.0)
+    scale: tuple[float, float] = (1.0, 1.0)
+    shear: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
+
+    def motion(self, draws: Draws, height: Size, width: Size) -> Motion:
+        angle, across, down, scale, slant_x, slant_y = draws.uniform(self.stream, 6)
+        return Motion(
+            self.direction * between(self.degrees, angle),
+            (
+                np.rint((2 * across - 1) * self.translate[0] * width),
+                np.rint((2 * down - 1) * self.translate[1] * height),
+            ),
+            between(self.scale, scale),
+            (between(self.shear[:2], slant_x), between(self.shear[2:], slant_y)),
+            self.centre,
+        )
