@@ -1,13 +1,15 @@
 """`lb.TensorizedLoader`, on the very data set that the stock loader reads, or on a packed copy of it."""
 
+from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-import loaderbench as lb
 from loaderbench.contenders.contender import Batches, Contender, Preparation
 from loaderbench.contenders.jpeg_folder import jpeg_folder, with_jpeg_folder
-from loaderbench.contenders.prepared import holds_photos, prepared, untransformed
+from loaderbench.contenders.prepared import holds_photos, prepared
+from loaderbench.data.opening import open_dataset
+from loaderbench.data.packed.writer import pack
+from loaderbench.loading.loader import TensorizedLoader
 
 
 class Tensorized(Contender):
@@ -18,14 +20,13 @@ class Tensorized(Contender):
         if storage.format == "folder":
             return jpeg_folder(job) if storage.reencodes else Preparation()
         raw = storage.format == "raw"
-        settings = {"max_side": storage.max_side, "quality": None if raw else storage.quality, "raw": raw}
-
-        def write(path: Path) -> None:
-            samples = untransformed(job.dataset)
-            samples.target_transform = None
-            lb.pack(samples, path, **settings)
-
-        return prepared(job, "photos.pack", (settings, version("loaderbench")), write)
+        settings: dict[str, Any] = {
+            "max_side": storage.max_side,
+            "quality": None if raw else storage.quality,
+            "raw": raw,
+        }
+        write = partial(pack, job.dataset, **settings)
+        return prepared(job, "photos.lbp", (settings, version("loaderbench")), write)
 
     def _dataset(self) -> Any:
         source, preparation = self.job.dataset, self.prepare()
@@ -33,11 +34,11 @@ class Tensorized(Contender):
             return source
         if self.job.storage.format == "folder":
             return with_jpeg_folder(self.job, preparation)
-        return lb.open_dataset(preparation.path, transform=source.transform, target_transform=source.target_transform)
+        return open_dataset(preparation.path, transform=source.transform, target_transform=source.target_transform)
 
     def loader(self, workers: int) -> Batches:
         job = self.job
-        return lb.TensorizedLoader(
+        return TensorizedLoader(
             self._dataset(),
             batch_size=job.batch_size,
             shuffle=job.shuffle,
@@ -53,7 +54,7 @@ class Tensorized(Contender):
         return [0, *super().worker_counts()]
 
     def warm_up(self, workers: int) -> int:
-        return 2 * workers + 2  # each buffer in circulation is slow the first time it is written
+        return 2 * workers + 5 if workers else 3  # until its threads have started and each buffer has been written
 
     def fused(self, loader: Any) -> bool:
         return bool(loader.explain().fused)

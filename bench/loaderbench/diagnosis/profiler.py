@@ -111,7 +111,7 @@ class TimeProfiler:
 
 class _TimedHandler:
     def __init__(self, handler: Callable[..., Any], ledger: Ledger) -> None:
-        update_wrapper(self, handler, updated=())
+        update_wrapper(self, handler)
         self.handler, self._ledger, self._bucket = handler, ledger, f"handler: {_name(handler)}"
         # ignite looks here for the user's own handler, when asked whether it has one or to remove it.
         self._parent = getattr(handler, "_parent", lambda: handler)

@@ -1,6 +1,7 @@
 """A contender with no model behind it: its best worker count, speed, first batch and memory."""
 
 import os
+import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,7 +70,9 @@ def measure_alone(
         timing = _cold_epochs(contender, best, max(effort.epochs, 1), clock)
     elif effort.epochs and len(contender.job.dataset) / timing.speed <= effort.longest_epoch:
         loader = contender.loader(best)
+        batch_seconds = contender.job.batch_size / timing.speed
         drain(loader, contender.warm_up(best))
+        time.sleep((2 * best + 1) * batch_seconds)  # persistent workers finish what they had begun, and then idle
         timing = time_epochs(loader, effort.epochs, 3 * effort.window * effort.windows, clock)
     elif effort.epochs:
         notes.append("Timed on part of an epoch.")

@@ -20,7 +20,7 @@ from loaderbench.training.augmentations import spread_indices
 
 CIFAR_SIDE, CIFAR_BATCH, CIFAR_RECIPE = 32, 128, "recipe flip-crop"
 DISTINCT_IMAGES = 2000
-FEWEST_BATCHES = 12  # room in one epoch for the longest warm-up and the windows after it
+FEWEST_BATCHES = 18  # room in one epoch for the longest warm-up and the windows after it
 
 
 @dataclass

@@ -2,10 +2,13 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
+import numba
 import numpy as np
+from ffcv.memory_managers import os_cache
 from ffcv.pipeline.compiler import Compiler
 
 _compiled: dict[Hashable, Any] = {}
@@ -19,7 +22,7 @@ def compiled_operations_reused() -> Iterator[None]:
     closes over, and whether it is parallel; batch and image sizes arrive as arguments. So steady speed is untouched,
     and a process's first loader still waits for the compiler as a user's would.
     """
-    original, compile_anew = vars(Compiler)["compile"], Compiler.compile
+    compile_anew = Compiler.compile
 
     def compile_once(code: Any, signature: Any = None) -> Any:
         key = (_identity(code), str(signature), Compiler.num_threads > 1)
@@ -27,11 +30,16 @@ def compiled_operations_reused() -> Iterator[None]:
             _compiled[key] = compile_anew(code, signature)
         return _compiled[key]
 
-    Compiler.compile = staticmethod(compile_once)
-    try:
+    # FFCV marks Numba's one shared `uint8[::1]` type as read-only, which corrupts the tables of every function already
+    # compiled for it. Handed a type that is read-only to begin with, it builds the same reader and changes nothing.
+    types = SimpleNamespace(uint8=_ReadOnlyBytes(), uint64=numba.uint64, types=numba.types)
+    with patch.object(Compiler, "compile", compile_once), patch.object(os_cache, "nb", types):
         yield
-    finally:
-        Compiler.compile = original
+
+
+class _ReadOnlyBytes:
+    def __getitem__(self, layout: slice) -> Any:
+        return numba.uint8[layout].copy(readonly=True)
 
 
 def _identity(value: Any) -> Hashable:

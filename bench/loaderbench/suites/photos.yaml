@@ -1,0 +1,27 @@
+title: Photos at 224
+description: >
+  Each loader alone on photos stored at 500 pixels and quality 90: random resized crop to 224, flip, normalise to
+  float32, batch 64. Give a folder of photos with --data.
+notebook: loader_speed
+seeds: [0, 1]
+time_limit: 900
+parameters:
+  study: photos
+  data: imagenette
+  images: 6000
+experiments:
+  packed:
+    loaders: [stock, tensorized, ffcv, turboloader, spdl, dali]
+    parameters: {cases: [packed]}
+  storage:
+    loaders: [stock, tensorized, ffcv]
+    parameters: {cases: [folder, raw, validation, cold]}
+floors:
+  - {cases: packed, versus: peers, at_least: 2.5}
+  - {cases: packed, measure: file_bytes, versus: ffcv, at_most: 1.1}
+  - {cases: packed, measure: preparation_seconds, versus: ffcv, at_most: 1}
+  - {cases: packed, measure: peak_memory_bytes, versus: ffcv, at_most: 1}
+  - {cases: folder, versus: ffcv, at_least: 1.3}
+  - {cases: folder, versus: stock, at_least: 2.5}
+  - {cases: raw, versus: ffcv, at_least: 2}
+  - {cases: validation, versus: ffcv, at_least: 2}
