@@ -43,11 +43,10 @@ class Row:
     def tags(self) -> list[str]:
         return sorted({tag for case in self.cases.values() for tag in case.tags})
 
-    @property
-    def workers(self) -> list[int]:
-        parts: Iterable[Training | Case] = self.trainings.values() or self.cases.values()
-        counts = {part.workers for part in parts} - {None} or {case.workers for case in self.cases.values()}
-        return sorted(count for count in counts if count is not None)
+    def workers(self, measure: str) -> list[int]:
+        """The counts that the rounds chose."""
+        parts: Iterable[Case | Training] = self.cases.values() if measure == "alone" else self.trainings.values()
+        return sorted({part.workers for part in parts if part.workers is not None})
 
     def speed(self, measure: str) -> Speed | None:
         if measure == "alone":

@@ -12,8 +12,8 @@ parameters:
 experiments:
   lenet:
     seeds: [0, 1, 2]
-    target_accuracy: 0.45
-    parameters: {model: lenet, epochs: 3}
+    target_accuracy: 0.5
+    parameters: {model: lenet, epochs: 4}
   resnet-small:
     seeds: [0]
     parameters: {model: resnet-small, epochs: 1, alone_epochs: 1}

@@ -45,14 +45,15 @@ def accuracy(value: Accuracy | None) -> str:
     return f"{value.mean:.1%}" + ("" if value.interval is None else f" ±{100 * value.interval:.1f}")
 
 
-def workers(row: Row) -> str:
-    return ", ".join(map(str, row.workers)) or EMPTY
+def workers(row: Row, measure: str) -> str:
+    return ", ".join(map(str, row.workers(measure))) or EMPTY
 
 
 def costs(row: Row) -> dict[str, str]:
     """What stands beside steady throughput, by column name."""
     return {
-        "Workers": workers(row),
+        "Workers alone": workers(row, "alone"),
+        "Workers in training": workers(row, "training"),
         "First batch": seconds(row.figure("first_batch_seconds")),
         "Preparation": seconds(row.figure("preparation_seconds") or None),
         "File": megabytes(row.figure("file_bytes")),

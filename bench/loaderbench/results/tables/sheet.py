@@ -38,13 +38,13 @@ def _figures(comparison: Comparison, row: Row, target: float | None) -> dict[str
         "loader": row.loader,
         "status": row.status,
         "seeds": len(row.records),
-        "workers": " ".join(map(str, row.workers)),
         "tags": " ".join(row.tags),
     }
     for measure, rivals in RIVALS.items():
         speed = row.speed(measure)
         line[f"{measure}_images_per_second"] = row.figure(measure)
         line[f"{measure}_spread"] = speed.spread if speed else None
+        line[f"{measure}_workers"] = " ".join(map(str, row.workers(measure)))
         line |= {f"{measure}_over_{rival}": comparison.ratio(row.loader, rival, measure) for rival in rivals}
     line["waiting_share"] = row.waiting
     line |= {measure: row.figure(measure) for measure in COSTS}

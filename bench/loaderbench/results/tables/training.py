@@ -21,10 +21,11 @@ LEGEND = (
 
 def training_blocks(comparison: Comparison, target: float | None) -> list[Block]:
     rows = comparison.rows.values()
+    loaders = [row for row in rows if row.records and row.loader not in BOUNDS]
     return [
         table_of([_speeds(comparison, row) for row in rows]),
-        table_of([_learning(row, target) for row in rows if row.loader not in BOUNDS]),
-        table_of([{"Loader": row.loader} | cells.costs(row) for row in rows]),
+        table_of([_learning(row, target) for row in loaders]),
+        table_of([{"Loader": row.loader} | cells.costs(row) for row in loaders]),
         Bullets([*_bottleneck(comparison), *_agreement(comparison)]),
     ]
 
