@@ -3,6 +3,7 @@ import io
 import tarfile
 import threading
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -80,9 +81,7 @@ def test_any_data_set(source, out):
     assert samples(lb.open_dataset(lb.pack(source, out))) == samples(lb.ArrayDataset(ARRAYS, [3, 0, 1, 2]))
 
 
-@pytest.mark.parametrize(
-    "draw", [lambda: torch.rand(()) < 1e-9, lambda rng=np.random.default_rng(0): rng.random() < 0.5]
-)  # noqa: B008
+@pytest.mark.parametrize("draw", [lambda: torch.rand(()) < 1e-9, partial(np.random.default_rng(0).integers, 2)])
 def test_hidden_augmentation_is_refused(out, draw):
     class Flipped(Dataset):
         def __len__(self):
