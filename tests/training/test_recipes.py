@@ -28,3 +28,8 @@ def test_choices_win_and_the_default_rate_follows_them():
 def test_a_bad_value_is_named(name, value):
     with pytest.raises(ValueError, match=f"{name} is"):
         recipe_for("mnist", DIGITS, **{name: value})
+
+
+def test_labels_that_are_not_classes_are_refused():
+    with pytest.raises(ValueError, match="not two or more classes"):
+        recipe_for("prices.npz", [])

@@ -20,7 +20,7 @@ class CopyCeiling(Contender):
         pixels = getattr(job.dataset, "data", None)
         if not isinstance(pixels, np.ndarray):
             raise UnsupportedError("The copy ceiling is measured on images held in an array.")
-        self._source = torch.from_numpy(np.require(pixels, requirements="CW")).view(-1)
+        self._source = torch.from_numpy(np.require(pixels, requirements=("C", "W"))).view(-1)
 
     def warm_up(self, workers: int) -> int:
         return 2

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from loaderbench.contenders.prepared import files_of
 from loaderbench.measuring.memory import memory_in_use, peak_memory, release_memory
 from loaderbench.measuring.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
 from loaderbench.results.record import Case
+
+SHORT_EPOCH = 3.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ def measure_alone(
     """Prepare the contender and time it at `workers`, or at its best count. Imports are outside every figure."""
     effort, clock = effort or Effort(), finished_clock()
     counts, preparation = worker_choices(contender, workers), contender.prepare()
+    if counts[:2] == [0, 1] and counts[2:]:
+        del counts[1]  # with no model to overlap, one worker does what none does, and hands the batch over too
     if effort.memory:
         release_memory()
     before = memory_in_use().held if effort.memory else 0
@@ -69,11 +74,7 @@ def measure_alone(
     if effort.cold:
         timing = _cold_epochs(contender, best, max(effort.epochs, 1), clock)
     elif effort.epochs and len(contender.job.dataset) / timing.speed <= effort.longest_epoch:
-        loader = contender.loader(best)
-        batch_seconds = contender.job.batch_size / timing.speed
-        drain(loader, contender.warm_up(best))
-        time.sleep((2 * best + 1) * batch_seconds)  # persistent workers finish what they had begun, and then idle
-        timing = time_epochs(loader, effort.epochs, 3 * effort.window * effort.windows, clock)
+        timing = _warm_epochs(contender, best, timing.speed, effort, clock)
     elif effort.epochs:
         notes.append("Timed on part of an epoch.")
     return Case(
@@ -92,11 +93,9 @@ def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _T
     start = clock()
     loader = contender.loader(workers)
     with closing(endless(loader)) as batches:
-        drain(batches, 1)
+        stream = chain(iter([next(batches)]), batches)
         first_batch = clock() - start
-        burst = max(workers, 1)
-        drain(batches, burst - 1)
-        timing = time_windows(batches, contender.warm_up(workers) - burst, burst, effort.window, effort.windows, clock)
+        timing = time_windows(stream, contender.warm_up(workers), max(workers, 1), effort.window, effort.windows, clock)
     return _Trial(timing, first_batch, contender.fused(loader))
 
 
@@ -111,6 +110,16 @@ def _memory(contender: Contender, workers: int, seconds: float, before: int, clo
                 break
     growth = max(peak.held - before, 0)
     return {"peak_memory_bytes": peak.held, "mapped_bytes": peak.mapped, "extra_memory_bytes": growth}
+
+
+def _warm_epochs(contender: Contender, workers: int, speed: float, effort: Effort, clock: Clock) -> Timing:
+    job, loader = contender.job, contender.loader(workers)
+    if len(job.dataset) / speed < SHORT_EPOCH:  # here the first touch of each page of a mapped file would show
+        drain(loader)
+    else:
+        drain(loader, contender.warm_up(workers))
+        time.sleep((2 * workers + 1) * job.batch_size / speed)  # persistent workers finish what they had begun
+    return time_epochs(loader, effort.epochs, 3 * effort.window * effort.windows, clock)
 
 
 def _cold_epochs(contender: Contender, workers: int, count: int, clock: Clock) -> Timing:

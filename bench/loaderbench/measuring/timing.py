@@ -1,5 +1,6 @@
 """Timing a loader whose batches are thrown away."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from loaderbench.diagnosis.synchronize import CudaWork
 
 Clock = Callable[[], float]
+WARM_IMAGES = 1024  # a few small batches do not warm a new process
 
 
 def finished_clock() -> Clock:
@@ -58,20 +60,19 @@ def time_windows(batches: Iterator[Any], warm_up: int, burst: int, window: float
     A pause would let the loader work ahead, and hand those batches over for free. So windows follow the warm-up and
     each other without a gap, and hold whole `burst`s, since that many workers finish their batches together.
     """
+    warmed = drain(batches, math.ceil(warm_up / burst) * burst)
+    start = clock()
+    while warmed < WARM_IMAGES and clock() - start < window:
+        warmed += drain(batches, burst)
 
-    def take(least: int, seconds: float, start: float) -> tuple[int, int, float]:
-        taken = images = 0
-        now = start
-        while taken < least or now - start < seconds:
-            images += drain(batches, burst)
-            taken += burst
-            now = clock()
-        return taken, images, now
-
-    *_, start = take(warm_up, window / 2, clock())
-    length, images, now = take(1, window, start)
+    start = now = clock()
+    length = images = 0
+    while not length or now - start < window:
+        images += drain(batches, burst)
+        length += burst
+        now = clock()
     seconds = [now - start]
-    while len(seconds) < count and sum(seconds) < count * window * 1.5:
+    while len(seconds) < count and sum(seconds) < 3 * count * window:
         start = now
         taken = drain(batches, length)
         now = clock()

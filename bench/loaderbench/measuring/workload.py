@@ -43,7 +43,7 @@ def measure_workload(loader: str, workload: Workload, workers: int | None = None
             contender = enter(loader, job)
         case = measure_alone(contender, workers, workload.effort, workload.name)
     except UnsupportedError as error:
-        return Case(name=workload.name, status="unavailable", message=str(error))
+        return Case(name=workload.name, status="unavailable", images=0, message=str(error))
     if workload.effort.memory:
         return case.model_copy(update={"data_bytes": getattr(getattr(job.dataset, "data", None), "nbytes", None)})
     return case

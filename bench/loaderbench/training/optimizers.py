@@ -26,8 +26,8 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 
 def build_optimizer(model: nn.Module, recipe: Recipe, epoch_length: int) -> tuple[optim.Optimizer, LambdaLR]:
     """The recipe's optimiser, and its schedule, which takes a step after every batch."""
-    for name, value, known in [("optimizer", recipe.optimizer, OPTIMIZERS), ("schedule", recipe.schedule, SCHEDULES)]:
-        if value not in known:
+    for name, known in [("optimizer", list(OPTIMIZERS)), ("schedule", list(SCHEDULES))]:
+        if (value := getattr(recipe, name)) not in known:
             raise ValueError(f"{name} is {value!r}. Choose from {', '.join(known)}.")
     optimizer = OPTIMIZERS[recipe.optimizer](model.parameters(), lr=recipe.learning_rate)
     shape, steps = SCHEDULES[recipe.schedule], recipe.epochs * epoch_length

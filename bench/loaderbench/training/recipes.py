@@ -32,6 +32,8 @@ class Recipe:
 
 def recipe_for(data: str | Path, classes: Sequence[str], **choices: Any) -> Recipe:
     """The recipe that fits a data set, with each of `choices` that is not None in place of its default."""
+    if len(classes) < 2:
+        raise ValueError(f"data is {data}, whose labels are not two or more classes. Give whole numbers from 0.")
     name = Path(data).name.lower()
     mirrorable = any(known in name for known in _MIRRORABLE_NAMES) or not _MIRRORABLE_CLASSES.isdisjoint(classes)
     chosen = {key: value for key, value in choices.items() if value is not None}

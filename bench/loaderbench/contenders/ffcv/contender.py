@@ -1,7 +1,7 @@
 """FFCV, with its file and its pipeline both derived from the job."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -65,7 +65,7 @@ class Ffcv(Contender):
         return BUFFERS  # each epoch allocates them anew
 
     def loader(self, workers: int) -> Batches:
-        from loaderbench.contenders.ffcv.reuse import compiled_operations_reused
+        from loaderbench.contenders.ffcv.reuse import compiled_operations_reused, mapping_reused
 
         job, preparation, pipelines = self.job, self.prepare(), self._pipelines()
         orders = self._ffcv.loader.OrderOption
@@ -74,7 +74,8 @@ class Ffcv(Contender):
         note = "The file is larger than memory, so the order is FFCV's quasi-random one."
         if quasi and note not in self.notes:
             self.notes.append(note)
-        with torch_threads_kept(), compiled_operations_reused():
+        mapping = mapping_reused() if fits and not self._photos else nullcontext()  # photos are timed in whole epochs
+        with torch_threads_kept(), compiled_operations_reused(), mapping:
             return _Epochs(
                 self._ffcv.Loader(
                     str(preparation.path),

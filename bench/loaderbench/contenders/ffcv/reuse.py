@@ -1,5 +1,6 @@
-"""Compiling each of FFCV's operations once a process, where FFCV would do it again for every loader."""
+"""Doing once a process what FFCV would do again for every loader: compiling operations, and mapping a file."""
 
+import mmap
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from types import FunctionType, SimpleNamespace
@@ -8,10 +9,12 @@ from unittest.mock import patch
 
 import numba
 import numpy as np
+from ffcv.loader import loader
 from ffcv.memory_managers import os_cache
 from ffcv.pipeline.compiler import Compiler
 
 _compiled: dict[Hashable, Any] = {}
+_mapped: dict[str, Any] = {}
 
 
 @contextmanager
@@ -37,6 +40,25 @@ def compiled_operations_reused() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def mapping_reused() -> Iterator[None]:
+    """Loaders built in this block share the last file's mapping, with every page touched, as from a second epoch on.
+
+    A new mapping faults on each page it reads, which would slow FFCV in a window shorter than an epoch.
+    """
+
+    def mapped(reader: Any) -> Any:
+        if reader.file_name not in _mapped:
+            _mapped.clear()
+            manager = _mapped[reader.file_name] = os_cache.OSCacheManager(reader)
+            with manager.context:
+                manager.context.mmap[:: mmap.PAGESIZE].max()
+        return _mapped[reader.file_name]
+
+    with patch.object(loader, "OSCacheManager", mapped):
+        yield
+
+
 class _ReadOnlyBytes:
     def __getitem__(self, layout: slice) -> Any:
         return numba.uint8[layout].copy(readonly=True)
@@ -47,4 +69,4 @@ def _identity(value: Any) -> Hashable:
         return value.__code__, tuple(_identity(cell.cell_contents) for cell in value.__closure__ or ())
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, value.tobytes()
-    return type(value), value
+    return type(value).__name__, value

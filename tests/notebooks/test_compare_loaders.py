@@ -1,0 +1,33 @@
+import numpy as np
+
+from loaderbench.results.record import Record
+from loaderbench.suites.kernel import execute
+from loaderbench.suites.notebook import BUNDLED, read_notebook
+from loaderbench.training.augmentations import AUGMENTATIONS
+from loaderbench.training.optimizers import OPTIMIZERS, SCHEDULES
+from loaderbench.training.placement import PRECISIONS
+
+NOTEBOOK = BUNDLED / "compare_loaders.ipynb"
+
+
+def test_the_notebook_offers_every_choice_that_the_package_has():
+    parameters = read_notebook(NOTEBOOK).parameters
+    offered = [parameters[name].choices for name in ("augmentation", "optimizer", "schedule", "precision")]
+    assert offered == [list(known) for known in (AUGMENTATIONS, OPTIMIZERS, SCHEDULES, PRECISIONS)]
+
+
+def test_a_users_npz_is_learnt_with_a_sweep_and_pairs_beside_replay(tmp_path):
+    labels = np.arange(96).reshape(-1, 1) % 3  # a column, as Keras stores them
+    noise = np.random.default_rng(0).integers(0, 100, (96, 16, 20, 3))
+    images = (noise + 150 * (np.arange(3) == labels)[:, None, None]).astype(np.uint8)  # red, green or blue
+    np.savez(tmp_path / "own.npz", x_train=images[:66], y_train=labels[:66], x_test=images[66:], y_test=labels[66:])
+    parameters = {"data": str(tmp_path / "own.npz"), "record_path": str(tmp_path / "record.json"), "device": "cpu"}
+    parameters |= {"model": "lenet-bn", "optimizer": "adamw", "batch_size": 8, "paired_seconds": 0.1, "alone_epochs": 0}
+    assert execute(NOTEBOOK, tmp_path / "executed.ipynb", parameters, 300, print) is None
+
+    record = Record.model_validate_json((tmp_path / "record.json").read_text())
+    training = record.training
+    assert (training.images, training.val_images, len(training.epochs)) == (64, 30, 5)
+    assert training.epochs[-1].val_accuracy == training.epochs[-1].train_accuracy == 1
+    assert training.sweep[training.workers] == max(training.sweep.values()) and len(training.replay_ratios) >= 2
+    assert (record.parameters["augmentation"], record.parameters["workers"]) == ("crop", None)
