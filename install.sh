@@ -16,7 +16,7 @@ say() { echo "install.sh: $*" >&2; }
 python_will_do() { "$python" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 has_libraries() { "$@" pkg-config --exists opencv4 libturbojpeg 2>/dev/null; }
 inside() (
-    export PATH=$prefix/bin:$PATH
+    export PATH=$prefix/bin:$PATH PIP_ROOT_USER_ACTION=ignore
     [[ ! -d $prefix/conda-meta ]] || export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
     exec "$@"
 )

@@ -111,3 +111,10 @@ def test_mistyped_names_get_suggestions(tmp_path):
 )
 def test_command_line_values(text, value):
     assert repr(parse_value("name", text)) == repr(value)
+
+
+def test_the_description_owns_up_to_changes(tmp_path):
+    (tmp_path / "cifar10.npz").touch()
+    suite = find_suite("cifar10")
+    assert "Changed" not in make_plan(suite, {"data": str(tmp_path / "cifar10.npz")}).manifest.description
+    assert make_plan(suite, {"data": "mnist", "epochs": 1}).manifest.description.endswith("line: data, epochs.")

@@ -74,7 +74,8 @@ def make_plan(suite_file: Path, overrides: Mapping[str, Any] | None = None, time
     if len({str(slot).casefold() for slot in runs}) < len(runs):
         raise ValueError(f"Two runs of {suite_file} would share a file name. Rename an experiment.")
 
-    changed = ", ".join(name for name in (*overrides, *chosen) if name != "data")
+    same_data = Path(str(overrides.get("data"))).stem == suite.parameters.get("data")  # cifar10.npz for cifar10
+    changed = ", ".join(name for name in (*overrides, *chosen) if not (name == "data" and same_data))
     manifest = Manifest(
         version=VERSION,
         suite=suite_file.stem,

@@ -7,7 +7,7 @@ from loaderbench.results.statistics import NOISY_SPREAD, Accuracy
 from loaderbench.results.tables.document import EMPTY
 
 SPEED_LEGEND = (
-    "Speeds are images a second: the median over whole epochs ± half the interquartile range. "
+    "Speeds are images a second: the median over the timed epochs ± half the interquartile range. "
     f"(!) marks a noisy figure, whose interquartile range is over {NOISY_SPREAD:.0%} of its median."
 )
 
