@@ -105,7 +105,7 @@ def test_replay_goes_round_cached_batches_for_a_whole_epoch_but_validates_on_eve
 
 def test_the_copy_ceiling_converts_the_data_into_batches_of_the_jobs_shape():
     job, threads = array_job(normalised(transforms.CenterCrop(6)), count=24), torch.get_num_threads()
-    images, _ = epoch(enter("copy", job).loader(1))
+    images, _ = epoch(enter("copy", job).loader(0))
     assert images.shape == (24, 3, 6, 6) and images.dtype == torch.float32
     assert images.flatten().tolist() == job.dataset.data.ravel()[: images.numel()].tolist()
     assert torch.get_num_threads() == threads

@@ -30,7 +30,7 @@ class CopyCeiling(Contender):
         shape = (self.job.batch_size, *image.shape)
         copies = math.ceil(math.prod(shape) / len(self._source))
         source = self._source if copies == 1 else self._source.repeat(copies)
-        return _Copies(source, _buffers(shape, image.dtype), self.job.batches, workers)
+        return _Copies(source, _buffers(shape, image.dtype), self.job.batches, max(workers, 1))
 
 
 @lru_cache(maxsize=4)

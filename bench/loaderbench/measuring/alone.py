@@ -28,6 +28,7 @@ class Effort:
     window: float = 0.2
     windows: int = 3
     epochs: int = 3
+    least: float = 2.0  # short epochs are repeated until they fill this
     longest_epoch: float = 30.0
     memory: float = 1.5  # the longest that the untimed pass for peak memory lasts; 0 leaves it out
     first_batch: bool = True  # it means something only for the first loader of a process
@@ -119,7 +120,7 @@ def _warm_epochs(contender: Contender, workers: int, speed: float, effort: Effor
     else:
         drain(loader, contender.warm_up(workers))
         time.sleep((2 * workers + 1) * job.batch_size / speed)  # persistent workers finish what they had begun
-    return time_epochs(loader, effort.epochs, 3 * effort.window * effort.windows, clock)
+    return time_epochs(loader, effort.epochs, effort.least, clock)
 
 
 def _cold_epochs(contender: Contender, workers: int, count: int, clock: Clock) -> Timing:

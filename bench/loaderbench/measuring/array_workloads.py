@@ -38,7 +38,7 @@ class ArrayStudy:
 
     def workloads(self, window: float) -> list[Workload]:
         brief = Effort(window, epochs=0, memory=0, first_batch=False)
-        whole = Effort(window * 4, epochs=2, longest_epoch=window * 250, memory=window * 100, first_batch=False)
+        whole = replace(brief, epochs=1, least=window * 50, longest_epoch=window * 250, memory=window * 150)
         grid = [
             Workload(f"{name}, {side} px, batch {batch}", partial(self._transformed, name, side, batch), brief)
             for side in self.sizes

@@ -35,7 +35,7 @@ def photo_workloads(data: str, images: int, seed: int, window: float) -> list[Wo
         return Job(dataset, BATCH, shuffle=train, seed=seed, storage=storage, content=content)
 
     packed = Storage("jpeg", MAX_SIDE, QUALITY)
-    first = Effort(window * 12, windows=1, epochs=1, memory=window * 30)
+    first = Effort(window * 12, windows=1, epochs=1, least=window * 150, memory=window * 30)
     later = replace(first, first_batch=False)
     return [
         Workload("packed", partial(job, packed), first, repack=True),

@@ -8,7 +8,7 @@ time_limit: 900
 parameters:
   study: photos
   data: imagenette
-  images: 6000
+  images: 5000
 experiments:
   packed:
     loaders: [stock, tensorized, ffcv, turboloader, spdl, dali]
