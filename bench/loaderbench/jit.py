@@ -1,20 +1,23 @@
 """How every kernel is compiled."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 
 
-def compiled(function: Callable[..., Any], signature: Any = None, variant: object = None, **options: Any) -> Any:
+def compiled(function: Callable[..., Any], signature: Any = None, variant: str = "", **options: Any) -> Any:
     """Compile with Numba: outside the GIL, and cached on disk wherever a cache folder is writable.
 
     A closure names its `variant`. Each then has cache files of its own, so processes that compile different variants
     at once cannot overwrite each other's. A closure may hold only plain constants, or its cache is never hit.
     """
-    if variant is not None:
-        function.__qualname__ = function.__name__ + "_" + "".join(c if c.isalnum() else "_" for c in str(variant))
+    revision = _revision(Path(function.__code__.co_filename).parent)
+    function.__qualname__ = "_".join([function.__name__, *variant.split(), revision])
     kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
         kernel.enable_caching()
@@ -22,3 +25,9 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: objec
         kernel.compile(signature)
         kernel.disable_compile()
     return kernel
+
+
+@cache
+def _revision(folder: Path) -> str:
+    """Numba's cache watches a kernel's own file, but not the neighbours whose functions it has inlined."""
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(folder.glob('*.py')))):08x}"

@@ -16,7 +16,7 @@ from loaderbench.loading.identity import identity
 from loaderbench.loading.output import DTYPES, Format, place
 from loaderbench.loading.processes import Workers
 from loaderbench.loading.progress import STATE_VERSION, Cursor, Progress
-from loaderbench.loading.threads import Outcomes, default_threads, in_process
+from loaderbench.loading.threads import Outcomes, Pace, default_threads, in_process
 
 
 class _Unset(int):
@@ -67,7 +67,7 @@ class TensorizedLoader(DataLoader[Any]):
         self.device = None if device is None else torch.device(device)
         self.batch_transform, self.skip_bad = batch_transform, skip_bad
         self.skipped: dict[Any, str] = {}
-        self._progress, self._buffers, self._workers = Progress(self.seed), Buffers(), Workers()
+        self._progress, self._buffers, self._workers, self._pace = Progress(self.seed), Buffers(), Workers(), Pace()
         super().__init__(
             dataset,
             batch_size=batch_size,
@@ -177,7 +177,8 @@ class TensorizedLoader(DataLoader[Any]):
         if self._uses_processes(fetcher):
             return cursor, self._workers.run(self, fetcher, jobs, self._pins())
         threads = self._threads(fetcher)
-        return cursor, in_process(fetcher, jobs, threads, threads * (self.prefetch_factor or 2), self.timeout)
+        ahead = threads * (self.prefetch_factor or 2)
+        return cursor, in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)
 
 
 class _Pass(Iterator[Any]):

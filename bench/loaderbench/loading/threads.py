@@ -15,7 +15,7 @@ from loaderbench.loading.job import Job
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
 
-_SLOW_SECONDS = 300e-6  # below this, handing a batch between threads costs what the threads gain
+_SLOW_SECONDS = 150e-6  # below this, handing a batch between threads costs what the threads gain
 _SLOW_IN_A_ROW = 3
 
 
@@ -25,18 +25,32 @@ def default_threads(decodes: bool) -> int:
     return max(1, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 16 if decodes else 4))
 
 
-def in_process(fetcher: Fetcher, jobs: Iterator[Job], threads: int, ahead: int, timeout: float) -> Outcomes:
-    slow = _SLOW_IN_A_ROW if fetcher.source is not None and fetcher.source.decodes else 0
-    while not threads or slow < _SLOW_IN_A_ROW:
+class Pace:
+    """Whether a loader's batches have lately been slow to prepare. It lasts from pass to pass."""
+
+    def __init__(self) -> None:
+        self._slow_in_a_row = 0
+
+    @property
+    def slow(self) -> bool:
+        return self._slow_in_a_row >= _SLOW_IN_A_ROW
+
+    def prepare(self, fetcher: Fetcher, job: Job) -> Any:
+        started = perf_counter()
+        prepared = _attempt(fetcher.prepare, job)
+        slow = perf_counter() - started > _SLOW_SECONDS
+        self._slow_in_a_row = min(self._slow_in_a_row + 1, 2 * _SLOW_IN_A_ROW) if slow else self._slow_in_a_row // 2
+        return prepared
+
+
+def in_process(fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, threads: int, ahead: int, timeout: float) -> Outcomes:
+    decodes = fetcher.source is not None and fetcher.source.decodes
+    while not (threads and (decodes or pace.slow)):
         job = next(jobs, None)
         if job is None:
             return
-        started = perf_counter()
-        prepared = _attempt(fetcher.prepare, job)
-        slow = slow + 1 if perf_counter() - started > _SLOW_SECONDS else 0
-        yield job, _attempt(fetcher.finish, prepared)
-        del prepared  # its buffer can be used again at once
-    yield from _on_threads(fetcher, jobs, threads, ahead, timeout)
+        yield job, _attempt(fetcher.finish, pace.prepare(fetcher, job))
+    yield from _on_threads(fetcher, jobs, pace, threads, ahead, timeout)
 
 
 def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
@@ -46,7 +60,9 @@ def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
         return error
 
 
-def _on_threads(fetcher: Fetcher, jobs: Iterator[Job], threads: int, ahead: int, timeout: float) -> Outcomes:
+def _on_threads(
+    fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, threads: int, ahead: int, timeout: float
+) -> Outcomes:
     pool, owner = ThreadPoolExecutor(threads, "loaderbench"), os.getpid()
     waiting: deque[tuple[Job, Future[Any]]] = deque()
 
@@ -56,7 +72,7 @@ def _on_threads(fetcher: Fetcher, jobs: Iterator[Job], threads: int, ahead: int,
             pool.shutdown(wait=False)  # a caller that stops by count never gets here again
         else:
             _attempt(fetcher.read_ahead, job)  # whatever is wrong with the job, preparing it reports
-            waiting.append((job, pool.submit(_attempt, fetcher.prepare, job)))
+            waiting.append((job, pool.submit(pace.prepare, fetcher, job)))
 
     def take() -> tuple[Job, Any]:
         job, future = waiting.popleft()
@@ -72,7 +88,7 @@ def _on_threads(fetcher: Fetcher, jobs: Iterator[Job], threads: int, ahead: int,
         while waiting and os.getpid() == owner:
             yield take()
         # Threads do not survive a fork, so a child that goes on with this pass makes the rest itself.
-        yield from in_process(fetcher, chain([job for job, _ in waiting], jobs), 0, 0, 0)
+        yield from in_process(fetcher, chain([job for job, _ in waiting], jobs), pace, 0, 0, 0)
     finally:
         if os.getpid() == owner:
             with suppress(RuntimeError):  # the collector may run this on one of the pool's own threads

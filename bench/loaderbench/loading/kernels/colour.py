@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.simd import clamp, greater, lesser
 
 NOTHING, BRIGHTNESS, CONTRAST, SATURATION, HUE, GRAY = range(6)
 f32, i32 = np.float32, np.int32
@@ -12,7 +13,7 @@ f32, i32 = np.float32, np.int32
 
 @compiled
 def blend(base: Any, value: Any, factor: Any, top: Any) -> Any:
-    return min(max(base + factor * (f32(value) - base), f32(0)), top)
+    return clamp(base + factor * (f32(value) - base), f32(0), top)
 
 
 @compiled
@@ -27,7 +28,7 @@ def _luma(r: Any, g: Any, b: Any, pil: bool, whole: bool) -> Any:
 def _channel(sixths: Any, value: Any, chroma: Any) -> Any:
     """One channel of an HSV colour, with no branch on the sector."""
     sixths = sixths - f32(6) if sixths >= f32(6) else sixths
-    return value - chroma * min(max(min(sixths, f32(4) - sixths), f32(0)), f32(1))
+    return value - chroma * clamp(lesser(sixths, f32(4) - sixths), f32(0), f32(1))
 
 
 @compiled
@@ -36,13 +37,13 @@ def _turn_hue_pil(red: Any, green: Any, blue: Any, turn: float) -> None:
     shift = i32(turn * 255)
     for k in range(len(red)):
         r, g, b = f32(red[k]), f32(green[k]), f32(blue[k])
-        value = max(r, max(g, b))
-        chroma = value - min(r, min(g, b))
-        spread = max(chroma, f32(1))
+        value = greater(r, greater(g, b))
+        chroma = value - lesser(r, lesser(g, b))
+        spread = greater(chroma, f32(1))
         start, plus, minus = (f32(0), b, g) if r == value else (f32(2), r, b) if g == value else (f32(4), g, r)
         hue = f32(np.float64(start) + (value - plus) / spread - (value - minus) / spread) / 6.0 + 1.0
         step = i32(i32(f32(hue - 1.0 if hue >= 1.0 else hue) * 255.0) + shift) & i32(255)
-        chroma = value * f32(i32(chroma / max(value, f32(1)) * 255.0)) * f32(1 / 255)
+        chroma = value * f32(i32(chroma / greater(value, f32(1)) * 255.0)) * f32(1 / 255)
         sixths = f32(i32(step)) * f32(6 / 255)
         red[k] = _channel(sixths + f32(5), value, chroma) + f32(0.5)
         green[k] = _channel(sixths + f32(3), value, chroma) + f32(0.5)
@@ -55,14 +56,14 @@ def _turn_hue_torch(red: Any, green: Any, blue: Any, turn: float) -> None:
     top = f32(255 if red.itemsize == 1 else 1)
     for k in range(len(red)):
         r, g, b = f32(red[k]), f32(green[k]), f32(blue[k])
-        value = max(r, max(g, b))
-        chroma = value - min(r, min(g, b))
+        value = greater(r, greater(g, b))
+        chroma = value - lesser(r, lesser(g, b))
         start, plus, minus = (f32(0), g, b) if r == value else (f32(2), b, r) if g == value else (f32(4), r, g)
         sixths = start + (plus - minus) / (chroma if chroma > 0 else f32(1)) + shift
         sixths -= f32(6) * np.floor(sixths * f32(1 / 6))
-        red[k] = min(max(_channel(sixths + f32(5), value, chroma), f32(0)), top) * gain
-        green[k] = min(max(_channel(sixths + f32(3), value, chroma), f32(0)), top) * gain
-        blue[k] = min(max(_channel(sixths + f32(1), value, chroma), f32(0)), top) * gain
+        red[k] = clamp(_channel(sixths + f32(5), value, chroma), f32(0), top) * gain
+        green[k] = clamp(_channel(sixths + f32(3), value, chroma), f32(0), top) * gain
+        blue[k] = clamp(_channel(sixths + f32(1), value, chroma), f32(0), top) * gain
 
 
 def _sum(values: Any) -> float:

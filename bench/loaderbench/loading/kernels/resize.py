@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.simd import (
     LANES,
-    REVISION,
     TILE,
     WEIGHT_BITS,
     address_of,
@@ -27,8 +27,9 @@ SUPPORT = (1.0, 2.0, 3.0, 1.0, 1.0, 1.0, 1.0)
 def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndarray, method: int) -> None:
     """Resize a box of each `images[rows[i]]` to `out[i]`.
 
-    A row of `boxes` is the box (top, left, height, width), the output size, and the part of the output that is wanted
-    (top, left, bottom, right). Only that part is written, and only the pixels that it depends on are read.
+    A row of `boxes` is the box (top, left, height, width), the output size, the part of the output that is wanted
+    (top, left, bottom, right), and whether the vertical pass comes first. Only the wanted part is written, and only the
+    pixels that it depends on are read.
     """
     _kernel("uint8" if images.itemsize == 1 else "float32")(images, rows, boxes, out, method)
 
@@ -81,6 +82,23 @@ def _taps(size: int, out_size: int, first: int, end: int, method: int, unit: Any
     return starts, weights
 
 
+@register_jitable(inline="always")
+def _blend_run(
+    dtype: str, item: int, src: int, line: int, weights: int, taps: int, dst: int, run: int, spare: int
+) -> None:
+    """Blend rows of `run` bytes, touching nothing beyond them. Rows shorter than a vector go through `spare`."""
+    vector = LANES * item
+    if run >= vector:
+        for at in range(0, run - vector, vector):
+            blend_rows(dtype, src + at, line, weights, taps, dst + at)
+        blend_rows(dtype, src + run - vector, line, weights, taps, dst + run - vector)
+    else:
+        for k in range(taps):
+            copy_bytes(src + k * line, spare + (k + 1) * vector, run)
+        blend_rows(dtype, spare + vector, vector, weights, taps, spare)
+        copy_bytes(spare, dst, run)
+
+
 @cache
 def _kernel(dtype: str) -> Any:
     """Vectors blend rows well and columns badly, so each strip of LANES rows is transposed for the horizontal pass.
@@ -111,25 +129,29 @@ def _kernel(dtype: str) -> Any:
             src += (boxes[i, 0] + y0) * images.strides[2] + (boxes[i, 1] + x0) * images.strides[3]
 
             # Lines are an odd number of vectors long, so that a column does not fall into one cache set.
-            line, new_line = (
-                (width * channels // LANES + 1 | 1) * vector,
-                (new_width * channels // LANES + 1 | 1) * vector,
-            )
-            needed = 2 * LANES * line + (height + 2 * LANES) * new_line + 64
+            line = (width * channels // LANES + 1 | 1) * vector
+            new_line = (new_width * channels // LANES + 1 | 1) * vector
+            rows_first = boxes[i, 10]
+            height = new_height if rows_first else height
+            needed = 2 * LANES * line + (height + 2 * LANES) * new_line + (y_taps + 1) * vector + 64
             if len(scratch) < needed:
                 scratch = np.empty(needed, np.uint8)
             strip = address_of(scratch) + 63 & -64
             columns = strip + LANES * line
             new_columns = columns + LANES * line
-            narrowed = new_columns + LANES * new_line
+            ends = new_columns + LANES * new_line
+            narrowed = ends + (y_taps + 1) * vector
             x_apart, c_apart = (channels * vector, vector) if packed else (vector, width * vector)
+            run, src_line = width * item * (channels if packed else 1), images.strides[2]
             for top in range(0, height, LANES):
-                for y in range(min(LANES, height - top)):
+                for y in range(top, min(top + LANES, height)):
                     for c in range(1 if packed else channels):
-                        start = src + (top + y) * images.strides[2] + c * images.strides[1]
-                        copy_bytes(
-                            start, strip + y * line + c * width * item, width * item * (channels if packed else 1)
-                        )
+                        start = src + (y_starts[y] - y0 if rows_first else y) * src_line + c * images.strides[1]
+                        to, weights = strip + (y - top) * line + c * run, address_of(y_weights) + 4 * y * y_taps
+                        if rows_first:
+                            _blend_run(dtype, item, start, src_line, weights, y_taps, to, run, ends)
+                        else:
+                            copy_bytes(start, to, run)
                 for x in range(0, width * channels, TILE):
                     transpose_tile(dtype, strip + x * item, line, columns + x * vector, vector)
                 for c in range(channels):
@@ -139,18 +161,20 @@ def _kernel(dtype: str) -> Any:
                         blend_rows(dtype, start, x_apart, weights, x_taps, new_columns + (c * new_width + x) * vector)
                 for x in range(0, new_width * channels, LANES):
                     for y in range(0, min(LANES, height - top), TILE):
-                        dst = narrowed + (top + y) * new_line + x * item
-                        transpose_tile(dtype, new_columns + x * vector + y * item, vector, dst, new_line)
+                        to = narrowed + (top + y) * new_line + x * item
+                        transpose_tile(dtype, new_columns + x * vector + y * item, vector, to, new_line)
 
             dst = address_of(out) + i * out.strides[0] + y_axis[1] * out.strides[2] + x_axis[1] * item
-            for y in range(new_height):
-                start, weights = narrowed + (y_starts[y] - y0) * new_line, address_of(y_weights) + 4 * y * y_taps
-                for at in range(0, new_width * channels * item, vector):
-                    blend_rows(dtype, start + at, new_line, weights, y_taps, new_columns + at)
-                for c in range(channels):
-                    to = dst + c * out.strides[1] + y * out.strides[2]
-                    copy_bytes(new_columns + c * new_width * item, to, new_width * item)
+            run = new_width * item
+            for c in range(channels):
+                for y in range(new_height):
+                    start = narrowed + (y if rows_first else y_starts[y] - y0) * new_line + c * run
+                    to, weights = dst + c * out.strides[1] + y * out.strides[2], address_of(y_weights) + 4 * y * y_taps
+                    if rows_first:
+                        copy_bytes(start, to, run)
+                    else:
+                        _blend_run(dtype, item, start, new_line, weights, y_taps, to, run, ends)
 
     whole = types.int64
     signature = (images_type(dtype, readonly=True), whole[::1], whole[:, ::1], images_type(dtype), whole)
-    return compiled(kernel, signature, (dtype, REVISION))
+    return compiled(kernel, signature, dtype)

@@ -4,19 +4,14 @@ They are written in LLVM's portable vector types, which it lowers to AVX-512, AV
 and check nothing: the kernels that call them own the bounds.
 """
 
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
-
-# Numba's cache watches only a kernel's own file, so kernels put this in their variant's name.
-REVISION = zlib.crc32(Path(__file__).read_bytes())
+from numba.extending import intrinsic, register_jitable
 
 # NumPy holds the two half-width floats as bits.
 STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.uint16, "bfloat16": np.uint16}
@@ -203,3 +198,19 @@ def address_of(_: Any, array: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, arguments[0]).data, _I64)
 
     return types.int64(array), generate
+
+
+@register_jitable
+def lesser(a: Any, b: Any) -> Any:
+    """One instruction, where `min` on floats takes several to mind NaNs."""
+    return a if a < b else b
+
+
+@register_jitable
+def greater(a: Any, b: Any) -> Any:
+    return a if a > b else b
+
+
+@register_jitable
+def clamp(value: Any, low: Any, high: Any) -> Any:
+    return lesser(greater(value, low), high)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loaderbench.jit import compiled
-from loaderbench.loading.kernels.simd import LANES, REVISION, TILE, address_of, copy_bytes, transpose_tile
+from loaderbench.loading.kernels.simd import LANES, TILE, address_of, copy_bytes, transpose_tile
 
 
 def gather_columns(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -17,7 +17,8 @@ def gather_columns(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return out[..., :height, :width]
 
 
-def _kernel(images: Any, rows: Any, out: Any, columns: Any) -> None:
+@compiled
+def _gather_columns(images: Any, rows: Any, out: Any, columns: Any) -> None:
     count, channels, tall, wide = out.shape
     for i in range(count):
         for c in range(channels):
@@ -28,6 +29,3 @@ def _kernel(images: Any, rows: Any, out: Any, columns: Any) -> None:
             for x in range(0, wide, LANES):
                 for y in range(0, tall, TILE):
                     transpose_tile("uint8", address_of(columns) + x * tall + y, tall, dst + y * wide + x, wide)
-
-
-_gather_columns = compiled(_kernel, variant=REVISION)

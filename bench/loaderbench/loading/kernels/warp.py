@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.simd import address_of, clamp, copy_bytes, lesser
 
-f32, i32 = np.float32, np.int32
+f32, i32, u32, u64 = np.float32, np.int32, np.uint32, np.uint64
 
 
 @compiled
@@ -35,9 +36,9 @@ def _pil_nearest(m: Any, height: int, width: int, picks: Any) -> None:
         x_start = _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5) + y * _fixed(m[1])
         y_start = _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5) + y * _fixed(m[4])
         for x in range(picks.shape[1]):
-            column, row = (x_start + x * x_step) >> 16, (y_start + x * y_step) >> 16
-            inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-            picks[y, x] = row * width + column if inside else outside
+            column, row = i32(x_start + x * x_step) >> i32(16), i32(y_start + x * y_step) >> i32(16)
+            inside = (u32(column) < u32(width)) & (u32(row) < u32(height))
+            picks[y, x] = u32(row * width + column) if inside else u32(outside)
 
 
 @compiled
@@ -54,20 +55,41 @@ def _torch_places(a: float, b: float, c: float, size: int, places: Any) -> None:
 
 
 @compiled
+def _pack(planes: Any, words: Any, frame: int) -> None:
+    """Put uint8 channels side by side in one word a pixel, inside a frame.
+
+    Gathering is what a warp costs, and this makes it once a pixel instead of once a channel.
+    """
+    channels, height, width = planes.shape
+    a, b, c, d = planes[0], planes[min(1, channels - 1)], planes[min(2, channels - 1)], planes[channels - 1]
+    for y in range(height):
+        at = u64((y + frame) * (width + 2 * frame) + frame)
+        for x in range(width):
+            rest = u32(b[y, x]) << 8 | u32(c[y, x]) << 16 | u32(d[y, x]) << 24
+            words[at + u64(x)] = a[y, x] | rest if planes.itemsize == 1 else a[y, x]
+
+
+@compiled
+def _copy(source: Any, target: Any) -> None:
+    copy_bytes(address_of(source), address_of(target), source.nbytes)
+
+
+@compiled
 def warp_nearest(images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> None:
-    """Warp contiguous images by the inverse matrices in the first six columns. A zero in column 6 means "copy"."""
+    """Warp contiguous images by the inverse matrices in the first six columns. A zero in column 6 means "copy".
+
+    Float images, and their fill, come as uint32 bits.
+    """
     count, channels, height, width = images.shape
-    outside = height * width
+    outside, together = height * width, channels if images.itemsize == 1 else 1
     picks = np.empty(out.shape[2:], np.uint32)
     xs, ys = np.empty(picks.shape, np.float32), np.empty(picks.shape, np.float32)
-    plane = np.empty(outside + 1, images.dtype)  # the fill stands after the last pixel, so gathering needs no test
-    sources, targets, flat = images.reshape(count, channels, -1), out.reshape(count, channels, -1), picks.ravel()
+    words = np.empty(outside + 1, np.uint32)  # the fill stands after the last pixel, so gathering needs no test
+    targets, flat, picked = out.reshape(count, channels, -1), picks.ravel(), np.empty(picks.size, np.uint32)
     for i in range(count):
         m = matrices[i]
         if m[6] == 0:
-            for c in range(channels):
-                for k in range(outside):
-                    targets[i, c, k] = sources[i, c, k]
+            _copy(images[i], out[i])
             continue
         if pil:
             _pil_nearest(m, height, width, picks)
@@ -79,66 +101,76 @@ def warp_nearest(images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> 
                     column, row = np.rint(xs[y, x]), np.rint(ys[y, x])
                     inside = (column >= 0) & (column < f32(width)) & (row >= 0) & (row < f32(height))
                     picks[y, x] = i32(row) * width + i32(column) if inside else outside
-        for c in range(channels):
-            for k in range(outside):
-                plane[k] = sources[i, c, k]
-            plane[outside] = fill[c]
+        for first in range(0, channels, together):
+            _pack(images[i, first : first + together], words, 0)
+            words[outside] = 0
+            for c in range(together):
+                words[outside] |= fill[first + c] << 8 * c
             for k in range(len(flat)):
-                targets[i, c, k] = plane[flat[k]]
+                picked[k] = words[flat[k]]
+            for c in range(together):
+                target, shift = targets[i, first + c], u32(8 * c)
+                for k in range(len(flat)):
+                    target[k] = picked[k] >> shift
+
+
+@compiled
+def _level(word: Any, shift: Any, whole: bool) -> Any:
+    return f32(i32(u32(word) >> shift & u32(255))) if whole else u32(word).view(np.float32)
 
 
 @compiled
 def warp_bilinear(images: Any, matrices: Any, out: Any, fill: Any, pil: bool, masked: bool) -> None:
-    """As `warp_nearest`. Pillow repeats the edge and cuts hard to the fill; torch fades to zero, then to the fill.
+    """As `warp_nearest`, but `out` and `fill` are numbers, not bits.
 
-    The image gets a frame one pixel wide, so that all four neighbours always exist.
+    Pillow repeats the edge and cuts hard to the fill; torch fades to zero, then to the fill. The image gets a frame one
+    pixel wide, so that all four neighbours always exist.
     """
     count, channels, height, width = images.shape
     out_height, out_width = out.shape[2:]
-    framed = np.zeros((height + 2, width + 2), np.float32)
-    corners, covers = np.empty((out_height, out_width), np.uint32), np.empty((out_height, out_width), np.float32)
-    xs, ys = np.empty(covers.shape, np.float32), np.empty(covers.shape, np.float32)
-    flat, below, one = framed.ravel(), np.uint32(width + 2), np.uint32(1)
-    rounding = f32(0.0 if images.itemsize > 1 else 1e-4 if pil else 0.5)
+    whole, pixels, below = images.itemsize == 1, out_height * out_width, u32(width + 2)
+    framed, near = np.zeros((height + 2, width + 2), np.uint32), np.empty((4, pixels), np.uint32)
+    places, corners = np.empty((3, out_height, out_width), np.float32), np.empty(pixels, np.uint32)
+    words, targets, together = framed.ravel(), out.reshape(count, channels, -1), channels if whole else 1
+    xs, ys, covers = places[0].ravel(), places[1].ravel(), places[2].ravel()
+    rounding = f32(0.0 if not whole else 1e-4 if pil else 0.5)
     for i in range(count):
-        m = matrices[i]
-        if m[6] == 0:
-            for c in range(channels):
-                for y in range(height):
-                    for x in range(width):
-                        out[i, c, y, x] = images[i, c, y, x]
+        m0, m1, m2, m3, m4, m5, moves = matrices[i, :7]
+        if not moves:
+            _copy(images[i], out[i])
             continue
-        if not pil:
-            _torch_places(m[0], m[1], m[2], width, xs)
-            _torch_places(m[3], m[4], m[5], height, ys)
-        m0, m1, m2, m3, m4, m5 = m[0], m[1], m[2], m[3], m[4], m[5]
-        for y in range(out_height):
-            if pil:
+        if pil:
+            for y in range(out_height):
                 for x in range(out_width):
-                    across, down = m0 * (x + 0.5) + m1 * (y + 0.5) + m2, m3 * (x + 0.5) + m4 * (y + 0.5) + m5
-                    covers[y, x] = (across >= 0) & (across < width) & (down >= 0) & (down < height)
-                    xs[y, x], ys[y, x] = across - 0.5, down - 0.5
-            for x in range(out_width):
-                u, v = min(max(xs[y, x], f32(-1)), f32(width)), min(max(ys[y, x], f32(-1)), f32(height))
-                column, row = min(np.floor(u), f32(width - 1)), min(np.floor(v), f32(height - 1))
-                corners[y, x] = (i32(row) + 1) * below + i32(column) + 1
-                xs[y, x], ys[y, x] = u - column, v - row
-                if not pil:
-                    cover = min(min(u + f32(1), f32(width) - u), f32(1)) * min(min(v + f32(1), f32(height) - v), f32(1))
-                    covers[y, x] = cover if masked else f32(1)
-        for c in range(channels):
-            for y in range(height):
-                for x in range(width):
-                    framed[y + 1, x + 1] = images[i, c, y, x]
+                    across, down = m0 * (i32(x) + 0.5) + m1 * (y + 0.5) + m2, m3 * (i32(x) + 0.5) + m4 * (y + 0.5) + m5
+                    places[0, y, x], places[1, y, x] = across - 0.5, down - 0.5
+                    places[2, y, x] = (across >= 0) & (across < width) & (down >= 0) & (down < height)
+        else:
+            _torch_places(m0, m1, m2, width, places[0])
+            _torch_places(m3, m4, m5, height, places[1])
+        for k in range(pixels):
+            u, v = clamp(xs[k], f32(-1), f32(width)), clamp(ys[k], f32(-1), f32(height))
+            column, row = lesser(np.floor(u), f32(width - 1)), lesser(np.floor(v), f32(height - 1))
+            corners[k] = (i32(row) + 1) * below + i32(column) + 1
+            xs[k], ys[k] = u - column, v - row
+            if not pil:
+                inward = lesser(lesser(u + f32(1), f32(width) - u), f32(1))
+                covers[k] = inward * lesser(lesser(v + f32(1), f32(height) - v), f32(1)) if masked else f32(1)
+        for first in range(0, channels, together):
+            _pack(images[i, first : first + together], words, 1)
             if pil:
                 for y in range(1, height + 1):
                     framed[y, 0], framed[y, width + 1] = framed[y, 1], framed[y, width]
                 for x in range(width + 2):
                     framed[0, x], framed[height + 1, x] = framed[1, x], framed[height, x]
-            colour = f32(fill[c])
-            for y in range(out_height):
-                for x in range(out_width):
-                    at, u = corners[y, x], xs[y, x]
-                    upper = flat[at] + (flat[at + one] - flat[at]) * u
-                    lower = flat[at + below] + (flat[at + below + one] - flat[at + below]) * u
-                    out[i, c, y, x] = (upper + (lower - upper) * ys[y, x] - colour) * covers[y, x] + colour + rounding
+            for k in range(pixels):
+                at = corners[k]
+                near[0, k], near[1, k] = words[at], words[at + u32(1)]
+                near[2, k], near[3, k] = words[at + below], words[at + below + u32(1)]
+            for c in range(together):
+                target, shift, colour = targets[i, first + c], u32(8 * c), f32(fill[first + c])
+                for k in range(pixels):
+                    upper, lower = _level(near[0, k], shift, whole), _level(near[2, k], shift, whole)
+                    upper += (_level(near[1, k], shift, whole) - upper) * xs[k]
+                    lower += (_level(near[3, k], shift, whole) - lower) * xs[k]
+                    target[k] = (upper + (lower - upper) * ys[k] - colour) * covers[k] + colour + rounding

@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from loaderbench.jit import compiled
-from loaderbench.loading.kernels.simd import REVISION, address_of, images_type, move_pixels, pixel_move, prefetch
+from loaderbench.loading.kernels.simd import address_of, images_type, move_pixels, pixel_move, prefetch
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 _RUN = 16  # pixels a move
@@ -132,4 +132,4 @@ def _kernel(lanes: int, channels: int, source: str, from_packed: bool, target: s
 
     elements, whole = getattr(types, source)[::1], types.int64
     arrays = (images_type(source, readonly=True), whole[::1], whole[:, ::1], images_type(target))
-    return compiled(kernel, (*arrays, types.float32[::1], whole, elements, whole, elements), (forward, REVISION))
+    return compiled(kernel, (*arrays, types.float32[::1], whole, elements, whole, elements), forward)

@@ -60,9 +60,9 @@ class Mix:
         pixels, classes = images.numpy(), labels.numpy()
         option, share, box = self.draw(seed, *pixels.shape[2:])
         if box is None:
-            mix_up(pixels.reshape(len(pixels), -1), share)
+            mix_up(pixels.reshape(len(pixels), -1), pixels[-1].flatten(), share)
         else:
-            cut_mix(pixels, *box)
+            cut_mix(pixels, pixels[-1].flatten(), *box)
         soft, rows = np.zeros((len(classes), option.num_classes), np.float32), np.arange(len(classes))
         soft[rows, classes[rows - 1]] = 1 - share
         soft[rows, classes] += share

@@ -66,7 +66,7 @@ class Stages:
         for at, stage in enumerate(self.stages):
             rows, new_height, new_width = stage.draw(draws, height, width)
             if at and isinstance(stage, Window) and isinstance(self.stages[at - 1], Resize):
-                parameters[-1][:, 6:] = stage.reads(rows, height, width)  # resize only what the crop keeps
+                parameters[-1][:, 6:10] = stage.reads(rows, height, width)  # resize only what the crop keeps
             parameters.append(rows)
             height, width = new_height, new_width
             ragged = ragged or bool(np.ndim(height) or np.ndim(width))

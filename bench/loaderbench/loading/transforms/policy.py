@@ -60,7 +60,9 @@ class Round:
         return steps.reshape(-1, 1, 2)
 
 
-def magnitudes_of(space: Callable[[int, int], dict[str, Any]], bins: int, full: float) -> Callable[[int, int], Any]:
+def magnitudes_of(
+    space: Callable[[int, int], dict[str, Any]], bins: int, full: float, pil: bool
+) -> Callable[[int, int], Any]:
     """Tabulate a transform's augmentation space. `full` is white, on the scale of its Solarize thresholds."""
 
     @lru_cache(maxsize=4096)
@@ -69,7 +71,7 @@ def magnitudes_of(space: Callable[[int, int], dict[str, Any]], bins: int, full: 
         rows = np.array([np.broadcast_to(0 if levels[name] is None else levels[name], bins) for name in OPERATIONS])
         rows = rows.astype(np.float64)
         rows[OPERATIONS.index("Solarize")] *= 255 / full
-        return rows
+        return rows if pil else rows.astype(np.float32).astype(np.float64)  # torch compares thresholds in float32
 
     return magnitudes
 

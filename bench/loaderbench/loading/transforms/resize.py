@@ -4,17 +4,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import PIL
 
 from loaderbench.loading.kernels.resize import SUPPORT, resize
 from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.boxes import random_boxes
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
+# From release 13, Pillow resizes vertically first where the height shrinks much more than the width. Each pass rounds
+# and clips, so the order shows in the pixels.
+_PILLOW_CHOOSES_ORDER = int(PIL.__version__.partition(".")[0]) >= 13
+
 
 @dataclass(frozen=True)
 class Resize(Stage):
     """The parameters are the kernel's boxes."""
 
+    pil: bool
     method: int
     size: tuple[int, ...]  # height and width, or the shorter side, or nothing but max_size
     max_size: int | None = None
@@ -27,7 +33,10 @@ class Resize(Stage):
         size = self.size if len(self.size) == 2 else self._keeping_shape(height, width)
         if np.min(size) < 1:
             raise ValueError(f"Resizing to {self.size or self.max_size} leaves no pixels on one side. Ask for more.")
-        return table(len(draws), *self.box(draws, height, width), *size, 0, 0, *size), size[0], size[1]
+        top, left, height, width = self.box(draws, height, width)
+        shrinks = height - size[0]
+        rows_first = (shrinks > 0) & (shrinks > 2 * (width - size[1])) & self.pil & _PILLOW_CHOOSES_ORDER
+        return table(len(draws), top, left, height, width, *size, 0, 0, *size, rows_first), size[0], size[1]
 
     def _keeping_shape(self, height: Size, width: Size) -> tuple[Size, Size]:
         short, long = np.minimum(height, width), np.maximum(height, width)
@@ -44,7 +53,7 @@ class Resize(Stage):
         scale = sides / boxes[:, 4:6]
         reach = SUPPORT[self.method] * np.maximum(scale, 1) + 1
         start = np.maximum(boxes[:, 6:8] * scale - reach, 0).astype(np.int64)
-        end = np.minimum(np.ceil(boxes[:, 8:] * scale + reach), sides).astype(np.int64)
+        end = np.minimum(np.ceil(boxes[:, 8:10] * scale + reach), sides).astype(np.int64)
         return np.hstack([corner + start, corner + end])
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:

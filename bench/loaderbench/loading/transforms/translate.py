@@ -197,14 +197,13 @@ def _filter(t: Any, form: Form) -> int:
 def _resize(t: Any, form: Form, stream: int) -> Translation:
     size = () if t.size is None else tuple(np.atleast_1d(t.size).tolist())
     _need(t.max_size is None or not size or (len(size) == 1 and t.max_size > size[0]), "its max_size is not valid")
-    return [Resize(_filter(t, form), size, t.max_size)], form
+    return [Resize(form.pil, _filter(t, form), size, t.max_size)], form
 
 
 @_reads("RandomResizedCrop")
 def _resized_crop(t: Any, form: Form, stream: int) -> Translation:
-    return [
-        ResizedCrop(_filter(t, form), _size(t.size), stream=stream, scale=_pair(t.scale), ratio=_pair(t.ratio))
-    ], form
+    scale, ratio = _pair(t.scale), _pair(t.ratio)
+    return [ResizedCrop(form.pil, _filter(t, form), _size(t.size), stream=stream, scale=scale, ratio=ratio)], form
 
 
 def _sampling(t: Any, form: Form) -> dict[str, Any]:
@@ -218,7 +217,8 @@ def _warp(t: Any, form: Form, stream: int) -> Translation:
     centre = None if t.center is None else _pair(t.center)
     warp = RandomWarp(**_sampling(t, form), stream=stream, degrees=_pair(t.degrees), direction=1, centre=centre)
     if type(t).__name__ == "RandomRotation":
-        return [replace(warp, direction=-1, expand=t.expand)], form
+        turns_exactly = centre is None and (form.pil or _is_v2(t))
+        return [replace(warp, direction=-1, expand=t.expand, turns_exactly=turns_exactly)], form
     shear: Any = (*(t.shear or ()), 0.0, 0.0, 0.0, 0.0)[:4]
     return [replace(warp, translate=_pair(t.translate or (0, 0)), scale=_pair(t.scale or (1, 1)), shear=shear)], form
 
@@ -260,7 +260,7 @@ def _policy(t: Any, form: Form, stream: int) -> Translation:
 
     _need(set(space(1, 1)) == set(policy.OPERATIONS), "its operations are not the usual ones")
     _need(strength is None or 0 <= strength < bins, "its magnitude is not one of its bins")
-    magnitudes = policy.magnitudes_of(space, bins, full=1.0 if _is_v2(t) else 255.0)
+    magnitudes = policy.magnitudes_of(space, bins, full=1.0 if _is_v2(t) else 255.0, pil=form.pil)
     steps: list[Step] = []
     for at in range(getattr(t, "num_ops", 1)):
         one = policy.Round(derive(stream, at), magnitudes, strength)

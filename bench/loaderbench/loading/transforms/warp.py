@@ -32,6 +32,7 @@ class Warp(Stage):
     fill: tuple[float, ...]
     masked: bool  # a tensor's edge fades twice when a fill is given, even a fill of zero
     expand: bool = False
+    turns_exactly: bool = False  # a quarter turn swaps height and width, whatever the corners span
 
     @abstractmethod
     def motion(self, draws: Draws, height: Size, width: Size) -> Motion: ...
@@ -54,6 +55,8 @@ class Warp(Stage):
                 self._span(a, b, c, height, width, width),
                 self._span(d, e, f, height, width, height),
             )
+            swaps = (a == 0) & self.turns_exactly
+            new_height, new_width = np.where(swaps, width, new_height), np.where(swaps, height, new_width)
             if self.pil:
                 across, down = (width - new_width) / 2, (height - new_height) / 2
                 c, f = a * across + b * down + c, d * across + e * down + f
@@ -69,10 +72,11 @@ class Warp(Stage):
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         out = np.empty((*images.shape[:2], int(parameters.item(7)), int(parameters.item(8))), images.dtype)
+        bits, fill = f"u{images.itemsize}", np.array(self.fill, images.dtype)
         if self.bilinear:
-            warp_bilinear(images, parameters, out, np.array(self.fill), self.pil, self.masked)
+            warp_bilinear(images.view(bits), parameters, out, fill, self.pil, self.masked)
         else:
-            warp_nearest(images, parameters, out, np.array(self.fill), self.pil)
+            warp_nearest(images.view(bits), parameters, out.view(bits), fill.view(bits), self.pil)
         return out
 
 
