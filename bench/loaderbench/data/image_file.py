@@ -21,7 +21,7 @@ _LOST_PIXELS = re.compile("premature end of data|bad Huffman code|instead of RST
 _CURE = "Replace or remove the file, or pass skip_bad=True."
 
 # Digests of the JPEGs that this process has decoded whole without a fault. A newcomer takes its slot from the last.
-_sound = memoryview(np.zeros(1 << 22, np.uint64))
+_sound = np.zeros(1 << 22, np.uint64).data
 
 
 class JpegFrame(NamedTuple):

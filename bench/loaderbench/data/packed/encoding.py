@@ -10,8 +10,8 @@ import simplejpeg
 from PIL import Image
 
 from loaderbench.data.image_file import check_pixel_limit, jpeg_frame, photo_from_bytes
+from loaderbench.data.jpeg.tiles import decode_box, find_checkpoints
 from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, TILED_JPEG
-from loaderbench.data.packed.tiles import find_checkpoints
 
 DEFAULT_QUALITY = 90
 _LARGEST_JPEG_SIDE = 65500
@@ -80,15 +80,18 @@ def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Enc
 
 
 def _original_with_checkpoints(image: ImageBytes) -> Encoded | None:
+    """Only where the tile decoder is seen to give libjpeg's pixels: a file may be damaged, or not YCbCr."""
     frame = jpeg_frame(image.data)
     if frame is None or not (checkpoints := find_checkpoints(np.frombuffer(image.data, np.uint8)).tobytes()):
         return None
     try:
-        simplejpeg.decode_jpeg(image.data)
+        expected = simplejpeg.decode_jpeg(image.data)
     except (ValueError, KeyError):
         return None
-    orientation = 1 if image.like_torchvision else frame.orientation
-    return Encoded(TILED_JPEG, image.data, frame.height, frame.width, checkpoints, orientation)
+    sample, size = np.frombuffer(checkpoints + image.data, np.uint8), (frame.height, frame.width)
+    if not np.array_equal(decode_box(sample, len(checkpoints) // 8, *size, 0, 0, *size)[:, : frame.width], expected):
+        return None
+    return Encoded(TILED_JPEG, image.data, *size, checkpoints, 1 if image.like_torchvision else frame.orientation)
 
 
 def _saved(pixels: np.ndarray, kind: str, **options: Any) -> bytes:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from loaderbench.data.image_file import photo_from_bytes
+from loaderbench.data.image_file import MAX_PIXELS, photo_from_bytes
+from loaderbench.data.jpeg.tiles import decode_box
 from loaderbench.data.orientation import upright
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, RECORD, TILED_JPEG, PackedFileError
-from loaderbench.data.packed.tiles import TiledPhoto
 from loaderbench.data.photos import Photo, PhotoDataset, UnreadableImageError
 from loaderbench.data.splits import SPLITS, choose_split
 
@@ -93,9 +93,11 @@ class PackedFile:
         data = self._bytes[offset:end]
         if not self._checked[sample]:
             possible = (
-                end <= self._index_offset and height and width and (kind != RAW or len(data) == height * width * 3)
+                end <= self._index_offset
+                and 0 < height * width <= MAX_PIXELS
+                and (kind != RAW or len(data) == height * width * 3)
             )
-            if not possible or kind > FILE_LIKE_TORCHVISION or xxhash.xxh3_64_intdigest(data) != checksum:
+            if not possible or kind > FILE_LIKE_TORCHVISION or xxhash.xxh3_64_intdigest(data.data) != checksum:
                 raise UnreadableImageError(f"Sample {sample} of {self.path} is damaged. {_CURE}")
             self._checked[sample] = True
         if kind == TILED_JPEG:
@@ -121,6 +123,22 @@ class PackedFile:
                 os.posix_fadvise(self._descriptor, offset, length, os.POSIX_FADV_WILLNEED)
             elif hasattr(mmap, "MADV_WILLNEED"):
                 self._map.madvise(mmap.MADV_WILLNEED, offset - offset % mmap.PAGESIZE, length + offset % mmap.PAGESIZE)
+
+
+class TiledPhoto:
+    """`data` is the checkpoints, then the JPEG."""
+
+    __slots__ = ("_checkpoints", "_data", "_path", "_sample", "height", "width")
+
+    def __init__(self, data: np.ndarray, checkpoints: int, height: int, width: int, sample: int, path: object) -> None:
+        self._data, self._checkpoints, self._sample, self._path = data, checkpoints, sample, path
+        self.height, self.width = height, width
+
+    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
+        pixels = decode_box(self._data, self._checkpoints, self.height, self.width, top, left, bottom, right)
+        if not len(pixels):
+            raise UnreadableImageError(f"Sample {self._sample} of {self._path} is damaged. {_CURE}")
+        return pixels, top, left - left % 2
 
 
 class _RawPhoto:

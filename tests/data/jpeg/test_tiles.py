@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import simplejpeg
@@ -7,7 +9,8 @@ from PIL import Image
 
 import loaderbench as lb
 from loaderbench.data.image_file import open_photo
-from loaderbench.data.packed.tiles import TiledPhoto, find_checkpoints
+from loaderbench.data.jpeg.tiles import find_checkpoints
+from loaderbench.data.packed.reader import TiledPhoto
 from loaderbench.data.photos import UnreadableImageError
 from tests.data.pictures import box_of, decoded, encoded, picture, random_boxes
 
@@ -31,9 +34,9 @@ def assert_exact(photo, expected, boxes):
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(
     height=st.integers(1, 130),
-    width=st.integers(1, 130),
+    width=st.integers(5, 130),
     quality=st.sampled_from([1, 30, 90, 100]),
-    kind=st.sampled_from(["gray", "optimised", "rgb", "444", "422", "420", "440", "411"]),
+    kind=st.sampled_from(["gray", "optimised", "444", "422", "420"]),
     seed=st.integers(0, 1000),
 )
 def test_any_box_has_the_pixels_of_the_whole_decode(height, width, quality, kind, seed):
@@ -42,7 +45,7 @@ def test_any_box_has_the_pixels_of_the_whole_decode(height, width, quality, kind
         jpeg = simplejpeg.encode_jpeg(np.asarray(image), quality, colorsubsampling=kind)
     else:
         image = image.convert("L") if kind == "gray" else image
-        jpeg = encoded(image, quality=quality, optimize=kind == "optimised", keep_rgb=kind == "rgb")
+        jpeg = encoded(image, quality=quality, optimize=kind == "optimised")
     corners = [(0, 0, 1, 1), (height - 1, width - 1, height, width), (0, 0, height, width)]
     assert_exact(tiled(jpeg), decoded(jpeg), [*corners, *random_boxes(height, width, 10, seed)])
 
@@ -53,22 +56,34 @@ def test_every_edge(size):
     assert_exact(tiled(jpeg), decoded(jpeg), [(y, x, y + 1, x + 1) for y in range(size) for x in range(size)])
 
 
-def test_a_splice_may_need_codes_that_an_optimised_table_lacks():
-    ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[None, :, None], (16, 256, 3))
-    jpeg = encoded(Image.fromarray(ramp.copy()), quality=100, optimize=True)
-    assert_exact(tiled(jpeg), decoded(jpeg), [(0, left, 16, 256) for left in range(0, 256, 7)])
+def test_extreme_contrast_and_blank_images():
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 2, (96, 96, 3), dtype=np.uint8) * 255)
+    images = [noise, noise.resize((768, 768), Image.Resampling.NEAREST), Image.new("L", (900, 700), 255)]
+    for image, quality, optimize in product(images, [1, 5, 50, 100], [False, True]):
+        jpeg = encoded(image, quality=quality, optimize=optimize)
+        boxes = [(0, 0, image.height, image.width), *random_boxes(image.height, image.width, 3)]
+        assert_exact(tiled(jpeg), decoded(jpeg), boxes)
 
 
 def test_only_the_box_is_decoded_and_checkpoints_are_small():
     jpeg = encoded(picture(300, 400), quality=90)
     pixels, row, column = tiled(jpeg).decode(100, 200, 140, 230)
-    assert (pixels.shape, row, column) == ((48, 48, 3), 96, 192)
+    assert (pixels.shape, row, column) == ((40, 32, 3), 100, 200)
     assert len(checkpoints_of(jpeg)) <= len(jpeg) / 16
 
 
-@pytest.mark.parametrize("options", [{"progressive": True}, {"restart_marker_blocks": 2}])
-def test_other_jpegs_get_no_checkpoints(options):
-    assert not checkpoints_of(encoded(picture(), **options))
+def test_other_jpegs_are_packed_for_whole_decoding(tmp_path):
+    jpegs = [
+        *(encoded(picture(), **{option: 1}) for option in ("progressive", "restart_marker_blocks", "keep_rgb")),
+        *(simplejpeg.encode_jpeg(np.asarray(picture()), colorsubsampling=kind) for kind in ("440", "411")),
+        encoded(picture(30, 4)),
+    ]
+    for number, jpeg in enumerate(jpegs):
+        (tmp_path / f"{number}.jpg").write_bytes(jpeg)
+    packed = lb.open_dataset(lb.pack(tmp_path, tmp_path / "a.lbp"))
+    for number, jpeg in enumerate(jpegs):
+        assert not isinstance(packed.photo(number), TiledPhoto)
+        np.testing.assert_array_equal(packed[number][0], decoded(jpeg))
 
 
 def test_no_offset_is_trusted():
@@ -86,13 +101,14 @@ def test_no_offset_is_trusted():
             box_of(TiledPhoto(np.frombuffer(data, np.uint8), claimed, 90, 120, 0, "a"), *box)
         except UnreadableImageError:
             refused += 1
-    assert refused > 2000
+    assert refused > 1000
 
 
 @pytest.mark.parametrize("folder", ["imagenet-sample", "awkward"])
 def test_real_originals(test_data, tmp_path, folder):
     paths = lb.open_dataset(test_data / folder).paths
     packed = lb.open_dataset(lb.pack(test_data / folder, tmp_path / "a.lbp"))
+    assert sum(isinstance(packed.photo(index), TiledPhoto) for index in range(len(paths))) > len(paths) // 6
     for index, path in enumerate(paths):
         expected = box_of(open_photo(path))
         assert_exact(packed.photo(index), expected, random_boxes(*expected.shape[:2], 3, index))

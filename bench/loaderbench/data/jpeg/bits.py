@@ -1,27 +1,24 @@
-"""Bit strings in byte arrays, eight bytes at a time.
-
-Nothing here checks bounds: the callers do, and leave SLACK bytes after the end of every array that they allocate.
-"""
+"""A JPEG's bit stream, read eight bytes at a time. Nothing here checks bounds: the callers do."""
 
 import sys
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba import extending, types
 
-SLACK = 512  # more than the longest block of a JPEG, and a word
-_WORD = ir.IntType(64)
+# Untyped, since Numba's hints describe neither how an intrinsic is called nor its integers.
+intrinsic: Any = extending.intrinsic
+int64: Any = np.int64
 
-# For functions that only kernels call, and that allocate nothing. Counting references to their arrays would double the
-# time of a splice.
-inner = register_jitable(_nrt=False, error_model="numpy")
+# For functions that only kernels call, and that allocate nothing. Counting references to their arrays would take as
+# long as their work.
+inner = extending.register_jitable(_nrt=False, error_model="numpy", forceinline=True)
 
 
 def _word_pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     start = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(start, [offset]), _WORD.as_pointer())
+    return builder.bitcast(builder.gep(start, [offset]), ir.IntType(64).as_pointer())
 
 
 def _big_endian(builder: Any, word: Any) -> Any:
@@ -51,32 +48,13 @@ def store(typing_context: Any, array: Any, offset: Any, word: Any) -> Any:
 @inner
 def first_bits(word: int, count: int) -> int:
     """The top 1 to 63 bits of a word, as a number."""
-    return int(np.int64(np.uint64(word) >> np.uint64(64 - count)))
+    return int64(np.uint64(word) >> np.uint64(-count & 63))
 
 
 @inner
 def peek(source: np.ndarray, position: int) -> int:
     """A word whose top 57 bits are those from a bit position on."""
     return load(source, position >> 3) << (position & 7)
-
-
-@inner
-def put(target: np.ndarray, position: int, word: int) -> None:
-    """Write a word's top 56 bits at a bit position. The bits before it stay."""
-    used = position & 7
-    kept = load(target, position >> 3) & ~(np.int64(np.uint64(-1) >> np.uint64(used)))
-    store(target, position >> 3, kept | np.int64(np.uint64(word) >> np.uint64(used)))
-
-
-@inner
-def copy_bits(source: np.ndarray, start: int, stop: int, target: np.ndarray, position: int) -> int:
-    """Append source[start:stop] at a bit position, and return the position after it."""
-    put(target, position, peek(source, start))
-    byte = (position >> 3) + 1
-    for bit in range(start + 8 - (position & 7), stop, 56):
-        store(target, byte, peek(source, bit))
-        byte += 7
-    return position + stop - start
 
 
 @inner
@@ -101,25 +79,5 @@ def unstuff(source: np.ndarray, start: int, stop: int, target: np.ndarray, lengt
             start, length = start + 1, length + 1
             if byte == 0xFF:
                 start += 1
-                break
-    return length
-
-
-@inner
-def stuff(source: np.ndarray, stop: int, target: np.ndarray, length: int) -> int:
-    """Append source[:stop] with a zero after each 0xFF, and return the new length."""
-    start = 0
-    while start < stop:
-        if start + 8 <= stop and not _has_ff(load(source, start)):
-            store(target, length, load(source, start))
-            start, length = start + 8, length + 8
-            continue
-        while start < stop:
-            byte = source[start]
-            target[length] = byte
-            start, length = start + 1, length + 1
-            if byte == 0xFF:
-                target[length] = 0
-                length += 1
                 break
     return length

@@ -1,0 +1,60 @@
+"""Integer vectors for writing LLVM code as arithmetic. LLVM lowers them to AVX-512, AVX2 or NEON."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from llvmlite import ir
+
+
+class Vector:
+    """Each operation appends an instruction. A plain number on the right stands for a vector of it."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self._builder, self._value = builder, value
+
+    @classmethod
+    def load(cls, builder: Any, pointer: Any, lanes: int) -> "Vector":
+        kind = ir.VectorType(pointer.type.pointee, lanes)
+        return cls(builder, builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1))
+
+    def store(self, pointer: Any) -> None:
+        self._builder.store(self._value, self._builder.bitcast(pointer, self._value.type.as_pointer()), align=1)
+
+    def _with(self, operation: str, other: "Vector | int") -> "Vector":
+        right = other._value if isinstance(other, Vector) else self._value.type(other)
+        return Vector(self._builder, getattr(self._builder, operation)(self._value, right))
+
+    def __add__(self, other: "Vector | int") -> "Vector":
+        return self._with("add", other)
+
+    def __sub__(self, other: "Vector | int") -> "Vector":
+        return self._with("sub", other)
+
+    def __mul__(self, other: "Vector | int") -> "Vector":
+        return self._with("mul", other)
+
+    def __rshift__(self, count: int) -> "Vector":
+        return self._with("ashr", count)
+
+    def zeros(self) -> "Vector":
+        return Vector(self._builder, self._value.type(0))
+
+    def pick(self, lanes: Iterable[int], other: "Vector | None" = None) -> "Vector":
+        """These lanes, counting on into `other`."""
+        chosen = list(lanes)
+        mask = ir.VectorType(ir.IntType(32), len(chosen))(chosen)
+        return Vector(self._builder, self._builder.shuffle_vector(self._value, (other or self)._value, mask))
+
+    def to(self, bits: int) -> "Vector":
+        """Lanes of another width. Bytes are unsigned, and the rest signed."""
+        old = self._value.type
+        change = "trunc" if bits < old.element.width else "zext" if old.element.width == 8 else "sext"
+        wanted = ir.VectorType(ir.IntType(bits), old.count)
+        return Vector(self._builder, getattr(self._builder, change)(self._value, wanted))
+
+    def to_bytes(self) -> "Vector":
+        """Clamped to 0..255."""
+        value = self._value
+        for comparison, bound in [("<", value.type(0)), (">", value.type(255))]:
+            value = self._builder.select(self._builder.icmp_signed(comparison, value, bound), bound, value)
+        return Vector(self._builder, value).to(8)
