@@ -37,7 +37,7 @@ class ArrayStudy:
         self._held: tuple[tuple[int, int], ArrayDataset] | None = None
 
     def workloads(self, window: float) -> list[Workload]:
-        brief = Effort(window, epochs=0, memory=0, first_batch=False)
+        brief = Effort(window, windows=2, epochs=0, memory=0, first_batch=False)
         whole = replace(brief, epochs=1, least=window * 50, longest_epoch=window * 250, memory=window * 150)
         grid = [
             Workload(f"{name}, {side} px, batch {batch}", partial(self._transformed, name, side, batch), brief)
