@@ -18,6 +18,7 @@ _QUICK_BITS = 11
 _SLOW, _SLOW_LENGTH = 4 << _QUICK_BITS, 34 + 512
 _LIMITS, _SHIFTS, _ENTRIES = 0, 17, 34
 TABLES_LENGTH = _SLOW + 4 * _SLOW_LENGTH
+STRIDES_LENGTH = 2 << _QUICK_BITS
 LONGEST_CODE = 27  # with its value
 LANES = 4
 _NO_CODE = 63 << 8 | 1  # ends the block, so that decoding always moves on
@@ -113,7 +114,23 @@ def read_lanes(
 
 
 @inner
-def skip_block(bits: np.ndarray, position: int, tables: np.ndarray, dc_table: int, ac_table: int) -> tuple[int, int]:
+def build_strides(tables: np.ndarray, strides: np.ndarray) -> None:
+    """To skip several AC codes at once: their bits, the coefficients they cover, and those before the last code."""
+    for slot in range(STRIDES_LENGTH):
+        quick, pattern = (2 + (slot >> _QUICK_BITS)) << _QUICK_BITS, (1 << _QUICK_BITS) - 1
+        used = covered = before = 0
+        while covered < 64:
+            entry = tables[np.uint64(quick + (slot << used & pattern))]
+            if not 0 < entry & 255 <= (_QUICK_BITS - used if used else LONGEST_CODE):
+                break
+            used, covered, before = used + (entry & 255), covered + (entry >> 8 & 255) + 1, covered
+        strides[slot] = (before if used else 64) << 16 | covered << 8 | used
+
+
+@inner
+def skip_block(
+    bits: np.ndarray, position: int, tables: np.ndarray, strides: np.ndarray, dc_table: int, ac_table: int
+) -> tuple[int, int]:
     """The bit position after a block, and its DC difference. It reads at most 64 codes."""
     word = peek(bits, position)
     entry = _entry(tables, dc_table, word)
@@ -121,11 +138,13 @@ def skip_block(bits: np.ndarray, position: int, tables: np.ndarray, dc_table: in
     position += entry & 255
     while cursor < 64:
         word = peek(bits, position)
-        for _ in range(2):  # two codes fit one load, which halves the wait for memory
-            entry = _entry(tables, ac_table, word)
-            word <<= entry & 63
-            position += entry & 63
-            cursor += (entry >> 8 & 255) + 1
+        for _ in range(2):  # two strides fit one load, which halves the wait for memory
+            stride = strides[np.uint64(((ac_table - 2) << _QUICK_BITS) + first_bits(word, _QUICK_BITS))]
+            if cursor + (stride >> 16) >= 64:  # a long code, or the block is full before the stride's last code
+                stride = _entry(tables, ac_table, word) + (1 << 8)
+            word <<= stride & 63
+            position += stride & 63
+            cursor += stride >> 8 & 255
             if cursor >= 64:
                 break
     return position, int(difference)

@@ -10,7 +10,15 @@ import numpy as np
 
 from loaderbench.data.jpeg.bits import first_bits, inner, int64, load, store, unstuff
 from loaderbench.data.jpeg.header import AC_TABLE, COMPONENT, DC_TABLE, MOST_BLOCKS, QUANTISER, Frame, read_header
-from loaderbench.data.jpeg.huffman import LANES, LONGEST_CODE, TABLES_LENGTH, read_lanes, skip_block
+from loaderbench.data.jpeg.huffman import (
+    LANES,
+    LONGEST_CODE,
+    STRIDES_LENGTH,
+    TABLES_LENGTH,
+    build_strides,
+    read_lanes,
+    skip_block,
+)
 from loaderbench.data.jpeg.pixels import RUN, colour_full, colour_halved, draw_blocks
 from loaderbench.jit import compiled
 
@@ -23,7 +31,7 @@ _PAD = 16  # before each row of a plane, for the chroma sample that is repeated 
 @compiled
 def find_checkpoints(jpeg: np.ndarray) -> np.ndarray:
     """Eight bytes for every so many MCUs; none for a JPEG that `decode_box` does not take."""
-    tables, blocks = np.empty(TABLES_LENGTH, np.int32), np.empty((MOST_BLOCKS, 4), np.int64)
+    tables, blocks = np.zeros(TABLES_LENGTH, np.int32), np.empty((MOST_BLOCKS, 4), np.int64)
     frame = read_header(jpeg, tables, np.empty((4, 64), np.int16), blocks)
     bits = np.zeros(len(jpeg) + 8 * LONGEST_CODE + 8, np.uint8)
     if not frame.scan or len(jpeg) >= _LARGEST_JPEG:
@@ -31,6 +39,8 @@ def find_checkpoints(jpeg: np.ndarray) -> np.ndarray:
     mcus = _cover(frame.height, 8 * frame.down) * _cover(frame.width, 8 * frame.across)
     spacing = _cover(mcus, max((len(jpeg) - frame.scan) // _BYTES_A_CHECKPOINT, 1))
     checkpoints, dc = np.empty(8 * _cover(mcus, spacing), np.uint8), np.zeros(3, np.int64)
+    strides = np.empty(STRIDES_LENGTH, np.int32)
+    build_strides(tables, strides)
     limit = 8 * unstuff(jpeg, frame.scan, len(jpeg), bits, int64(0))
     position, byte, stuffed = int64(0), 0, frame.scan
     for first in range(0, mcus, spacing):
@@ -41,7 +51,8 @@ def find_checkpoints(jpeg: np.ndarray) -> np.ndarray:
         store(checkpoints, 8 * (first // spacing), word)
         for _ in range(min(spacing, mcus - first)):
             for block in range(frame.blocks):
-                position, change = skip_block(bits, position, tables, blocks[block, DC_TABLE], blocks[block, AC_TABLE])
+                dc_table, ac_table = blocks[block, DC_TABLE], blocks[block, AC_TABLE]
+                position, change = skip_block(bits, position, tables, strides, dc_table, ac_table)
                 dc[blocks[block, COMPONENT]] += change
                 if position > limit or not -1024 <= dc[blocks[block, COMPONENT]] < 1024:
                     return bits[:0]

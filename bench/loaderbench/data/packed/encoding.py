@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
+import torch
 from PIL import Image
 
 from loaderbench.data.image_file import check_pixel_limit, jpeg_frame, photo_from_bytes
@@ -107,5 +108,7 @@ def _shrink(pixels: np.ndarray, max_side: float) -> np.ndarray:
     scale = max_side / max(height, width)
     if scale >= 1:
         return pixels
-    size = max(round(width * scale), 1), max(round(height * scale), 1)
-    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.HAMMING, reducing_gap=3))
+    size = max(round(height * scale), 1), max(round(width * scale), 1)
+    batch = torch.from_numpy(np.require(pixels, requirements="CW"))[None].permute(0, 3, 1, 2)
+    small = torch.nn.functional.interpolate(batch, size, mode="bicubic", antialias=True)
+    return small[0].permute(1, 2, 0).contiguous().numpy()
