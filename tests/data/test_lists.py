@@ -77,6 +77,7 @@ def test_options_settle_what_is_unclear(table, tmp_path):
         ("path,label\n1.jpg,a\n2.jpg,b,c", "Line 3 .* has 3 cells"),
         ("path,label\n1.jpg,b,c\n2.jpg,b", "Line 2 .* has 3 cells"),
         ('path,label\n1.jpg,"a\n2.jpg,b\n3.jpg,c', "quotes"),
+        ("path,label\n1.jpg,1\nTotal,1", "'Total' on line 3"),
         ("path;label\n1.jpg;1,5", "'1,5' on line 2"),
         ("path,label,split\n1.jpg,a,other", "Line 2 .* has the split 'other'"),
     ],

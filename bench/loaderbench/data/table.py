@@ -67,7 +67,10 @@ def read_table(path: Path, root: Path | None = None, label_column: str | None = 
             part = _IS_VALID.get(cells[split].lower()) if is_valid else split_named(cells[split])
             if part is None:
                 raise ValueError(f"Line {line} of {path} has the split {cells[split]!r}. Use train, val or test.")
-        rows.append(Row(line, os.path.join(folder, cells[layout.path].replace("\\", "/")), cells[label], part))
+        file = os.path.join(folder, cells[layout.path].replace("\\", "/"))
+        if rows and _names_image(rows[0].path) and not _names_image(file) and not os.path.isfile(file):
+            raise ValueError(f"{cells[layout.path]!r} on line {line} of {path} is not an image. Remove the line.")
+        rows.append(Row(line, file, cells[label], part))
     if not rows:
         raise ValueError(f"{path} lists no images. Add a line with a path and a label for each.")
     return rows

@@ -99,6 +99,13 @@ def test_splits_that_number_their_classes_differently_are_refused(root, out):
         lb.pack({"train": ImageFolder(root / "train"), "val": ImageFolder(root / "val")}, out)
 
 
+def test_an_unlabelled_split_can_be_left_out(tmp_path, out):
+    root = tree(tmp_path / "set", "train/a/1.jpg", "val/a/2.jpg", "test/3.jpg")
+    with pytest.raises(ValueError, match=r"have no labels.*splits=\['train', 'val'\]"):
+        lb.pack(root, out)
+    assert lb.pack(root, out, splits=["train", "val"]).samples == {"train": 1, "val": 1}
+
+
 def test_a_20_mb_image_alone(tmp_path, out):
     pixels = np.random.default_rng(0).integers(0, 256, (2600, 2600, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "big.bmp")

@@ -48,7 +48,15 @@ def inputs_of(source: Any, splits: Sequence[str] | None, options: dict[str, Any]
     else:
         openers = {"train": partial(_of_source, source, None, options)}
     wanted = set(openers) if splits is None else {choose_split(split, openers, "The source") for split in splits}
-    return {split: openers[split]() for split in SPLITS if split in wanted}
+    inputs: dict[str, Input] = {}
+    for split in sorted(wanted, key=SPLITS.index):
+        try:
+            inputs[split] = openers[split]()
+        except ValueError as error:
+            if not inputs:
+                raise
+            raise ValueError(f"{error} Or pack only the others, with splits={list(inputs)} (--splits).") from error
+    return inputs
 
 
 def _of_shards(paths: list[str], classes: list[str] | None) -> Input:
