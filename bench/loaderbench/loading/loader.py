@@ -13,7 +13,9 @@ from loaderbench.loading.buffers import Buffers, PinnedBuffers
 from loaderbench.loading.explanation import Explanation, explain
 from loaderbench.loading.fetcher import Fetcher, Request, transform_batch
 from loaderbench.loading.identity import identity
+from loaderbench.loading.job import Job
 from loaderbench.loading.output import DTYPES, Format, place
+from loaderbench.loading.passes import Pass, Replay
 from loaderbench.loading.processes import Workers
 from loaderbench.loading.progress import STATE_VERSION, Cursor, Progress
 from loaderbench.loading.threads import Outcomes, Pace, default_threads, in_process
@@ -87,7 +89,7 @@ class TensorizedLoader(DataLoader[Any]):
 
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
-            return _Pass(self)
+            return Pass(self, lambda: self._progress.begin(self))
         return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
 
     def set_epoch(self, epoch: int) -> None:
@@ -96,6 +98,29 @@ class TensorizedLoader(DataLoader[Any]):
         for sampler in order.samplers_of(self._index_sampler):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next pass runs."""
+        return self._progress.next_epoch(self)
+
+    def replay(self, epoch: int | None = None, batches: range | None = None, redraw: int = 0) -> Replay:
+        """An epoch's batches, by default the next one's, exactly as its pass gives them. The loader does not move.
+
+        `batches` picks some by number. A `redraw` above 0 keeps the samples and draws other augmentations.
+        """
+        if isinstance(self.dataset, IterableDataset):
+            raise TypeError("An IterableDataset cannot be replayed. Use a data set with __getitem__ and __len__.")
+        if batches is not None and (batches.start < 0 or batches.step < 0):
+            raise ValueError(f"batches is {batches}. Use a range that counts up from 0 or more.")
+        epoch = self.epoch if epoch is None else epoch
+        return Replay(self, epoch, self._progress.replay(self, epoch, batches, redraw))
+
+    def batch(self, number: int, epoch: int | None = None, redraw: int = 0) -> Any:
+        """One batch of `replay`."""
+        for batch in self.replay(epoch, range(number, number + 1), redraw) if number >= 0 else ():
+            return batch
+        raise IndexError(f"The epoch has no batch {number}. They count from 0 to len(loader) - 1.")
 
     def state_dict(self) -> dict[str, Any]:
         """Where the latest pass stands, counting only the batches that were taken from it."""
@@ -170,41 +195,12 @@ class TensorizedLoader(DataLoader[Any]):
             return 0
         return default_threads(fetcher.source.decodes) if isinstance(self.num_workers, _Unset) else self.num_workers
 
-    def _begin(self) -> tuple[Cursor, Outcomes]:
+    def _start(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         pinned = PinnedBuffers(torch.cuda.current_device()) if self._pins() else None
         fetcher = Fetcher(self._request(), pinned or self._buffers)
-        cursor, jobs = self._progress.begin(self)
+        cursor, jobs = begin()
         if self._uses_processes(fetcher):
             return cursor, self._workers.run(self, fetcher, jobs, self._pins())
         threads = self._threads(fetcher)
         ahead = threads * (self.prefetch_factor or 2)
         return cursor, in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)
-
-
-class _Pass(Iterator[Any]):
-    """One epoch. Nothing happens until its first batch is asked for, since frameworks call iter() just to check."""
-
-    def __init__(self, loader: TensorizedLoader) -> None:
-        self._loader, self._pins = loader, loader._pins()
-        self._started: tuple[Cursor, Outcomes] | None = None
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __next__(self) -> Any:
-        loader = self._loader
-        self._started = cursor, outcomes = self._started or loader._begin()
-        for job, outcome in outcomes:
-            cursor.position, cursor.last_indices = cursor.position + len(job), job.indices
-            if isinstance(outcome, Exception):
-                try:
-                    raise outcome
-                finally:
-                    del outcome  # or the traceback would keep this pass, and its workers, in a cycle
-            if outcome.skipped:
-                loader.skipped.update(outcome.skipped)
-                if not len(outcome.job):
-                    continue
-            return place(outcome.work, self._pins, loader.device)
-        loader._progress.end(cursor)
-        raise StopIteration

@@ -1,8 +1,10 @@
 """Where a loader stands: its seed, its epoch, and the samples taken from it. This is what a checkpoint holds."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +15,7 @@ from torch.utils.data import DataLoader
 from loaderbench.loading import order
 from loaderbench.loading.job import Job
 from loaderbench.loading.randomness import derive
+from loaderbench.loading.sampler_state import SamplerState, rank, restore_generators, restore_samplers, sampler_state
 
 STATE_VERSION = 1
 _WITNESSES = 8
@@ -22,94 +25,134 @@ _WITNESSES = 8
 class Cursor:
     epoch: int
     position: int = 0  # samples handed to the caller; prefetched ones do not count
+    batches: int = 0
     last_indices: Any = ()
-    generators: list[torch.Tensor] | None = None  # as they were when the epoch began
     rolls_over: bool = False  # if nothing is left of a resumed epoch, the pass runs the next one
+
+    def advance(self, job: Job) -> None:
+        self.position += len(job)
+        self.batches += 1
+        self.last_indices = job.indices
 
 
 class Progress:
     def __init__(self, seed: int | None) -> None:
         self._seed = seed
         self._seeds: list[int] | None = None
-        self.next = Cursor(0)
-        self.current: Cursor | None = None
+        self._origins: dict[int, SamplerState] = {}  # as each epoch began
+        self._next = Cursor(0)
+        self._current: Cursor | None = None
 
-    def seeds(self, loader: DataLoader[Any]) -> list[int]:
-        """Stand-ins for torch's, NumPy's and Python's generators. As in DataLoader, nothing is drawn until first use."""
-        if self._seeds is None:
-            seed = self._seed
-            if seed is None:
-                source = None if loader.generator is None else loader.generator.clone_state()
-                seed = _draw_seed(source)
-            self._seeds = [derive(seed, which) for which in range(3)]
-            if self._seed is None and order.is_custom(loader._index_sampler):  # ranks may agree on only one of them
-                self._seeds[1:] = int(np.random.randint(2**31)), random.getrandbits(63)
-        return self._seeds
+    def next_epoch(self, loader: Sized) -> int:
+        with suppress(TypeError):  # a sampler need not have a length
+            if self._next.rolls_over and self._next.batches >= len(loader):
+                return self._next.epoch + 1
+        return self._next.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        self.current = None
-        if self.next.epoch == epoch:
-            self.next.rolls_over = False
+        self._current = None
+        if self._next.epoch == epoch:
+            self._next.rolls_over = False
         else:
-            self.next = Cursor(epoch)
+            self._next = Cursor(epoch)
 
     def begin(self, loader: DataLoader[Any]) -> tuple[Cursor, Iterator[Job]]:
         """Start the next epoch, or the rest of a resumed one."""
-        cursor, seeds = self.next, self.seeds(loader)
-        if cursor.generators is None:
-            cursor.generators = _generator_states(loader)
+        cursor = self._next
+        if cursor.position:
+            restore_generators(loader, self._origins[cursor.epoch])
         else:
-            _restore_generators(loader, cursor.generators)
-        if loader.generator is not None and not (loader.persistent_workers and cursor.epoch):
-            _draw_seed(loader.generator)  # DataLoader takes one number first: with it, the order is DataLoader's own
-        batches = order.batches(loader._index_sampler, loader._auto_collation, seeds, cursor.epoch, cursor.position)
-        passed, expected = _witnesses(next(batches)), list(cursor.last_indices)
+            self._origins[cursor.epoch] = sampler_state(loader)
+        batches = self._batches(loader, cursor.epoch, cursor.position)
+        passed, expected = _witnesses(next(batches)), _witnesses(cursor.last_indices)
         if expected and passed[-len(expected) :] != expected[-len(passed) :]:
             raise ValueError(
                 "The sampler does not repeat the order of the saved epoch. Resume with the same shuffle, sampler and "
                 "generator; a sampler with a random generator of its own must seed it in set_epoch."
             )
-        self.current, self.next = cursor, Cursor(cursor.epoch + 1)
-        first = next(batches, None)
-        if first is None and cursor.rolls_over:
+        self._current, self._next = cursor, Cursor(cursor.epoch + 1)
+        first = list(islice(batches, 1))
+        if not first and cursor.rolls_over:
             return self.begin(loader)
-        return cursor, _jobs(derive(seeds[0], cursor.epoch, _rank(loader)), cursor.position, first, batches)
+        return cursor, _jobs(self._key(loader, cursor.epoch), cursor.position, chain(first, batches))
 
     def end(self, cursor: Cursor) -> None:
-        if self.current is cursor:
-            self.current = None
+        if self._current is cursor:
+            self._current = None
+
+    def replay(self, loader: DataLoader[Any], epoch: int, numbers: range | None, redraw: int) -> list[Job]:
+        """The jobs of an epoch, or of some of its batches. The samplers are left as they were."""
+        now = sampler_state(loader)
+        upcoming = epoch == self.next_epoch(loader) and not (self._next.epoch == epoch and self._next.position)
+        origin = self._origins.get(epoch) if not upcoming and any(now.values()) else now
+        if origin is None:
+            raise ValueError(
+                f"The order of epoch {epoch} depends on a generator or sampler that has not been there. "
+                "Replay the next epoch or one that has run, or use seed= with shuffle=True."
+            )
+        key = derive(self._key(loader, epoch), redraw) if redraw else self._key(loader, epoch)
+
+        def read() -> list[Job]:
+            restore_samplers(loader, origin)
+            jobs = _jobs(key, 0, islice(self._batches(loader, epoch, 0), 1, None))
+            return list(jobs if numbers is None else islice(jobs, numbers.start, numbers.stop, numbers.step))
+
+        try:
+            jobs = read()
+            if order.is_custom(loader._index_sampler) and _order_of(jobs) != _order_of(read()):
+                raise ValueError("The sampler gives a new order on each reading. Seed it in its set_epoch to replay.")
+            return jobs
+        finally:
+            restore_samplers(loader, now)
 
     def state(self, loader: DataLoader[Any]) -> dict[str, Any]:
-        cursor = self.current or self.next
+        cursor = self._current or self._next
+        now = sampler_state(loader)
         return {
             "version": STATE_VERSION,
-            "seeds": [str(seed) for seed in self.seeds(loader)],
+            "seeds": [str(seed) for seed in self._roots(loader)],
             "epoch": cursor.epoch,
             "position": cursor.position,
-            "rank": _rank(loader),
+            "batches": cursor.batches,
+            "rank": rank(loader),
             "last_indices": _witnesses(cursor.last_indices),
-            "generators": _generator_states(loader),
-            "generators_at_start": cursor.generators,
-            "sampler_epochs": [int(sampler.epoch) for sampler in _counting_samplers(loader)],
+            "samplers": now,
+            "samplers_at_start": self._origins[cursor.epoch] if cursor.position else now,
         }
 
     def restore(self, loader: DataLoader[Any], state: dict[str, Any]) -> None:
-        _restore_generators(loader, state["generators"])
-        for sampler, epoch in zip(_counting_samplers(loader), state["sampler_epochs"], strict=False):
-            sampler.set_epoch(epoch)
+        restore_samplers(loader, state["samplers"])
         self._seeds = [int(seed) for seed in state["seeds"]]
-        witnesses = state["last_indices"] if state["rank"] == _rank(loader) else ()
-        self.current = None
-        self.next = Cursor(
-            state["epoch"], state["position"], witnesses, state["generators_at_start"], state["position"] > 0
-        )
+        self._origins = {state["epoch"]: state["samplers_at_start"]}
+        witnesses = state["last_indices"] if state["rank"] == rank(loader) else ()
+        self._current = None
+        self._next = Cursor(state["epoch"], state["position"], state["batches"], witnesses, state["position"] > 0)
+
+    def _roots(self, loader: DataLoader[Any]) -> list[int]:
+        """Stand-ins for torch's, NumPy's and Python's generators. As in DataLoader, they are drawn on first use."""
+        if self._seeds is None:
+            seed = self._seed
+            if seed is None:
+                seed = _draw_seed(None if loader.generator is None else loader.generator.clone_state())
+            self._seeds = [derive(seed, which) for which in range(3)]
+            if self._seed is None and order.is_custom(loader._index_sampler):  # ranks may agree on only one of them
+                self._seeds[1:] = int(np.random.randint(2**31)), random.getrandbits(63)
+        return self._seeds
+
+    def _key(self, loader: DataLoader[Any], epoch: int) -> int:
+        return derive(self._roots(loader)[0], epoch, rank(loader))
+
+    def _batches(self, loader: DataLoader[Any], epoch: int, start: int) -> Iterator[Any]:
+        seeds = self._roots(loader)
+        if loader.generator is not None and not (loader.persistent_workers and epoch):
+            _draw_seed(loader.generator)  # DataLoader takes one number first: with it, the order is DataLoader's own
+        return order.batches(loader._index_sampler, loader._auto_collation, seeds, epoch, start)
 
 
-def _jobs(key: int, position: int, indices: Any, batches: Iterator[Any]) -> Iterator[Job]:
-    while indices is not None:
+def _jobs(key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
+    for indices in batches:
         yield Job(key, range(position, position + len(indices)), indices)
         position += len(indices)
-        indices = next(batches, None)
 
 
 def _draw_seed(generator: torch.Generator | None) -> int:
@@ -118,35 +161,9 @@ def _draw_seed(generator: torch.Generator | None) -> int:
 
 
 def _witnesses(indices: Any) -> list[int]:
-    """The last few indices taken, by which a resumed epoch is seen to have the same order."""
+    """The last few indices of a batch, by which two readings of a sampler are seen to agree."""
     return [int(index) if isinstance(index, Integral) else -1 for index in indices[-_WITNESSES:]]
 
 
-def _rank(loader: DataLoader[Any]) -> int:
-    """A sharding sampler's rank, which gives each shard augmentations of its own."""
-    ranks = (getattr(sampler, "rank", None) for sampler in order.samplers_of(loader._index_sampler))
-    return next((rank for rank in ranks if isinstance(rank, int)), 0)
-
-
-def _counting_samplers(loader: DataLoader[Any]) -> list[Any]:
-    samplers = order.samplers_of(loader._index_sampler)
-    return [one for one in samplers if hasattr(one, "set_epoch") and isinstance(getattr(one, "epoch", None), Integral)]
-
-
-def _generators(loader: DataLoader[Any]) -> list[torch.Generator]:
-    held = [
-        value for one in order.samplers_of(loader._index_sampler) for value in getattr(one, "__dict__", {}).values()
-    ]
-    return [value for value in (loader.generator, *held) if isinstance(value, torch.Generator)]
-
-
-def _generator_states(loader: DataLoader[Any]) -> list[torch.Tensor]:
-    return [generator.get_state() for generator in _generators(loader)]
-
-
-def _restore_generators(loader: DataLoader[Any], states: list[torch.Tensor]) -> None:
-    generators = _generators(loader)
-    if len(generators) != len(states):
-        raise ValueError("The state was saved by a loader with another generator or sampler. Build this one alike.")
-    for generator, state in zip(generators, states, strict=True):
-        generator.set_state(state.cpu())
+def _order_of(jobs: list[Job]) -> list[list[int]]:
+    return [_witnesses(job.indices) for job in jobs]

@@ -1,0 +1,54 @@
+"""The iterators that a loader hands out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from loaderbench.loading.job import Job
+from loaderbench.loading.output import place
+from loaderbench.loading.progress import Cursor
+from loaderbench.loading.threads import Outcomes
+
+if TYPE_CHECKING:
+    from loaderbench.loading.loader import TensorizedLoader
+
+
+class Pass(Iterator[Any]):
+    """One epoch. Nothing happens until its first batch is asked for, since frameworks call iter() just to check."""
+
+    def __init__(self, loader: "TensorizedLoader", begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> None:
+        self._loader, self._begin, self._pins = loader, begin, loader._pins()
+        self._started: tuple[Cursor, Outcomes] | None = None
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        self._started = cursor, outcomes = self._started or loader._start(self._begin)
+        for job, outcome in outcomes:
+            cursor.advance(job)
+            if isinstance(outcome, Exception):
+                try:
+                    raise outcome
+                finally:
+                    del outcome  # or the traceback would keep this pass, and its workers, in a cycle
+            if outcome.skipped:
+                loader.skipped.update(outcome.skipped)
+                if not len(outcome.job):
+                    continue
+            return place(outcome.work, self._pins, loader.device)
+        loader._progress.end(cursor)
+        raise StopIteration
+
+
+class Replay(Iterable[Any]):
+    """Fixed batches of one epoch. It holds their indices, and makes the pixels anew on each pass."""
+
+    def __init__(self, loader: "TensorizedLoader", epoch: int, jobs: list[Job]) -> None:
+        self._loader, self._epoch, self._jobs = loader, epoch, jobs
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from Pass(self._loader, lambda: (Cursor(self._epoch), iter(self._jobs)))

@@ -1,0 +1,9 @@
+import pytest
+
+from loaderbench.loading import threads
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Threads from the first batch on, however quick it is."""
+    monkeypatch.setattr(threads.Pace, "slow", True)
