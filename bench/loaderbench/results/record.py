@@ -14,6 +14,7 @@ VERSION: Final = 1
 Number = Annotated[float, AfterValidator(lambda value: float(f"{value:.5g}"))]
 Seconds = Annotated[Number, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Finite = Annotated[Number, Field(allow_inf_nan=False)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Status = Literal["ok", "unavailable", "failed"]
 
@@ -80,6 +81,37 @@ class Training(Frozen):
         return not all(math.isfinite(epoch.loss) for epoch in self.epochs)
 
 
+class Metric(Frozen):
+    """A figure that a notebook defines for itself. Tables show its mean over seeds, and the rules judge that mean."""
+
+    name: str = Field(min_length=1)
+    value: Finite
+    percent: bool = False  # a fraction that is shown in percent
+    # What the notebook claims, on any machine and without a baseline.
+    at_least: float | None = None
+    at_most: float | None = None
+    # The change from a baseline that is allowed; without it, the two are not compared.
+    tolerance: float | None = Field(None, ge=0)
+    relative: bool = False  # the tolerance is a share of the baseline's value
+    better: Literal["higher", "lower"] | None = None  # a change in this direction always passes
+
+
+class Curve(Frozen):
+    """A series that a notebook defines for itself. Tables show its mean over seeds; no rule judges it."""
+
+    name: str = Field(min_length=1)
+    axis: str  # what x is. Curves with the same axis share a table
+    x: tuple[Finite, ...] = Field(min_length=1)
+    y: tuple[Finite, ...]
+    percent: bool = False
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.x) != len(self.y) or len(set(self.x)) < len(self.x):
+            raise ValueError(f"curve {self.name!r} needs one y for each x, and no x twice")
+        return self
+
+
 class Hardware(Frozen):
     cpu: str
     cores: int  # that the process may use
@@ -120,11 +152,14 @@ class Record(Frozen):
     notes: tuple[str, ...] = ()  # where this loader cannot match the recipe
     training: Training | None = None
     cases: tuple[Case, ...] = ()
+    metrics: tuple[Metric, ...] = ()
+    curves: tuple[Curve, ...] = ()
 
     @model_validator(mode="after")
     def _measured_or_explained(self) -> Self:
-        if self.status == "ok" and not (self.training or self.cases):
-            raise ValueError("a record needs training or cases, or a status that says why not")
-        if len({case.name for case in self.cases}) < len(self.cases):
-            raise ValueError("each case of a record needs a name of its own")
+        if self.status == "ok" and not (self.training or self.cases or self.metrics or self.curves):
+            raise ValueError("a record needs training or cases, metrics or curves, or a status that says why not")
+        for kind, parts in (("case", self.cases), ("metric", self.metrics), ("curve", self.curves)):
+            if len({part.name for part in parts}) < len(parts):
+                raise ValueError(f"each {kind} of a record needs a name of its own")
         return self

@@ -7,7 +7,7 @@ from typing import Any
 from loaderbench.data.fingerprint import fingerprint
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.folder import record_path
-from loaderbench.results.record import VERSION, Case, Record, Slot, Status, Training
+from loaderbench.results.record import VERSION, Case, Curve, Metric, Record, Slot, Status, Training
 from loaderbench.results.storage import write_json
 
 
@@ -18,6 +18,8 @@ def save_record(
     *,
     training: Training | None = None,
     cases: Iterable[Case] = (),
+    metrics: Iterable[Metric] = (),
+    curves: Iterable[Curve] = (),
     notes: Iterable[str] = (),
     unavailable: str | None = None,
 ) -> Record:
@@ -49,6 +51,8 @@ def save_record(
         notes=tuple(notes),
         training=training,
         cases=tuple(cases),
+        metrics=tuple(metrics),
+        curves=tuple(curves),
     )
     write_json(record, Path(path) if path else record_path(Path("runs", notebook), slot))
     return record

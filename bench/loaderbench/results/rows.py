@@ -157,7 +157,7 @@ def _row(row: Row, runs: dict[int, Record | None]) -> Row:
             row.failures.append(f"seed {seed} failed: {state.message}")
         elif record.training and record.training.diverged:
             row.failures.append(f"seed {seed} failed: the loss is not finite.")
-        elif state.status == "unavailable" or not (case or record.training):
+        elif state.status == "unavailable" or not (case or record.training or _only_own_figures(record)):
             row.unavailable = state.message or "not measured"
             absent.append(seed)
         else:
@@ -169,3 +169,7 @@ def _row(row: Row, runs: dict[int, Record | None]) -> Row:
     if row.records:
         row.failures += [f"seed {seed} is missing: {row.unavailable}" for seed in absent]
     return row
+
+
+def _only_own_figures(record: Record) -> bool:
+    return bool(record.metrics or record.curves) and not record.cases

@@ -8,6 +8,7 @@ from loaderbench.results.folder import Results
 from loaderbench.results.manifest import Floor
 from loaderbench.results.rows import Comparison, Row, every_row, gather
 from loaderbench.results.rules.accuracy import judge_accuracy
+from loaderbench.results.rules.metrics import judge_metrics
 from loaderbench.results.rules.speed import judge_speed
 from loaderbench.results.rules.verdict import Finding, Verdict
 from loaderbench.results.tables.document import one_line
@@ -24,6 +25,7 @@ def check(results: Results, baseline: Results | None = None, floors: bool = Fals
         *_completeness(comparisons, list(earlier.values())),
         *judge_accuracy(comparisons, earlier),
         *judge_speed(pairs),
+        *judge_metrics(comparisons, list(earlier.values())),
         *(finding for floor in results.manifest.floors if floors for finding in _floor(floor, comparisons)),
     ]
 

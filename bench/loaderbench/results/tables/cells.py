@@ -45,6 +45,13 @@ def accuracy(value: Accuracy | None) -> str:
     return f"{value.mean:.1%}" + ("" if value.interval is None else f" ±{100 * value.interval:.1f}")
 
 
+def own_figure(value: float, percent: bool, interval: float | None = None) -> str:
+    """A notebook's own figure, whose scale is not known."""
+    if percent:
+        return f"{value:.1%}" + ("" if interval is None else f" ±{100 * interval:.1f}")
+    return _digits(value) + ("" if interval is None else f" ±{_digits(float(f'{interval:.2g}'))}")
+
+
 def workers(row: Row, measure: str) -> str:
     return ", ".join(map(str, row.workers(measure))) or EMPTY
 
@@ -64,4 +71,4 @@ def costs(row: Row) -> dict[str, str]:
 
 
 def _digits(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"

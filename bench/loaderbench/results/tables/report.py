@@ -11,15 +11,15 @@ from loaderbench.results.manifest import Floor
 from loaderbench.results.record import Record
 from loaderbench.results.rows import Comparison, every_row, gather
 from loaderbench.results.storage import write_text
-from loaderbench.results.tables import cells, loading, training
+from loaderbench.results.tables import cells, loading, metrics, training
 from loaderbench.results.tables.document import EMPTY, Block, Bullets, Heading, table_of, to_markdown, to_terminal
-from loaderbench.results.tables.sheet import to_csv
+from loaderbench.results.tables.sheet import metrics_csv, to_csv
 
 SCREENFUL = 24  # cases; a longer table is left to the files
 
 
 def write_report(folder: Path) -> str:
-    """Write report.md and report.csv, and return the text for a terminal."""
+    """Write report.md and the CSV files, and return the text for a terminal."""
     results = load_results(folder)
     for name, text in report_files(results).items():
         write_text(text, folder / name)
@@ -28,10 +28,11 @@ def write_report(folder: Path) -> str:
 
 def report_files(results: Results) -> dict[str, str]:
     comparisons = gather(results)
-    return {
+    files = {
         "report.md": to_markdown(report_blocks(results)),
         "report.csv": to_csv(comparisons, _targets(results, comparisons)),
     }
+    return files | ({"report-metrics.csv": text} if (text := metrics_csv(comparisons)) else {})
 
 
 def report_blocks(results: Results, brief: bool = False) -> list[Block]:
@@ -51,13 +52,20 @@ def report_blocks(results: Results, brief: bool = False) -> list[Block]:
         if brief and is_long:
             blocks.append(f"report.md has all {len(items)} cases.")
         else:
-            blocks += loading.loading_blocks([item for item in items if not item.trains])
-        blocks.append(_remarks(items))
-    legends = [cells.SPEED_LEGEND]
+            blocks += loading.loading_blocks([item for item in items if _only_timed(item)])
+        blocks += [*metrics.metric_blocks(items), _remarks(items)]
+    legends = [cells.SPEED_LEGEND] if any(item.trains or _only_timed(item) for item in comparisons) else []
+    legends += [metrics.LEGEND] if metrics.metric_blocks(comparisons) else []
     legends += [training.LEGEND] if targets else []
     legends += [loading.LEGEND] if any(row.cases for row in every_row(timed)) else []
     setups = dict.fromkeys(_setup(record) for record in results.records.values() if record)
     return [*blocks, *([] if is_long else goals), Heading("Method"), Bullets([*legends, *setups])]
+
+
+def _only_timed(comparison: Comparison) -> bool:
+    """Whether it belongs in the table of loaders alone, which also lists the cases that no loader completed."""
+    rows = comparison.rows.values()
+    return not comparison.trains and (any(row.cases for row in rows) or not any(row.records for row in rows))
 
 
 def _targets(results: Results, comparisons: Sequence[Comparison]) -> dict[str, float | None]:

@@ -6,7 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from loaderbench.results.manifest import COPY, FFCV, PEERS, REPLAY, STOCK, Measure
+from loaderbench.results.record import Curve
 from loaderbench.results.rows import Comparison, Row
+from loaderbench.results.series import curve_series, metric_series
 from loaderbench.results.tables.document import one_line
 
 RIVALS: dict[Measure, tuple[str, ...]] = {"alone": (STOCK, FFCV, PEERS, COPY), "training": (STOCK, REPLAY)}
@@ -24,6 +26,28 @@ ACCURACIES = ("running_accuracy", "train_accuracy", "val_accuracy", "val_top5")
 
 def to_csv(comparisons: Sequence[Comparison], targets: Mapping[str, float | None]) -> str:
     lines = [_figures(item, row, targets.get(item.experiment)) for item in comparisons for row in item.rows.values()]
+    return _written(lines)
+
+
+def metrics_csv(comparisons: Sequence[Comparison]) -> str:
+    """One line for each of the notebooks' own metrics and each point of their curves; empty if there are none."""
+    lines = [
+        {
+            "experiment": series.row.experiment,
+            "loader": series.row.loader,
+            "name": series.name,
+            "axis": series.definition.axis if isinstance(series.definition, Curve) else None,
+            "x": series.x,
+            "mean": series.sample.mean,
+            "interval": series.sample.interval,
+            "seeds": len(series.sample.values),
+        }
+        for series in (*metric_series(comparisons), *curve_series(comparisons))
+    ]
+    return _written(lines) if lines else ""
+
+
+def _written(lines: Sequence[Mapping[str, str | float | None]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(lines[0])
