@@ -5,7 +5,8 @@ import pytest
 from torch import nn
 
 from loaderbench.results.record import Epoch
-from loaderbench.training.checkpoints import Checkpoints
+from loaderbench.training import checkpoints as module
+from loaderbench.training.checkpoints import Checkpoints, measuring_setup
 
 EPOCHS = [Epoch(seconds=2.0, loss=1.5, val_accuracy=0.25)]
 
@@ -26,6 +27,14 @@ def test_only_the_same_unfinished_run_resumes(tmp_path):
     again = Checkpoints(tmp_path, {"seed": 0}, {"model": second})
     assert again.restore() == EPOCHS and second.weight.equal(first.weight)
     assert again.finish().exists() and again.restore() == []
+
+
+def test_the_setup_follows_parameters_and_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "PACKAGE", tmp_path)
+    first = measuring_setup({"workers": 1})
+    assert first == measuring_setup({"workers": 1}) != measuring_setup({"workers": 2})
+    (tmp_path / "loader.py").write_text("faster = True")
+    assert measuring_setup({"workers": 1}) != first
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

@@ -9,9 +9,16 @@ import torch
 
 from loaderbench.data.atomic import atomic_path
 from loaderbench.data.fingerprint import digest_of
+from loaderbench.results.environment import PACKAGE, describe_hardware, package_versions
 from loaderbench.results.record import Epoch
 
 VERSION = 1
+
+
+def measuring_setup(parameters: Mapping[str, Any]) -> str:
+    """A digest of what can move a timing: all the parameters, this package's code, the libraries and the machine."""
+    code = map(Path.read_bytes, sorted(PACKAGE.rglob("*.py")))
+    return digest_of([sorted(parameters.items()), *code, package_versions(), describe_hardware()])
 
 
 class Checkpoints:
