@@ -4,11 +4,12 @@ import csv
 import io
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from loaderbench.results.manifest import COPY, FFCV, PEERS, REPLAY, STOCK, Measure
 from loaderbench.results.record import Curve
 from loaderbench.results.rows import Comparison, Row
-from loaderbench.results.series import curve_series, metric_series
+from loaderbench.results.series import Series, curve_series, metric_series
 from loaderbench.results.tables.document import one_line
 
 RIVALS: dict[Measure, tuple[str, ...]] = {"alone": (STOCK, FFCV, PEERS, COPY), "training": (STOCK, REPLAY)}
@@ -31,6 +32,7 @@ def to_csv(comparisons: Sequence[Comparison], targets: Mapping[str, float | None
 
 def metrics_csv(comparisons: Sequence[Comparison]) -> str:
     """One line for each of the notebooks' own metrics and each point of their curves; empty if there are none."""
+    everything: list[Series[Any]] = [*metric_series(comparisons), *curve_series(comparisons)]
     lines = [
         {
             "experiment": series.row.experiment,
@@ -42,7 +44,7 @@ def metrics_csv(comparisons: Sequence[Comparison]) -> str:
             "interval": series.sample.interval,
             "seeds": len(series.sample.values),
         }
-        for series in (*metric_series(comparisons), *curve_series(comparisons))
+        for series in everything
     ]
     return _written(lines) if lines else ""
 
