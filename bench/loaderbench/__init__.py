@@ -10,13 +10,21 @@ if TYPE_CHECKING:
     from loaderbench.data.arrays import ArrayDataset as ArrayDataset
     from loaderbench.data.opening import open_dataset as open_dataset
     from loaderbench.data.packed.writer import pack as pack
+    from loaderbench.diagnosis.doctor import diagnose as diagnose
+    from loaderbench.diagnosis.parity import compare as compare
     from loaderbench.diagnosis.profiler import TimeProfiler as TimeProfiler
     from loaderbench.loading.loader import TensorizedLoader as TensorizedLoader
+    from loaderbench.loading.tuples import PairSampler as PairSampler
+    from loaderbench.loading.tuples import TripletSampler as TripletSampler
 
 _HOMES = {
     "ArrayDataset": "data.arrays",
+    "PairSampler": "loading.tuples",
     "TensorizedLoader": "loading.loader",
     "TimeProfiler": "diagnosis.profiler",
+    "TripletSampler": "loading.tuples",
+    "compare": "diagnosis.parity",
+    "diagnose": "diagnosis.doctor",
     "open_dataset": "data.opening",
     "pack": "data.packed.writer",
 }

@@ -1,9 +1,11 @@
 """The `loaderbench` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
 import argparse
+import inspect
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="loaderbench", description="Compare PyTorch data loaders, and pack images.")
+    parser = argparse.ArgumentParser(prog="loaderbench", description="Compare and diagnose data loaders; pack images.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {metadata.version('loaderbench')}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
@@ -76,6 +78,13 @@ def _parser() -> argparse.ArgumentParser:
     pack.add_argument("--skip-bad", action="store_true", help="leave out unreadable images, and count them")
     pack.add_argument("--workers", dest="num_workers", metavar="N", type=int, help="threads (default: one a core)")
     pack.add_argument("--overwrite", action="store_true", help="replace DST if it exists")
+
+    doctor = command("doctor", _doctor, "Say why training is slow or validation lags. Exits with 1 on a data fault.")
+    doctor.add_argument(
+        "target", metavar="FILE.py:FUNCTION", help="returns a loader, or a tuple or dict of diagnose's arguments"
+    )
+    doctor.add_argument("--seconds", metavar="S", type=float, help="about how long to take (default: 10)")
+    doctor.add_argument("--json", metavar="PATH", help="also write the diagnosis as JSON; - prints only that")
     return parser
 
 
@@ -132,6 +141,31 @@ def _pack(arguments: argparse.Namespace) -> int:
         options["source"] = arguments.source[0]
     print(pack(**options).summary())
     return 0
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    from loaderbench.diagnosis.target import UsersCodeError, as_arguments, call_target, users_code
+
+    if arguments.json and Path(arguments.json).is_dir():
+        raise ValueError(f"--json {arguments.json} is a folder. Name a file.")
+    try:
+        with redirect_stdout(sys.stderr):  # the user's own printing is no part of the report
+            result = call_target(arguments.target)
+
+            from loaderbench.diagnosis.doctor import diagnose
+
+            options = as_arguments(result, inspect.signature(diagnose))
+            options |= {} if arguments.seconds is None else {"seconds": arguments.seconds}
+            diagnosis = users_code(lambda: diagnose(**options), "the diagnosis")
+    except UsersCodeError as error:
+        if frames := error.users_frames():
+            print("".join(frames), end="", file=sys.stderr)
+        _complain(str(error))
+        return BAD_INPUT
+    print(diagnosis.to_json() if arguments.json == "-" else diagnosis)
+    if arguments.json not in (None, "-"):
+        diagnosis.to_json(arguments.json)
+    return FAILED if diagnosis.faults else 0
 
 
 def _complain(message: str) -> None:

@@ -1,0 +1,1 @@
+"""The correctness checks. Each takes evidence and yields findings."""

@@ -1,0 +1,88 @@
+"""Random draws that repeat across workers or epochs.
+
+One sample is requested many times over, so that whatever differs between its copies is the augmentation.
+"""
+
+import copy
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from loaderbench.diagnosis.chance import ALPHA, agreement
+from loaderbench.diagnosis.feed import Feed
+from loaderbench.diagnosis.fields import as_array, batch_digest, digest, leaves
+from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.rewiring import parts_of, rewired, step_name
+from loaderbench.diagnosis.split import Split
+
+DRAWS = 40
+_CLEARLY_RANDOM = 0.3  # the share of calls that differ from the last; 160 equal draws are then no accident
+_OWN_GENERATOR = (
+    "Draw from torch's global generator, which DataLoader seeds for each worker and epoch, and do not seed it in "
+    "__getitem__ or worker_init_fn. Seed a generator of your own from torch.initial_seed() inside the worker."
+)
+
+
+def check_augmentation(train: Split) -> Iterator[Finding]:
+    if train.order is None:
+        train.notes.append(f"Augmentation was not checked: {train.feed.name} cannot be asked for a chosen sample.")
+        return
+    if not len(train.order.indices):
+        return
+    index, workers = int(train.order.indices[0]), min(train.feed.workers, 2)
+    random_steps = _random_steps(train.feed.dataset, index)  # first, or a cache could hide the transform
+    feed = train.feed.but(batch_sampler=[[index] * DRAWS] * 2, num_workers=workers)
+    (first, second), (third, fourth) = _draws(feed), _draws(feed)
+    comparisons = {
+        "workers" if workers > 1 else "batches": agreement(first + third, second + fourth),
+        "epochs": agreement(first + second, third + fourth),
+    }
+    if across := [name for name, (_, chance) in comparisons.items() if chance < ALPHA]:
+        share = max(comparisons[name][0] for name in across)
+        yield Finding(
+            "repeated-augmentation",
+            f"The random draws repeat across {' and '.join(across)}: {share:.0%} of {2 * DRAWS} copies of sample "
+            f"{index} came out exactly as at the same place in the other sequence.",
+            _OWN_GENERATOR,
+            {"across": across, "share": share},
+        )
+    elif random_steps and len({*first, *second, *third, *fourth}) == 1 and not _counts_epochs(train.feed.dataset):
+        yield Finding(
+            "repeated-augmentation",
+            f"{random_steps[0]} is random, yet sample {index} came out the same {4 * DRAWS} times over two epochs.",
+            "Do not seed by the index alone, and cache samples before their augmentation, not after. Persistent "
+            "workers never see a data set's set_epoch.",
+            {"across": ["epochs"], "share": 1.0},
+        )
+
+
+def _counts_epochs(dataset: Any) -> bool:
+    """Whether the training loop may be setting `dataset.epoch`, which the check does not do."""
+    return any(hasattr(part, "epoch") and not hasattr(part, "set_epoch") for part in parts_of(dataset))
+
+
+def _draws(feed: Feed) -> list[list[Any]]:
+    """For each batch, a digest of each sample with all its fields."""
+    batches = []
+    for batch in feed.batches():
+        arrays = [as_array(leaf) for _, leaf in leaves(batch)]
+        rows = [array.reshape(DRAWS, -1) for array in arrays if array.shape[:1] == (DRAWS,) and array.size]
+        batches.append(list(zip(*(map(digest, field) for field in rows), strict=True)))
+    return batches
+
+
+def _random_steps(dataset: Any, index: int) -> list[str]:
+    """The steps of the transform that give varying results on what this sample hands them."""
+    found = []
+
+    def watched(step: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            results = [batch_digest(step(*copy.deepcopy(args), **copy.deepcopy(kwargs))) for _ in range(DRAWS // 2)]
+            if sum(one != other for one, other in pairwise(results)) >= _CLEARLY_RANDOM * len(results):
+                found.append(step_name(step))
+            return step(*args, **kwargs)
+
+        return call
+
+    rewired(dataset, watched)[index]
+    return found

@@ -1,0 +1,62 @@
+"""Validation samples that are in the training set too."""
+
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+
+from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.rewiring import origins
+from loaderbench.diagnosis.split import Split, unaugmented
+from loaderbench.diagnosis.survey import SIDE, Survey, nearest
+
+NEAR = 0.07  # between thumbnails of unit length: a correlation of 0.9975
+CLEARLY_NEAREST = 0.2  # of the distance to the next image; plain images such as digits have many close neighbours
+LEAST_NEAR_SHARE = 0.02  # public data sets hold a few near copies
+_MOST_QUERIES, _MOST_KNOWN = 500, 20_000
+
+
+def check_leakage(train: Split, val: Split) -> Iterator[Finding]:
+    if train.order is not None and val.order is not None:
+        known, asked = (set(origins(s.feed.dataset, o.indices)) for s, o in ((train, train.order), (val, val.order)))
+        if shared := len(known & asked):
+            yield _finding(shared, len(asked), "are the very entries or files that training reads")
+            return
+    one, other = unaugmented(train, val)
+    if not len(one) or not len(other):
+        return
+    if not (one.complete and other.complete):
+        train.notes.append(f"Copies were sought among {len(one):,} training and {len(other):,} validation samples.")
+    digests = set(one.digests)
+    if shared := sum(key in digests for key in compress(other.digests, other.distinctive)):
+        yield _finding(shared, len(other), "are identical to a training sample")
+    elif one.images and other.images and (near := _near_copies(one, other)):
+        yield _finding(*near, "are a training image but for size, compression, normalisation or a mirror")
+
+
+def _finding(shared: int, total: int, how: str) -> Finding:
+    return Finding(
+        "leakage",
+        f"Of {total:,} validation samples examined, {shared:,} {how}.",
+        "Remove them from one split. Split once, with a fixed seed, before any copying or oversampling.",
+        {"shared": shared, "samples": total},
+    )
+
+
+def _patterns(survey: Survey, most: int) -> np.ndarray:
+    """The thumbnails of different images, freed of each channel's offset and scale."""
+    rows = np.unique(np.array(survey.digests, np.uint64), return_index=True)[1]
+    small = survey.thumbnails[rows[survey.distinctive[rows]][:most]]
+    small = small - small.mean(2, keepdims=True)
+    small /= np.linalg.norm(small, axis=2, keepdims=True) * 3**0.5 + 1e-12
+    return small.reshape(-1, 3, SIDE, SIDE)
+
+
+def _near_copies(train: Survey, val: Survey) -> tuple[int, int] | None:
+    known, asked = _patterns(train, _MOST_KNOWN), _patterns(val, _MOST_QUERIES)
+    if len(known) < 20 or not len(asked):
+        return None
+    distances = np.hstack([nearest(views, known, 2)[0] for views in (asked, asked[..., ::-1].copy())])
+    closest, next_closest = distances[:, ::2].min(1), distances[:, 1::2].min(1)
+    count = int(((closest < NEAR) & (closest < CLEARLY_NEAREST * next_closest) & (next_closest > NEAR)).sum())
+    return (count, len(asked)) if count >= max(3, LEAST_NEAR_SHARE * len(asked)) else None

@@ -1,0 +1,138 @@
+"""Training and validation inputs on different scales, or 0..255 values normalised as if they were 0..1."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+
+from loaderbench.diagnosis.checks.swatches import SWATCHES, swatch_colours
+from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.split import Split, unaugmented
+from loaderbench.diagnosis.survey import Survey
+
+# Strong augmentation moves the mean by up to about 0.8 deviations, and the deviation by a factor of about 1.4.
+LEAST_SHIFT, LEAST_RATIO = 1.2, 1.7
+SWATCH_TOLERANCE = 0.02
+_FEWEST, _MOST = 8, 2_000
+_SAME_STEPS = "End both pipelines with the same conversion, channel order and Normalize, defined once."
+
+
+def check_scale(train: Split, val: Split | None) -> Iterator[Finding]:
+    for split in filter(None, (train, val)):
+        if _normalised_bytes(split.fed):
+            yield Finding(
+                "scale-mismatch",
+                f"The inputs of {split.feed.name} run from {split.fed.low:.3g} to {split.fed.high:.4g}, as 0..255 "
+                "values do when they are normalised with a mean and deviation meant for 0..1.",
+                "Divide by 255 before Normalize: ToTensor, or ToDtype(torch.float32, scale=True).",
+                {"low": split.fed.low, "high": split.fed.high},
+            )
+            return
+    if val is None or not len(train.fed) or not len(val.fed):
+        return
+    one, other = swatch_colours(train), swatch_colours(val)
+    surveys = train.fed, val.fed
+    if one is not None and other is not None and one[0] == other[0] and one[1].shape == other[1].shape:
+        if finding := _different_swatches(one[1], other[1]):
+            yield finding
+            return
+        surveys = unaugmented(train, val)  # the pipelines agree, so only what is stored can differ
+    if min(map(len, surveys)) >= _FEWEST and (finding := _different_levels(*surveys) or _swapped_channels(*surveys)):
+        yield finding
+
+
+def _normalised_bytes(fed: Survey) -> bool:
+    """Such values start just below zero or lie on a grid of 256 steps of 1 / std, and reach several hundred."""
+    if fed.first is None or not fed.images or "float" not in fed.dtype or not (fed.low > -20 and 300 < fed.high < 5000):
+        return False
+    gaps = np.diff(np.unique(fed.first[:, 0]))
+    step = float(gaps.min()) if len(gaps) > 8 else 0.0
+    return (1.5 < step < 20 and fed.high / step < 300) or (fed.low < 0 and fed.first.shape[1] == 3 and fed.high < 1400)
+
+
+def _different_swatches(train: np.ndarray, val: np.ndarray) -> Finding | None:
+    tolerance = SWATCH_TOLERANCE * max(np.ptp(train), np.ptp(val)) + 1e-6
+    if np.abs(train - val).max() <= tolerance:
+        return None
+    worst = int(np.abs(train - val).max(1).argmax())
+    # Which channel rises most from the grey swatch to each coloured one, whatever the normalisation.
+    routes = [(colours[1:] - colours[0]).argmax(1).tolist() for colours in (train, val)]
+    what = "normalise differently" if routes[0] == routes[1] else "order their channels differently"
+    return Finding(
+        "scale-mismatch",
+        f"Training and validation {what}. With augmentation off, the colour {SWATCHES[worst]} becomes "
+        f"{_triple(train[worst])} in training and {_triple(val[worst])} in validation.",
+        _SAME_STEPS,
+        {"colour": SWATCHES[worst], "train": train[worst].tolist(), "val": val[worst].tolist()},
+    )
+
+
+def _triple(values: np.ndarray) -> str:
+    return f"({', '.join(f'{value:.3g}' for value in values)})"
+
+
+def _like_classes(train: Survey, val: Survey) -> bool:
+    """Whether the classes come in like proportions. If not, their own colours could explain a difference."""
+    if train.labels is None or val.labels is None:
+        return True
+    one, other = Counter(train.labels.tolist()), Counter(val.labels.tolist())
+    shared = sum(min(count / len(train), other[label] / len(val)) for label, count in one.items())
+    return shared > 0.75 or len(one) > len(train) / 5
+
+
+def _levels(survey: Survey, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and deviation of all values, in each of 200 resamplings of the samples."""
+    rows = random.integers(len(survey), size=(200, min(len(survey), _MOST)))
+    means, deviations = survey.means.astype(float)[rows], survey.deviations.astype(float)[rows]
+    return means.mean((1, 2)), np.sqrt((deviations**2).mean((1, 2)) + means.var((1, 2))) + 1e-12
+
+
+def _different_levels(train: Survey, val: Survey) -> Finding | None:
+    if not train.images and "float" not in train.dtype + val.dtype:  # identifiers have no scale
+        return None
+    random, slack = np.random.default_rng(0), 1 if _like_classes(train, val) else 2.5
+    (mean, deviation), (val_mean, val_deviation) = _levels(train, random), _levels(val, random)
+    shifts = np.abs(mean - val_mean) / np.sqrt(deviation * val_deviation)
+    ratios = np.maximum(deviation / val_deviation, val_deviation / deviation)
+    if shifts.min() < slack * LEAST_SHIFT and ratios.min() < slack * LEAST_RATIO:
+        return None
+    figures = [float(np.median(values)) for values in (mean, deviation, val_mean, val_deviation)]
+    return Finding(
+        "scale-mismatch",
+        "Training inputs have mean {:.3g} and deviation {:.3g}, but validation inputs {:.3g} and {:.3g}.".format(
+            *figures
+        ),
+        _SAME_STEPS,
+        dict(zip(("train_mean", "train_deviation", "val_mean", "val_deviation"), figures, strict=True)),
+    )
+
+
+def _colour_features(survey: Survey, order: tuple[int, ...]) -> np.ndarray:
+    """What tells an image's channels apart: their means, their deviations, and how far each lies from the others."""
+    small = survey.thumbnails[:_MOST, order]
+    apart = (small - small.mean(1, keepdims=True)).std(2)
+    parts = survey.means[:_MOST, order], survey.deviations[:_MOST, order], apart
+    return np.hstack([part[:, :2] - part[:, 1:] for part in parts]).astype(float)
+
+
+def _hotelling(one: np.ndarray, other: np.ndarray) -> float:
+    gap, noise = one.mean(0) - other.mean(0), np.cov(one.T) / len(one) + np.cov(other.T) / len(other)
+    return float(gap @ np.linalg.pinv(noise, hermitian=True) @ gap)
+
+
+def _swapped_channels(train: Survey, val: Survey) -> Finding | None:
+    """The colours must differ beyond chance, and another order of the channels must remove most of the difference."""
+    if not (train.images and val.images and min(len(train), len(val)) >= 50 and _like_classes(train, val)):
+        return None
+    reference = _colour_features(train, (0, 1, 2))
+    distances = {order: _hotelling(reference, _colour_features(val, order)) for order in permutations(range(3))}
+    best, as_given = min(distances, key=distances.__getitem__), distances[0, 1, 2]
+    if as_given < 70 or distances[best] > as_given / 5:  # 70 is past ALPHA for six features of 50 samples
+        return None
+    return Finding(
+        "scale-mismatch",
+        f"Validation's colours match training's only with its channels in the order {best}.",
+        "Use one channel order for both. OpenCV reads BGR, and Pillow RGB.",
+        {"order": best, "distance": as_given, "distance_reordered": distances[best]},
+    )

@@ -1,0 +1,132 @@
+"""One way to read any iterable of batches, pass after pass."""
+
+import copy
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from loaderbench.diagnosis.rewiring import parts_of
+from loaderbench.loading.loader import TensorizedLoader
+from loaderbench.loading.order import samplers_of
+from loaderbench.loading.progress import Progress
+
+MOST_INDICES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Order:
+    """The indices of each batch of an epoch. An endless or enormous epoch is cut short, and is not `complete`."""
+
+    batches: list[list[int]]
+    complete: bool
+
+    @property
+    def indices(self) -> np.ndarray:
+        return np.array([index for batch in self.batches for index in batch], np.int64)
+
+
+class Feed:
+    """A DataLoader is read through a copy, so that its workers and an epoch in progress are not disturbed.
+
+    Before each pass, `set_epoch` is called wherever a training loop would call it.
+    """
+
+    def __init__(self, loader: Any, name: str) -> None:
+        if isinstance(loader, Dataset) and not isinstance(loader, IterableDataset):
+            raise TypeError(f"{name} is a data set ({type(loader).__name__}). Pass a DataLoader over it.")
+        if isinstance(loader, str | bytes | Mapping | torch.Tensor | np.ndarray) or not (
+            isinstance(loader, Iterable) or callable(loader)
+        ):
+            raise TypeError(f"{name} is a {type(loader).__name__}. Pass a DataLoader or another iterable of batches.")
+        self.name, self.taken, self._epoch = name, 0, 0
+        self._unread: list[Any] = []
+        self.one_shot = isinstance(loader, Iterator)
+        self.standard = getattr(type(loader), "__iter__", None) in (DataLoader.__iter__, TensorizedLoader.__iter__)
+        self.loader: Any = _copy(loader) if self.standard else loader
+        self.dataset: Any = getattr(loader, "dataset", None)
+        self.indexed = (
+            self.standard and loader.batch_sampler is not None and not isinstance(self.dataset, IterableDataset)
+        )
+        self.workers = int(loader.num_workers) if self.standard else 0
+
+    @property
+    def length(self) -> int | None:
+        """Batches in an epoch, if the loader says."""
+        try:
+            return len(self.loader)
+        except (TypeError, NotImplementedError):
+            return None
+
+    @property
+    def ffcv(self) -> Any:
+        """The FFCV loader that this is or wraps, or None."""
+        candidates = (self.loader, *getattr(self.loader, "__dict__", {}).values())
+        return next((one for one in candidates if type(one).__module__ == "ffcv.loader.loader"), None)
+
+    def but(self, **changes: Any) -> "Feed":
+        """The same DataLoader with other attributes, such as `dataset`, `batch_sampler` or `num_workers`."""
+        twin = _copy(self.loader)
+        if changes.get("num_workers") == 0:
+            changes |= {"persistent_workers": False, "timeout": 0, "prefetch_factor": None}
+        elif "num_workers" in changes:
+            changes["prefetch_factor"] = twin.prefetch_factor or 2
+        vars(twin).update(changes)
+        return Feed(twin, self.name)
+
+    def batches(self) -> Generator[Any, None, None]:
+        """The next pass. Close it to stop the loader's workers."""
+        self._next_epoch()
+        while self._unread:
+            yield self._unread.pop(0)
+        loader = self.loader if isinstance(self.loader, Iterable) else self.loader()
+        if loader is self.ffcv:
+            from loaderbench.contenders.ffcv.contender import _Epochs
+
+            loader = _Epochs(loader)
+        for batch in loader:  # not `yield from`, which would close the user's own generator
+            self.taken += 1
+            yield batch
+
+    def unread(self, batches: list[Any]) -> None:
+        """Have the next pass of a one-shot feed begin with these, which were taken from it."""
+        self._unread = list(batches) if self.one_shot else []
+
+    def order(self) -> Order | None:
+        """The next epoch's order, from the sampler alone. None if the samples are not chosen by whole numbers."""
+        if not self.indexed:
+            return None
+        self._next_epoch()
+        batches, count = [], 0
+        for batch in self.loader.batch_sampler:
+            indices = batch.tolist() if hasattr(batch, "tolist") else list(batch)
+            if indices and not isinstance(indices[0], Integral | torch.Tensor):
+                self.indexed = False
+                return None
+            batches.append(list(map(int, indices)))
+            count += len(indices) or 1
+            if count >= MOST_INDICES:
+                return Order(batches, complete=False)
+        return Order(batches, complete=True)
+
+    def epoch_setters(self) -> list[Any]:
+        loader = self.loader
+        samplers = [one for name in ("batch_sampler", "sampler") for one in samplers_of(getattr(loader, name, None))]
+        return [one for one in (loader, *samplers, *parts_of(self.dataset)) if hasattr(one, "set_epoch")]
+
+    def _next_epoch(self) -> None:
+        for one in () if self.one_shot else self.epoch_setters():
+            one.set_epoch(self._epoch)
+        self._epoch += 1
+
+
+def _copy(loader: Any) -> Any:
+    twin = copy.copy(loader)
+    vars(twin)["_iterator"] = None
+    if isinstance(twin, TensorizedLoader):
+        vars(twin).update(_progress=Progress(twin.seed), skipped={})
+    return twin

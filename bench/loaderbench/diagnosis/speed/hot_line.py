@@ -1,0 +1,103 @@
+"""The line of the user's own code on which loading spends most time, by line_profiler."""
+
+import gc
+import linecache
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from time import perf_counter
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from line_profiler import LineProfiler
+
+from loaderbench.diagnosis.feed import Feed
+from loaderbench.diagnosis.ownership import is_users_file
+
+Place = tuple[str, int]
+_SCOUTED = 4
+
+
+@dataclass(frozen=True)
+class HotLine:
+    """`share` is of the profiled loading time. It includes library calls, but not the user's other functions."""
+
+    file: str
+    number: int
+    function: str
+    source: str
+    share: float
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.number} in {self.function}, {self.share:.0%} of loading: {self.source}"
+
+
+def find_hot_line(feed: Feed, seconds: float) -> HotLine | None:
+    """None if no code of the user's runs for a sample."""
+    indices = [index for batch in islice(feed.loader.batch_sampler, 50) for index in batch]
+
+    def load(chosen: list[Any], limit: float) -> None:
+        dataset, end, size = feed.dataset, perf_counter() + limit, _SCOUTED
+        for start in range(0, len(chosen), size):
+            part = chosen[start : start + size]
+            many = getattr(dataset, "__getitems__", None)
+            feed.loader.collate_fn(many(part) if many else [dataset[index] for index in part])
+            if perf_counter() > end:
+                return
+
+    callers = _users_calls(lambda: load(indices[: 4 * _SCOUTED], seconds / 4))
+    functions = [one for one in gc.get_referrers(*callers) if isinstance(one, FunctionType)] if callers else []
+    if not functions:
+        return None
+    profiler = LineProfiler()
+    with ExitStack() as undo:
+        for function in functions:
+            undo.callback(setattr, function, "__code__", function.__code__)  # the profiler swaps in a padded copy
+            profiler.add_function(function)
+        start = perf_counter()
+        profiler.runcall(load, indices, seconds)
+        total = perf_counter() - start
+    return _hottest(profiler.get_stats(), callers, total)
+
+
+def _users_calls(work: Callable[[], None]) -> dict[CodeType, Counter[Place]]:
+    """The user's functions that `work` runs, each with the user's lines that call it."""
+    callers: dict[CodeType, Counter[Place]] = defaultdict(Counter)
+    outermost = sys._getframe()
+
+    def note(frame: FrameType, event: str, _: Any) -> None:
+        if event == "call" and is_users_file(frame.f_code.co_filename):
+            sites, above = callers[frame.f_code], frame.f_back
+            while above is not None and above is not outermost and not is_users_file(above.f_code.co_filename):
+                above = above.f_back
+            if above is not None and above is not outermost:
+                sites[above.f_code.co_filename, above.f_lineno] += 1
+
+    before = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        work()
+    finally:
+        sys.setprofile(before)
+    return callers
+
+
+def _hottest(stats: Any, callers: dict[CodeType, Counter[Place]], total: float) -> HotLine | None:
+    own: dict[Place, float] = defaultdict(float)
+    names: dict[Place, str] = {}
+    codes = {(code.co_filename, code.co_firstlineno): code for code in callers}
+    for (file, first, name), lines in stats.timings.items():
+        for number, _, ticks in lines:
+            own[file, number] += ticks * stats.unit
+            names[file, number] = name
+        sites, spent = callers[codes[file, first]], sum(ticks for _, _, ticks in lines) * stats.unit
+        for place, calls in sites.items():
+            own[place] -= spent * calls / sites.total()
+    if not names:
+        return None
+    place = max(names, key=own.__getitem__)
+    return HotLine(*place, names[place], linecache.getline(*place).strip(), min(1.0, own[place] / total))

@@ -1,0 +1,169 @@
+"""Reading one pass of a loader into small summaries of each sample, which the checks work from."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from loaderbench.diagnosis.fields import Fields, as_array, as_classes, as_images, batch_digest, digest, leaves
+
+MOST_SAMPLES = 60_000
+SIDE = 8
+ENOUGH_SAMPLES = 2_000  # to see this many, a reading may take twice its time
+_KEPT_BATCHES = 3
+_DISTINCT_VALUES = 8
+
+
+@dataclass
+class Survey:
+    """Summaries have three channels whatever the inputs have: one is repeated, and those past three are left out."""
+
+    pixel_bytes: int = 0  # how much of the inputs themselves to keep, in `pixels`
+    complete: bool = False
+    batches: int = 0
+    sizes: list[int] = field(default_factory=list)
+    digests: list[int] = field(default_factory=list)
+    pixels: list[np.ndarray] = field(default_factory=list)
+    shapes: set[tuple[int, ...]] = field(default_factory=set)
+    dtype: str = ""
+    images: bool = False
+    low: float = np.inf
+    high: float = -np.inf
+    first: np.ndarray | None = None
+    other_inputs: bool = False  # whether a sample has several, as a pair or a triplet has
+    overwritten: bool = False  # whether a batch changed while it was kept
+    _targets: list[np.ndarray] = field(default_factory=list)
+    _parts: list[tuple[np.ndarray, ...]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    @cached_property
+    def _columns(self) -> list[np.ndarray]:
+        return [np.concatenate(column) for column in zip(*self._parts, strict=True)]
+
+    @property
+    def thumbnails(self) -> np.ndarray:
+        """N x 3 x 64 block averages."""
+        return self._columns[0]
+
+    @property
+    def means(self) -> np.ndarray:
+        return self._columns[1]
+
+    @property
+    def deviations(self) -> np.ndarray:
+        return self._columns[2]
+
+    @property
+    def distinctive(self) -> np.ndarray:
+        """Which samples are too detailed to equal another by chance. Blank images and coarse table rows are not."""
+        return self._columns[3]
+
+    @cached_property
+    def targets(self) -> np.ndarray | None:
+        whole = sum(map(len, self._targets)) == len(self) and len({part.shape[1:] for part in self._targets}) == 1
+        return np.concatenate(self._targets) if whole else None
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        return None if self.targets is None else as_classes(self.targets)
+
+    def keep(self, count: int) -> None:
+        """Forget all but the first samples."""
+        self._parts = [tuple(column[:count] for column in self._columns)]
+        self._targets = [] if self.targets is None else [self.targets[:count]]
+        del self.digests[count:], self.pixels[count:], self._columns, self.targets
+
+    def add(self, inputs: Any, targets: Any) -> None:
+        self.batches += 1
+        if inputs is None:
+            return
+        before = len(self)
+        for part in [as_array(one)[None] for one in inputs] if isinstance(inputs, list) else [as_array(inputs)]:
+            if part.size:
+                self._summarise(part)
+        self.sizes.append(len(self) - before)
+        self.dtype = str(getattr(inputs, "dtype", self.dtype)).removeprefix("torch.")
+        if targets is not None and (targets := as_array(targets)).ndim in (1, 2):
+            self._targets.append(targets.copy())
+
+    def _summarise(self, array: np.ndarray) -> None:
+        images = as_images(array)
+        self.shapes.add(array.shape[1:])
+        self.images, self.dtype = images is not None, str(array.dtype)
+        samples = array.reshape(len(array), -1) if images is None else images
+        self.digests += map(digest, samples)
+        if self.pixel_bytes > 0:
+            self.pixels += list(samples.copy())
+            self.pixel_bytes -= samples.nbytes
+        values = torch.from_numpy(samples.astype(np.float32, order="C")).nan_to_num_(0, 0, 0)
+        if images is None:
+            values = values[:, None]
+            small = functional.adaptive_avg_pool1d(values, 3 * SIDE**2).view(-1, 3, SIDE**2)
+            distinctive = (values[:, 0, :256].sort().values.diff() != 0).sum(1) >= _DISTINCT_VALUES - 1
+        else:
+            small = functional.adaptive_avg_pool2d(values, SIDE).flatten(2)
+            distinctive = (small.amax(2) - small.amin(2) > 1e-4 * small.abs().amax(2)).any(1)
+        planes = values.flatten(2)
+        mean = planes.mean(2)
+        deviation = torch.linalg.vector_norm(planes - mean[..., None], dim=2) / planes.shape[2] ** 0.5
+        three = [(part[:, :3] if part.shape[1] >= 3 else part[:, [0, 0, 0]]) for part in (small, mean, deviation)]
+        self._parts.append(tuple(part.numpy() for part in (*three, distinctive)))
+        self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+        if self.first is None:
+            self.first = values[:8].numpy().copy()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Summaries are small, and on busy cores torch's threads would spend far longer waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def survey(
+    batches: Generator[Any, None, None], fields: Fields, seconds: float, most: int = MOST_SAMPLES, pixel_bytes: int = 0
+) -> Survey:
+    """Read until the pass ends, `most` samples are seen, or `seconds` have passed since the first batch."""
+    result, start = Survey(pixel_bytes), None
+    kept: list[tuple[Any, tuple[int, ...]]] = []
+    with closing(batches):
+        for batch in batches:
+            start = start or perf_counter()
+            if len(kept) < _KEPT_BATCHES:
+                kept.append((batch, batch_digest(batch)))
+                result.other_inputs = sum(getattr(leaf, "ndim", 0) > 2 for _, leaf in leaves(batch)) > 1
+            result.add(*fields(batch))
+            if result.batches & (result.batches - 1) == 0:  # now and then, as a buffer may come back to its old values
+                result.overwritten |= _changed(kept)
+            late = perf_counter() - start > seconds * (1 if len(result) >= ENOUGH_SAMPLES else 2)
+            if max(len(result), result.batches) >= most or (late and result.batches > 1):
+                break
+        else:
+            result.complete = True
+        result.overwritten |= _changed(kept)
+    return result
+
+
+def _changed(kept: list[tuple[Any, tuple[int, ...]]]) -> bool:
+    return any(batch_digest(batch) != before for batch, before in kept)
+
+
+def nearest(queries: np.ndarray, known: np.ndarray, count: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `queries`, the distances to its `count` nearest rows of `known`, and which those are."""
+    others = torch.from_numpy(known).flatten(1)
+    found = [
+        torch.cdist(part, others).topk(count, largest=False) for part in torch.from_numpy(queries).flatten(1).split(256)
+    ]
+    return torch.cat([one.values for one in found]).numpy(), torch.cat([one.indices for one in found]).numpy()
