@@ -21,3 +21,8 @@ def test_the_blur_comes_before_strided_convolutions_only():
     torch.testing.assert_close(blurred.layer2[0].conv1(features), plain.layer2[0].conv1(torch.from_numpy(smooth)))
     torch.testing.assert_close(blurred.layer1(features), plain.layer1(features))
     torch.testing.assert_close(blurred.conv1(features[:, :3]), plain.conv1(features[:, :3]))
+
+
+@pytest.mark.parametrize("name", ["lenet-bn", "resnet-small-no-bn", "densenet-40-36"])
+def test_the_models_for_small_images_take_photos(name):
+    assert build_photo_model(name, 7, side=40)(torch.randn(2, 3, 40, 40)).shape == (2, 7)

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from loaderbench.models.activation import activation
+
 
 class PreActivationBlock(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int, batch_norm: bool) -> None:
         super().__init__()
-        self.activate = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(inplace=True))
+        self.activate = nn.Sequential(*activation(inputs, batch_norm))
         self.residual = nn.Sequential(
             nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False),
-            nn.BatchNorm2d(outputs),
-            nn.ReLU(inplace=True),
+            *activation(outputs, batch_norm),
             nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
         )
         reshapes = stride != 1 or inputs != outputs
@@ -23,12 +24,14 @@ class PreActivationBlock(nn.Module):
         return self.residual(active) + (features if self.shortcut is None else self.shortcut(active))
 
 
-def resnet(shape: tuple[int, int, int], classes: int, widths: Sequence[int], blocks: int) -> nn.Module:
+def resnet(
+    shape: tuple[int, int, int], classes: int, widths: Sequence[int], blocks: int, batch_norm: bool = True
+) -> nn.Module:
     """One stage of `blocks` blocks for each width. Every stage but the first halves the image."""
     inputs = widths[0]
-    layers = [nn.Conv2d(shape[0], inputs, 3, padding=1, bias=False), nn.BatchNorm2d(inputs), nn.ReLU(inplace=True)]
+    layers = [nn.Conv2d(shape[0], inputs, 3, padding=1, bias=False), *activation(inputs, batch_norm)]
     for stage, width in enumerate(widths):
         for block in range(blocks):
-            layers.append(PreActivationBlock(inputs, width, stride=2 if stage and not block else 1))
+            layers.append(PreActivationBlock(inputs, width, 2 if stage and not block else 1, batch_norm))
             inputs = width
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, classes))

@@ -84,7 +84,8 @@ def _parameters(source: str) -> dict[str, Parameter]:
                 kind = _annotated_type(annotation)
             case _:
                 continue
-        listed = re.search(r"# one of: (.+)", lines[(statement.end_lineno or 0) - 1])
+        rest = "\n".join(lines[(statement.end_lineno or 0) - 1 :])
+        listed = re.match(r".*?# one of: (.+)", rest.replace(",\n#", ","))  # after a comma, the list may go on below
         choices = [choice.strip() for choice in listed[1].split(",")] if listed else []
         parameters[name] = Parameter(_literal(value), kind, choices)
     return parameters
