@@ -91,7 +91,7 @@ class Metric(Frozen):
     at_least: float | None = None
     at_most: float | None = None
     # The change from a baseline that is allowed; without it, the two are not compared.
-    tolerance: float | None = Field(None, ge=0)
+    tolerance: float | None = Field(default=None, ge=0)
     relative: bool = False  # the tolerance is a share of the baseline's value
     better: Literal["higher", "lower"] | None = None  # a change in this direction always passes
 

@@ -108,6 +108,11 @@ class _Epochs:
     def __len__(self) -> int:
         return len(self._loader)
 
+    def in_order(self, indices: np.ndarray) -> Iterator[Any]:
+        """A pass over these samples, and so is every pass after it."""
+        self._loader.next_traversal_order = lambda: indices
+        yield from self
+
     def __iter__(self) -> Iterator[Any]:
         epoch = None
         try:
