@@ -128,7 +128,7 @@ class Fetcher:
                 batch = self._collate(job, self._samples(job))
         elif self.collated:
             columns = self.source.finish(job, *prepared, collated=True)
-            batch = [column if type(column) is torch.Tensor else self.collate_fn(column) for column in columns]
+            batch = [column if type(column) is torch.Tensor else self.collate_fn(tuple(column)) for column in columns]
         else:
             columns = self.source.finish(job, *prepared, collated=False)
             with borrowed_globals():

@@ -146,6 +146,9 @@ class TensorizedLoader(DataLoader[Any]):
 
     def explain(self) -> Explanation:
         """What is fused, what runs as it is, and why."""
+        if isinstance(self.dataset, IterableDataset):
+            reason = "an IterableDataset is handed to DataLoader"
+            return Explanation(type(self.dataset).__name__, reason, f"{self.num_workers} worker processes", ())
         fetcher = Fetcher(self._request(), Buffers())
         if self._uses_processes(fetcher):
             return explain(fetcher, f"{self.num_workers} worker processes")

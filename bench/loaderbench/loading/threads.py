@@ -1,12 +1,12 @@
 """Making batches in this process: on the caller's thread while they are quick, and ahead on threads once not."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from itertools import chain
-from time import perf_counter
+from itertools import chain, count
+from time import perf_counter, sleep
 from typing import Any
 
 from loaderbench.loading.fetcher import Fetched, Fetcher
@@ -17,6 +17,8 @@ Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
 
 _SLOW_SECONDS = 150e-6  # below this, handing a batch between threads costs what the threads gain
 _SLOW_IN_A_ROW = 3
+_EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
+_passes = count()
 
 
 def default_threads(decodes: bool) -> int:
@@ -63,7 +65,8 @@ def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
 def _on_threads(
     fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, threads: int, ahead: int, timeout: float
 ) -> Outcomes:
-    pool, owner = ThreadPoolExecutor(threads, "loaderbench"), os.getpid()
+    name = f"loaderbench-{next(_passes)}-"
+    pool, owner = ThreadPoolExecutor(threads, name), os.getpid()
     waiting: deque[tuple[Job, Future[Any]]] = deque()
 
     def submit() -> None:
@@ -91,5 +94,14 @@ def _on_threads(
         yield from in_process(fetcher, chain([job for job, _ in waiting], jobs), pace, 0, 0, 0)
     finally:
         if os.getpid() == owner:
-            with suppress(RuntimeError):  # the collector may run this on one of the pool's own threads
-                pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            _await_exit(name)
+
+
+def _await_exit(name: str) -> None:
+    """Not `join`: the collector may end a pass at any moment, even inside the lock that `join` needs."""
+    deadline = perf_counter() + _EXIT_SECONDS
+    while perf_counter() < deadline and any(
+        thread.name.startswith(name) and thread.ident != threading.get_ident() for thread in threading.enumerate()
+    ):
+        sleep(50e-6)

@@ -1,0 +1,88 @@
+"""The loader inside real training loops."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from accelerate import Accelerator
+from ignite.engine import Engine, Events
+from ignite.handlers import Checkpoint
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.utils.data import DataLoader
+
+import loaderbench as lb
+from tests.loading.sets import PLAIN, assert_same, pictures
+from tests.loading.two_ranks import Recorder, trainer
+
+
+def loader(seed=0):
+    return lb.TensorizedLoader(pictures(), 8, shuffle=True, seed=seed)
+
+
+def test_a_plain_loop_trains_the_same_model():
+    def train(kind):
+        torch.manual_seed(0)
+        batches = kind(pictures(transform=PLAIN), 8, shuffle=True, generator=torch.Generator().manual_seed(1))
+        model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 16 * 16, 40))
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for images, labels in (batch for _ in range(3) for batch in batches):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            optimizer.step()
+        return model.state_dict()
+
+    torch.testing.assert_close(train(lb.TensorizedLoader), train(DataLoader))
+
+
+@pytest.mark.parametrize("stop", [3, 5, 7])
+def test_ignite_resumes_from_a_checkpoint(stop, tmp_path):
+    whole, rest = [], []
+    engine, first = Engine(lambda _, batch: whole.append(batch)), loader()
+    checkpoint = Checkpoint({"engine": engine, "loader": first}, tmp_path)
+    engine.add_event_handler(Events.ITERATION_COMPLETED(once=stop), checkpoint)
+    engine.run(first, max_epochs=3)
+
+    engine, second = Engine(lambda _, batch: rest.append(batch)), loader(seed=None)
+    Checkpoint.load_objects({"engine": engine, "loader": second}, checkpoint.last_checkpoint)
+    engine.run(second)
+    assert_same(rest, whole[stop:])
+    assert_same(whole, [batch for epoch in range(3) for batch in loader().replay(epoch)])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("stop", [3, 5])
+def test_lightning_trains_and_resumes(stop, tmp_path):
+    whole, rest = Recorder(), Recorder()
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=stop, save_top_k=-1)
+    trainer(max_epochs=3, callbacks=[saver], enable_checkpointing=True).fit(whole, loader())
+    assert_same(whole.batches, [batch for epoch in range(3) for batch in loader().replay(epoch)])
+    trainer(max_epochs=3).fit(rest, loader(seed=None), ckpt_path=tmp_path / f"step={stop}.ckpt")
+    assert_same(rest.batches, whole.batches[stop:])
+
+
+def test_accelerate_is_refused_what_it_would_lose():
+    with pytest.raises(ValueError, match=r"without channels_last.*DistributedSampler"):
+        Accelerator(cpu=True).prepare(lb.TensorizedLoader(pictures(), channels_last=True))
+
+
+def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    subprocess.run([*launch, Path(__file__).parent / "two_ranks.py", tmp_path], check=True, timeout=300)
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
+    for seen in ranks:
+        assert seen["lightning ours"] == seen["lightning patched"] == seen["lightning stock"]
+        assert seen["dtype ours"] == seen["dtype patched"] == "torch.bfloat16"
+        assert seen["accelerate ours"] == seen["accelerate stock"]
+        assert "leave it out of prepare()" in seen["warned ours"]
+    for name in ("lightning ours", "accelerate ours", "cure"):
+        assert sorted(label for seen in ranks for batch in seen[name][:3] for label in batch) == list(range(24))

@@ -1,0 +1,75 @@
+"""Run under torchrun: what each rank gets when Lightning or Accelerate is handed a TensorizedLoader."""
+
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import lightning
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader, DistributedSampler
+from torchvision import transforms as T
+
+import loaderbench as lb
+
+DATASET = lb.ArrayDataset(np.zeros((24, 8, 8), np.uint8), np.arange(24), transform=T.ToTensor())
+
+
+class Recorder(lightning.LightningModule):
+    """Notes what it is fed."""
+
+    def __init__(self, make_loader=None):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.make_loader, self.batches = make_loader, []
+
+    def train_dataloader(self):
+        return self.make_loader()
+
+    def training_step(self, batch, number):
+        self.batches.append(batch)
+        return self.weight * batch[0].sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def trainer(**options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    return lightning.Trainer(accelerator="cpu", **quiet, **{"enable_checkpointing": False, **options})
+
+
+def labels(batches):
+    return [batch[1].tolist() for batch in batches]
+
+
+def main(out):
+    seen = {}
+    # The first loader is also the first use of the class, inside Lightning's hook, which then has not patched it.
+    for name, make in [
+        ("ours", lambda: lb.TensorizedLoader(DATASET, 4, shuffle=True, dtype=torch.bfloat16)),
+        ("patched", lambda: lb.TensorizedLoader(DATASET, 4, shuffle=True, dtype=torch.bfloat16)),
+        ("stock", lambda: DataLoader(DATASET, 4, shuffle=True)),
+    ]:
+        model = Recorder(make)
+        trainer(devices=2, strategy="ddp", max_epochs=2).fit(model)
+        seen[f"lightning {name}"], seen[f"dtype {name}"] = labels(model.batches), str(model.batches[0][0].dtype)
+    accelerator = Accelerator(cpu=True)
+    for name, kind in [("ours", lb.TensorizedLoader), ("stock", DataLoader)]:
+        torch.manual_seed(0)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            prepared = accelerator.prepare(kind(DATASET, 4, shuffle=True))
+        seen[f"accelerate {name}"], seen[f"warned {name}"] = labels(prepared), " ".join(str(w.message) for w in caught)
+    seen["cure"] = labels(
+        lb.TensorizedLoader(DATASET, 4, sampler=DistributedSampler(DATASET), device=accelerator.device)
+    )
+    (out / f"{os.environ['RANK']}.json").write_text(json.dumps(seen))
+    accelerator.wait_for_everyone()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
