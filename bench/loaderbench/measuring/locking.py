@@ -11,7 +11,7 @@ from loaderbench.measuring.timing import Clock, drain, finished_clock
 
 @dataclass(frozen=True)
 class LockingCost:
-    """Seconds a pass, in adjacent pairs, and how much more memory the locked passes held."""
+    """Seconds a pass, in adjacent pairs, and how much more memory a locked epoch held in its second pass."""
 
     unlocked: tuple[float, ...]
     locked: tuple[float, ...]
@@ -58,4 +58,4 @@ def measure_locking(ordinary: Any, replaying: Any, seconds: float, clock: Clock 
     while read() < end:  # the order alternates, so that a steady drift cancels
         pairs.append((locked(), unlocked())[::-1] if len(pairs) % 2 else (unlocked(), locked()))
     first, second = zip(*pairs, strict=True)
-    return LockingCost(first, second, max(0, max(within) - max(without)))
+    return LockingCost(first, second, max(0, within[-1] - without[-1]))

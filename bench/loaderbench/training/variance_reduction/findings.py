@@ -10,7 +10,7 @@ from loaderbench.training.variance_reduction.variance import Variance
 
 MOST_TIME_RATIO = 1.05
 MOST_EXTRA_MB = 10
-LABELS = {"sgd": "SGD", "locked": "Locked", "unlocked": "Unlocked", "stored": "Unlocked, gradients stored"}
+LABELS = {"locked": "Locked", "unlocked": "Unlocked", "stored": "Unlocked, gradients stored", "sgd": "SGD"}
 
 
 def variance_curves(found: Mapping[int, Mapping[float, Variance]], locks: bool, relative: bool) -> list[Curve]:
