@@ -14,6 +14,7 @@ from loaderbench.diagnosis.rewiring import parts_of
 from loaderbench.loading.loader import TensorizedLoader
 from loaderbench.loading.order import samplers_of
 from loaderbench.loading.progress import Progress
+from loaderbench.loading.tuples import PairSampler, TripletSampler
 
 MOST_INDICES = 2_000_000
 
@@ -68,6 +69,12 @@ class Feed:
         candidates = (self.loader, *getattr(self.loader, "__dict__", {}).values())
         return next((one for one in candidates if type(one).__module__ == "ffcv.loader.loader"), None)
 
+    @property
+    def tuple_size(self) -> int:
+        """The samples drawn for each anchor, itself included. Partners share classes and repeat on purpose."""
+        sampler = getattr(self.loader, "batch_sampler", None)
+        return 3 if isinstance(sampler, TripletSampler) else 2 if isinstance(sampler, PairSampler) else 1
+
     def but(self, **changes: Any) -> "Feed":
         """The same DataLoader with other attributes, such as `dataset`, `batch_sampler` or `num_workers`."""
         twin = _copy(self.loader)
@@ -105,7 +112,6 @@ class Feed:
         for batch in self.loader.batch_sampler:
             indices = batch.tolist() if hasattr(batch, "tolist") else list(batch)
             if indices and not isinstance(indices[0], Integral | torch.Tensor):
-                self.indexed = False
                 return None
             batches.append(list(map(int, indices)))
             count += len(indices) or 1

@@ -29,6 +29,7 @@ class _Side:
     seen: Survey
     order: Order | None
     fixed: bool | None  # whether a sample comes out the same each time; None if that is not known
+    rotates: bool = True  # whether drop_last may leave out other samples each epoch
 
 
 def compare(
@@ -49,7 +50,7 @@ def compare(
     with preserved(*(feed.loader for feed in feeds if not feed.one_shot)) as snapshot, one_thread():
         orders = [feed.order() for feed in feeds]
         plan = _common_plan(feeds, orders)
-        one, other = (_read(feed, order, plan, fields, seconds / 3) for feed, order in zip(feeds, orders, strict=True))
+        one, other = (_read(feed, order, plan, fields, seconds / 4) for feed, order in zip(feeds, orders, strict=True))
         if plan is not None and not (one.seen.complete and other.seen.complete):
             count = min(len(one.seen), len(other.seen))
             one.seen.keep(count)
@@ -87,14 +88,14 @@ def _read(feed: Feed, order: Order | None, plan: list[int] | None, fields: Field
         raise ValueError(f"The batches of {feed.name} hold no array. Pass fields, which returns (inputs, labels).")
     if feed.one_shot:
         return _Side(seen, order, None)
-    again = survey(feed.batches(), fields, seconds / 2, min(len(seen), 512))
+    again = survey(feed.batches(), fields, seconds, MOST_SAMPLES if order is None else min(len(seen), 512))
     known = set(seen.digests)
     new = sum(key not in known for key in again.digests[: len(seen)])
     if not len(again) or (new and order is None and not seen.complete):
         return _Side(seen, order, None)
     # With drop_last, another order brings in up to a batch of samples that the first pass left out.
     may_be_new = 0 if order is not None or len(set(seen.sizes)) > 1 else min(seen.sizes[0] - 1, len(again) // 4)
-    return _Side(seen, order, new <= may_be_new)
+    return _Side(seen, order, new <= may_be_new, rotates=new > 0)
 
 
 def _format(a: Survey, b: Survey) -> Aspect:
@@ -146,8 +147,8 @@ def _content(a: _Side, b: _Side, comparable: bool, aligned: bool, margin: float)
         partners, gaps = _pair(a.seen, b.seen, margin, in_step)
         close = {row: place for row, place in partners.items() if gaps[row] <= margin}
         # Samples that one side left out are the business of coverage.
-        spare = 0 if aligned else max(len(a.seen) - len(b.seen), min(max(a.seen.sizes) - 1, len(partners) // 4))
-        spare *= len(a.seen) > len(b.seen) or len(set(a.seen.sizes)) == 1
+        rotating = [max(side.seen.sizes) - 1 for side in (a, b) if side.rotates and len(set(side.seen.sizes)) == 1]
+        spare = 0 if aligned else max(len(a.seen) - len(b.seen), min(max(rotating, default=0), len(partners) // 4))
         same = bool(close) and len(partners) - len(close) <= spare
         if same or (a.fixed and b.fixed and comparable):
             worst = max((gaps[row] for row in (close if same else partners)), default=math.inf)

@@ -53,7 +53,8 @@ class Snapshot:
                 continue
             seen[id(value), in_model] = value
             stateful = not isinstance(value, type | DataLoader) and hasattr(type(value), "state_dict")
-            if stateful and not in_model and not type(value).__module__.startswith("torchvision.transforms"):
+            outermost = stateful and not in_model and not type(value).__module__.startswith("torchvision.transforms")
+            if outermost or isinstance(value, torch.optim.Optimizer):
                 self.restored.append(type(value).__name__)
             in_model = (in_model or stateful) and not isinstance(value, Dataset | DataLoader)
             waiting += [(part, in_model) for part in self._save(value, in_model)]
@@ -99,8 +100,9 @@ class Snapshot:
 
     def _tensor(self, tensor: torch.Tensor, in_model: bool) -> Iterable[Any]:
         if nn.parameter.is_lazy(tensor):
-            self.beyond.append("a lazy module, which its first step initialises")
-            return ()
+            raise ValueError(
+                "The model has a lazy module, which could not be put back. Run one batch through it first."
+            )
         plain = tensor.layout == torch.strided and not tensor.is_meta and not tensor.is_inference()
         if plain and (in_model or tensor.requires_grad or tensor.nbytes <= LARGEST_DATA_BYTES):
             self._later(_put_values, tensor, tensor.data, tensor.detach().to("cpu", copy=True))

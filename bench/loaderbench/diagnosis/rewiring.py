@@ -52,18 +52,23 @@ def step_name(step: Any) -> str:
 
 def parts_of(dataset: Any) -> Iterator[Any]:
     """The data sets under any Subsets and ConcatDatasets."""
-    if isinstance(dataset, Subset | ConcatDataset):
+    if _only(dataset, Subset) or _only(dataset, ConcatDataset):
         for part in [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets:
             yield from parts_of(part)
     else:
         yield dataset
 
 
+def _only(dataset: Any, kind: Any) -> bool:
+    """Whether it is of that class, and reads its samples as that class does."""
+    return isinstance(dataset, kind) and type(dataset).__getitem__ is kind.__getitem__
+
+
 def origins(dataset: Any, indices: np.ndarray) -> list[Hashable]:
     """Where each sample is stored, in any order: its file, or else its innermost data set and its row there."""
-    if isinstance(dataset, Subset):
+    if _only(dataset, Subset):
         return origins(dataset.dataset, np.asarray(dataset.indices)[indices])
-    if isinstance(dataset, ConcatDataset):
+    if _only(dataset, ConcatDataset):
         ends = dataset.cumulative_sizes
         spans = zip(dataset.datasets, [0, *ends], ends, strict=False)
         return [key for part, a, b in spans for key in origins(part, indices[(indices >= a) & (indices < b)] - a)]

@@ -16,7 +16,7 @@ from loaderbench.diagnosis.fields import Fields, as_array, as_classes, as_images
 MOST_SAMPLES = 60_000
 SIDE = 8
 ENOUGH_SAMPLES = 2_000  # to see this many, a reading may take twice its time
-_KEPT_BATCHES = 3
+_KEPT_BATCHES = (0, 1, 4, 5)  # the first four of a one-shot feed may be copies, made for the timings
 _DISTINCT_VALUES = 8
 
 
@@ -33,8 +33,6 @@ class Survey:
     shapes: set[tuple[int, ...]] = field(default_factory=set)
     dtype: str = ""
     images: bool = False
-    low: float = np.inf
-    high: float = -np.inf
     first: np.ndarray | None = None
     other_inputs: bool = False  # whether a sample has several, as a pair or a triplet has
     overwritten: bool = False  # whether a batch changed while it was kept
@@ -54,6 +52,26 @@ class Survey:
         return self._columns[0]
 
     @property
+    def middles(self) -> np.ndarray:
+        """The thumbnails of images without their border, which a padded crop darkens."""
+        if not self.images:
+            return self.thumbnails
+        return self.thumbnails.reshape(-1, 3, SIDE, SIDE)[..., 1:-1, 1:-1].reshape(len(self), 3, -1)
+
+    @property
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each channel's lowest and highest value."""
+        return self._columns[3].min(0), self._columns[4].max(0)
+
+    @property
+    def low(self) -> float:
+        return float(self.ranges[0].min())
+
+    @property
+    def high(self) -> float:
+        return float(self.ranges[1].max())
+
+    @property
     def means(self) -> np.ndarray:
         return self._columns[1]
 
@@ -64,7 +82,7 @@ class Survey:
     @property
     def distinctive(self) -> np.ndarray:
         """Which samples are too detailed to equal another by chance. Blank images and coarse table rows are not."""
-        return self._columns[3]
+        return self._columns[5]
 
     @cached_property
     def targets(self) -> np.ndarray | None:
@@ -114,9 +132,9 @@ class Survey:
         planes = values.flatten(2)
         mean = planes.mean(2)
         deviation = torch.linalg.vector_norm(planes - mean[..., None], dim=2) / planes.shape[2] ** 0.5
-        three = [(part[:, :3] if part.shape[1] >= 3 else part[:, [0, 0, 0]]) for part in (small, mean, deviation)]
+        parts = small, mean, deviation, planes.amin(2), planes.amax(2)
+        three = [(part[:, :3] if part.shape[1] >= 3 else part[:, [0, 0, 0]]) for part in parts]
         self._parts.append(tuple(part.numpy() for part in (*three, distinctive)))
-        self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
         if self.first is None:
             self.first = values[:8].numpy().copy()
 
@@ -141,7 +159,7 @@ def survey(
     with closing(batches):
         for batch in batches:
             start = start or perf_counter()
-            if len(kept) < _KEPT_BATCHES:
+            if result.batches in _KEPT_BATCHES:
                 kept.append((batch, batch_digest(batch)))
                 result.other_inputs = sum(getattr(leaf, "ndim", 0) > 2 for _, leaf in leaves(batch)) > 1
             result.add(*fields(batch))

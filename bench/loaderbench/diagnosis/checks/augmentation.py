@@ -16,7 +16,7 @@ from loaderbench.diagnosis.rewiring import parts_of, rewired, step_name
 from loaderbench.diagnosis.split import Split
 
 DRAWS = 40
-_CLEARLY_RANDOM = 0.3  # the share of calls that differ from the last; 160 equal draws are then no accident
+_CLEARLY_RANDOM = 0.3  # the share of calls that differ from the last; 40 equal samples are then no accident
 _OWN_GENERATOR = (
     "Draw from torch's global generator, which DataLoader seeds for each worker and epoch, and do not seed it in "
     "__getitem__ or worker_init_fn. Seed a generator of your own from torch.initial_seed() inside the worker."
@@ -34,31 +34,34 @@ def check_augmentation(train: Split) -> Iterator[Finding]:
     feed = train.feed.but(batch_sampler=[[index] * DRAWS] * 2, num_workers=workers)
     (first, second), (third, fourth) = _draws(feed), _draws(feed)
     comparisons = {
-        "workers" if workers > 1 else "batches": agreement(first + third, second + fourth),
-        "epochs": agreement(first + second, third + fourth),
+        "workers" if workers > 1 else "batches": (agreement(first, second), agreement(third, fourth)),
+        "epochs": (agreement(first, third), agreement(second, fourth)),
     }
-    if across := [name for name, (_, chance) in comparisons.items() if chance < ALPHA]:
-        share = max(comparisons[name][0] for name in across)
+    if across := [name for name, pairs in comparisons.items() if min(chance for _, chance in pairs) < ALPHA]:
+        share = max(share for name in across for share, _ in comparisons[name])
         yield Finding(
             "repeated-augmentation",
-            f"The random draws repeat across {' and '.join(across)}: {share:.0%} of {2 * DRAWS} copies of sample "
+            f"The random draws repeat across {' and '.join(across)}: {share:.0%} of {DRAWS} copies of sample "
             f"{index} came out exactly as at the same place in the other sequence.",
             _OWN_GENERATOR,
             {"across": across, "share": share},
         )
-    elif random_steps and len({*first, *second, *third, *fourth}) == 1 and not _counts_epochs(train.feed.dataset):
+    elif random_steps and len({*first, *second, *third, *fourth}) == 1 and _frozen(feed, train.order.indices.tolist()):
         yield Finding(
             "repeated-augmentation",
-            f"{random_steps[0]} is random, yet sample {index} came out the same {4 * DRAWS} times over two epochs.",
+            f"{random_steps[0]} is random, yet {DRAWS} samples all came out the same in two epochs.",
             "Do not seed by the index alone, and cache samples before their augmentation, not after. Persistent "
             "workers never see a data set's set_epoch.",
             {"across": ["epochs"], "share": 1.0},
         )
 
 
-def _counts_epochs(dataset: Any) -> bool:
-    """Whether the training loop may be setting `dataset.epoch`, which the check does not do."""
-    return any(hasattr(part, "epoch") and not hasattr(part, "set_epoch") for part in parts_of(dataset))
+def _frozen(feed: Feed, indices: list[int]) -> bool:
+    """Whether many samples keep their draws from epoch to epoch. One might by chance, if it is seeded by the epoch."""
+    if any(hasattr(part, "epoch") and not hasattr(part, "set_epoch") for part in parts_of(feed.dataset)):
+        return False  # the training loop may be assigning it
+    many = feed.but(batch_sampler=[chosen := list(dict.fromkeys(indices))[:DRAWS]])
+    return len(chosen) == DRAWS and _draws(many) == _draws(many)
 
 
 def _draws(feed: Feed) -> list[list[Any]]:

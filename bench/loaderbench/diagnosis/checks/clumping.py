@@ -22,7 +22,8 @@ def check_clumping(train: Split) -> Iterator[Finding]:
     if len(set(fed.labels.tolist())) == 1:
         train.notes.append(f"All {len(fed):,} labels that were read are the same, so clumping could not be judged.")
     numbers = train.visits[: len(fed.sizes)] if train.order else range(len(fed.sizes))
-    if evidence := clumping(fed.labels, np.repeat(numbers, fed.sizes)):
+    anchors = np.concatenate([np.arange(size) * train.feed.tuple_size < size for size in fed.sizes])
+    if evidence := clumping(fed.labels[anchors], np.repeat(numbers, fed.sizes)[anchors]):
         span = "A batch" if evidence["batches"] == 1 else f"A run of {evidence['batches']} batches"
         cure = "Shuffle the whole data set each epoch (shuffle=True), or store it in random order."
         if train.feed.ffcv is not None:
@@ -30,7 +31,7 @@ def check_clumping(train: Split) -> Iterator[Finding]:
         yield Finding(
             "clumped-labels",
             f"Classes come in clumps. {span} holds {evidence['classes']:.1f} classes, against "
-            f"{evidence['classes_if_random']:.1f} in a random order of the same {len(fed):,} labels, and its mix of "
+            f"{evidence['classes_if_random']:.1f} in a random order of the same {anchors.sum():,} labels; its mix of "
             f"classes varies {evidence['dispersion']:.1f} times as much.",
             f"{cure} Clumps skew batch norm and the last steps of an epoch, so validation lags behind training.",
             evidence,

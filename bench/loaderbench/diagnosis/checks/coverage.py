@@ -19,6 +19,9 @@ _OVER_EVERYTHING = (SequentialSampler, RandomSampler, WeightedRandomSampler, Dis
 
 
 def check_coverage(val: Split, train: Split | None, size: int | None) -> Iterator[Finding]:
+    if val.feed.tuple_size > 1:
+        val.notes.append("Validation's coverage was not checked, since pairs and triplets repeat samples on purpose.")
+        return
     if val.order is not None and val.order.complete:
         total, dropped, repeated = _by_sampler(val, val.order, train)
         dropped += _lost_in_collation(val, val.order)

@@ -74,7 +74,7 @@ def _groups(survey: Survey) -> dict[Any, np.ndarray]:
         return {}
     rows = np.random.default_rng(0).permutation(np.unique(np.array(survey.digests, np.uint64), return_index=True)[1])
     names, counts = np.unique(labels[rows], return_counts=True)
-    small = survey.thumbnails.reshape(len(survey), -1)
+    small = survey.middles.reshape(len(survey), -1)
     return {name: small[rows[labels[rows] == name]] for name in names[counts >= _FEWEST].tolist()}
 
 
@@ -93,8 +93,10 @@ def _by_looks(train: Survey, val: Survey) -> Finding | None:
 def look_alikes(train: Survey, val: Survey) -> dict[Any, Any]:
     """Half of the samples pair each validation class with its look-alike in training, and the other half test that."""
     known, asked = _groups(train), _groups(val)
-    if min(len(known), len(asked)) < 2:
+    if min(len(known), len(asked)) < 2 or train.images != val.images:
         return {}
+    whitening = _whitening([rows[::2] for rows in known.values()])
+    known, asked = ({name: rows @ whitening for name, rows in groups.items()} for groups in (known, asked))
     if known.keys() == asked.keys():  # remove what augmentation does to all classes alike
         for groups in (known, asked):
             centre = np.mean([rows.mean(0) for rows in groups.values()], axis=0)
@@ -111,6 +113,12 @@ def look_alikes(train: Survey, val: Survey) -> dict[Any, Any]:
     if max(pooled, scores[ranked[1]]) < Z:
         return {}
     return {name: pairs[name] for name in ranked if scores[name] > min(2, scores[ranked[1]] - 1)}
+
+
+def _whitening(groups: list[np.ndarray]) -> np.ndarray:
+    """Damps the directions in which a class varies by itself, such as brightness, as a shrunken discriminant does."""
+    variances, directions = np.linalg.eigh(np.cov(np.concatenate([rows - rows.mean(0) for rows in groups]).T))
+    return np.asarray(directions / np.sqrt(np.abs(variances) + variances.mean() + 1e-12), np.float32)
 
 
 def _lean(samples: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:

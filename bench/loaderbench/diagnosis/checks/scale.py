@@ -108,12 +108,10 @@ def _different_levels(train: Survey, val: Survey) -> Finding | None:
     )
 
 
-def _colour_features(survey: Survey, order: tuple[int, ...]) -> np.ndarray:
-    """What tells an image's channels apart: their means, their deviations, and how far each lies from the others."""
-    small = survey.thumbnails[:_MOST, order]
-    apart = (small - small.mean(1, keepdims=True)).std(2)
-    parts = survey.means[:_MOST, order], survey.deviations[:_MOST, order], apart
-    return np.hstack([part[:, :2] - part[:, 1:] for part in parts]).astype(float)
+def _colour_features(middles: np.ndarray) -> np.ndarray:
+    """What tells an image's channels apart: their level, their contrast, and how far each lies from the others."""
+    apart = middles - middles.mean(1, keepdims=True)
+    return np.hstack([part[:, :2] - part[:, 1:] for part in (middles.mean(2), middles.std(2), apart.std(2))])
 
 
 def _hotelling(one: np.ndarray, other: np.ndarray) -> float:
@@ -125,10 +123,16 @@ def _swapped_channels(train: Survey, val: Survey) -> Finding | None:
     """The colours must differ beyond chance, and another order of the channels must remove most of the difference."""
     if not (train.images and val.images and min(len(train), len(val)) >= 50 and _like_classes(train, val)):
         return None
-    reference = _colour_features(train, (0, 1, 2))
-    distances = {order: _hotelling(reference, _colour_features(val, order)) for order in permutations(range(3))}
-    best, as_given = min(distances, key=distances.__getitem__), distances[0, 1, 2]
-    if as_given < 70 or distances[best] > as_given / 5:  # 70 is past ALPHA for six features of 50 samples
+    # Channels may have been swapped after they were normalised, or before, which validation's black and white undo.
+    low, high = (ends.astype(float)[:, None] for ends in val.ranges)
+    for offset, span in ((0.0, 1.0), (low, high - low + 1e-12)):
+        one, other = ((survey.middles[:_MOST].astype(float) - offset) / span for survey in (train, val))
+        reference = _colour_features(one)
+        distances = {way: _hotelling(reference, _colour_features(other[:, way])) for way in permutations(range(3))}
+        best, as_given = min(distances, key=distances.__getitem__), distances[0, 1, 2]
+        if as_given > 70 and distances[best] < as_given / 5:  # 70 is past ALPHA for six features of 50 samples
+            break
+    else:
         return None
     return Finding(
         "scale-mismatch",
