@@ -74,3 +74,11 @@ def test_pinned_and_cuda_batches(workers, eager_threads):
     )
     on_device = list(lb.TensorizedLoader(dataset, 8, device="cuda", num_workers=workers))
     assert_same([[field.cpu() for field in batch] for batch in on_device], DataLoader(dataset, 8), 1e-6)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("side", [32, 33])
+def test_batches_written_past_the_cache_are_the_same(side, channels_last):
+    dataset = pictures(700, T.Compose([T.RandomHorizontalFlip(), T.RandomCrop(side, padding=8), T.ToTensor()]))
+    large, small = (lb.TensorizedLoader(dataset, size, seed=0, channels_last=channels_last) for size in (700, 50))
+    assert torch.equal(next(iter(large))[0], torch.cat([images for images, _ in small]))

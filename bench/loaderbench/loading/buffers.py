@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.loading.kernels.simd import STORAGE
+from loaderbench.loading.kernels.simd import STORAGE, STREAM_ALIGNMENT
 
-_ALIGNMENT = 64
 _SPARES = 32
 
 
@@ -41,8 +40,8 @@ class Buffers:
                 memory = self._free.pop()
             return memory
         except IndexError:
-            block = np.empty(size + _ALIGNMENT, np.uint8)
-            return block[-block.ctypes.data % _ALIGNMENT :][:size]
+            block = np.empty(size + STREAM_ALIGNMENT, np.uint8)
+            return block[-block.ctypes.data % STREAM_ALIGNMENT :][:size]
 
     def _give_back(self, watcher: Any) -> None:
         self._free.append(self._lent.pop(id(watcher))[1])

@@ -135,7 +135,7 @@ class Fetcher:
                 batch = self._collate(job, list(zip(*columns, strict=True)))
         if self.request.batch_transform is not None:
             if self.mix is not None and self.collated and self.mix.takes(batch):
-                batch = self.mix.apply(*batch, seed=job.batch_seed(BATCH))
+                batch = self.mix.apply(batch[0], batch[1], job.batch_seed(BATCH))
             else:
                 with borrowed_globals():
                     seed_globals(job.batch_seed(BATCH))

@@ -65,11 +65,6 @@ class TensorizedLoader(DataLoader[Any]):
             raise ValueError(f"dtype is {dtype!r}. Use one of {', '.join(map(str, DTYPES))}, or None.")
         if seed is not None and not isinstance(seed, Integral):
             raise TypeError(f"seed is {seed!r}. Use a whole number, or None to follow torch.manual_seed.")
-        self.seed, self.dtype, self.channels_last = None if seed is None else int(seed), dtype, channels_last
-        self.device = None if device is None else torch.device(device)
-        self.batch_transform, self.skip_bad = batch_transform, skip_bad
-        self.skipped: dict[Any, str] = {}
-        self._progress, self._buffers, self._workers, self._pace = Progress(self.seed), Buffers(), Workers(), Pace()
         super().__init__(
             dataset,
             batch_size=batch_size,
@@ -86,6 +81,13 @@ class TensorizedLoader(DataLoader[Any]):
             generator=generator,
             **kwargs,
         )
+        # Only now: Lightning carries what is set after DataLoader's constructor over to the loader that it rebuilds.
+        self.seed, self.dtype, self.channels_last = None if seed is None else int(seed), dtype, channels_last
+        self.device = None if device is None else torch.device(device)
+        self.batch_transform, self.skip_bad = batch_transform, skip_bad
+        self.skipped: dict[Any, str] = {}
+        self._progress, self._buffers, self._workers, self._pace = Progress(self.seed), Buffers(), Workers(), Pace()
+        self._prefetch_chosen = kwargs.get("prefetch_factor") is not None
 
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
@@ -205,5 +207,5 @@ class TensorizedLoader(DataLoader[Any]):
         if self._uses_processes(fetcher):
             return cursor, self._workers.run(self, fetcher, jobs, self._pins())
         threads = self._threads(fetcher)
-        ahead = threads * (self.prefetch_factor or 2)
+        ahead = threads * (self.prefetch_factor or 1) if self._prefetch_chosen else threads + 1
         return cursor, in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+_numpy_global: Any = np.random  # its stubs do not export the functions that swap its generator
 _MASK = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))  # SplitMix64
@@ -77,7 +78,7 @@ class GlobalStates:
 
     @classmethod
     def current(cls) -> "GlobalStates":
-        return cls(torch.default_generator.get_state(), np.random.get_bit_generator(), random.getstate())
+        return cls(torch.default_generator.get_state(), _numpy_global.get_bit_generator(), random.getstate())
 
     @classmethod
     def seeded(cls, for_torch: int, for_numpy: int, for_python: int) -> "GlobalStates":
@@ -86,7 +87,7 @@ class GlobalStates:
 
     def install(self) -> None:
         torch.default_generator.set_state(self.of_torch)
-        np.random.set_bit_generator(self.of_numpy)
+        _numpy_global.set_bit_generator(self.of_numpy)
         random.setstate(self.of_python)
 
 
@@ -97,7 +98,7 @@ _SPARE = np.random.MT19937(0)
 def borrowed_globals() -> Iterator[None]:
     """Let users' code be seeded here, and hand the caller's generators back as they were."""
     callers = GlobalStates.current()
-    np.random.set_bit_generator(_SPARE)  # 300 times quicker than saving and restoring NumPy's state
+    _numpy_global.set_bit_generator(_SPARE)  # 300 times quicker than saving and restoring NumPy's state
     try:
         yield
     finally:

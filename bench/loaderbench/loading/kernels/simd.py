@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
+
+intrinsic: Any = extending.intrinsic  # its declared type keeps the typing context, which callers leave out
 
 # NumPy holds the two half-width floats as bits.
 STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.uint16, "bfloat16": np.uint16}
+STREAM_ALIGNMENT = 64
 LANES = 32
 TILE = 16
 WEIGHT_BITS = 22  # Pillow's, so that uint8 resizing gives its very pixels
@@ -40,8 +43,11 @@ class _Vectors:
     def load(self, address: Any, element: Any, count: int) -> Any:
         return self.ir.load(self.ir.inttoptr(address, ir.VectorType(element, count).as_pointer()), align=1)
 
-    def store(self, address: Any, vector: Any) -> None:
-        self.ir.store(vector, self.ir.inttoptr(address, vector.type.as_pointer()), align=1)
+    def store(self, address: Any, vector: Any, streaming: bool = False) -> None:
+        store = self.ir.store(vector, self.ir.inttoptr(address, vector.type.as_pointer()), align=1)
+        if streaming:
+            store.align = STREAM_ALIGNMENT
+            store.set_metadata("nontemporal", self.ir.module.add_metadata([_I32(1)]))
 
     def pick(self, lanes: Any, first: Any, second: Any = None) -> Any:
         mask = ir.Constant(ir.VectorType(_I32, len(lanes)), list(lanes))
@@ -81,11 +87,14 @@ def _procedure(constants: tuple[Any, ...], addresses: int, write: Callable[..., 
     return types.void(*constants, *[types.int64] * addresses), generate
 
 
-def pixel_move(
-    lanes: int, channels: int, source: str, from_packed: bool, target: str, to_packed: bool, mirror: bool = False
-) -> str:
-    """Describe a `move_pixels`. "Packed" pixels have their channels side by side; the others lie in planes."""
-    return f"{lanes} {channels} {int(from_packed)} {int(to_packed)} {int(mirror)} {source} {target}"
+def pixel_move(lanes: int, channels: int, source: str, target: str, **traits: bool) -> str:
+    """Describe a `move_pixels`. Its traits are:
+
+    - `from_packed`, `to_packed`: channels lie side by side, not in planes;
+    - `mirror`: the run is reversed;
+    - `streaming`: stores bypass the cache, and need addresses that are multiples of STREAM_ALIGNMENT.
+    """
+    return " ".join([str(lanes), str(channels), source, target, *(trait for trait, holds in traits.items() if holds)])
 
 
 @intrinsic(prefer_literal=True)
@@ -95,10 +104,10 @@ def move_pixels(_: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: A
     def write(
         v: _Vectors, move: str, scaled: int, src: Any, src_plane: Any, dst: Any, dst_plane: Any, affine: Any
     ) -> None:
-        *numbers, source, target = move.split()
-        lanes, channels, from_packed, to_packed, mirror = map(int, numbers)
-        order = range(lanes)[::-1] if mirror else range(lanes)
-        if from_packed:
+        count, depth, source, target, *traits = move.split()
+        lanes, channels, streaming = int(count), int(depth), "streaming" in traits
+        order = range(lanes)[::-1] if "mirror" in traits else range(lanes)
+        if "from_packed" in traits:
             packed = v.load(src, _ELEMENTS[source], lanes * channels)
             planes = [v.pick([x * channels + c for x in order], packed) for c in range(channels)]
         else:
@@ -110,14 +119,13 @@ def move_pixels(_: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: A
                 floats = v.ir.uitofp(plane, ir.VectorType(_F32, lanes)) if source == "uint8" else plane
                 scale, offset = (v.broadcast(v.step(affine, _I64(4), k), _F32, lanes) for k in (c, channels + c))
                 planes[c] = v.narrow(v.multiply_add(floats, scale, offset), target)
-        if to_packed:
-            a, b, c, d = (planes * 4)[:4]
-            v.store(
-                dst, v.pick([c * lanes + x for x in range(lanes) for c in range(channels)], v.join(a, b), v.join(c, d))
-            )
+        if "to_packed" in traits:
+            four = (planes * 4)[:4]
+            weave = [c * lanes + x for x in range(lanes) for c in range(channels)]
+            v.store(dst, v.pick(weave, v.join(*four[:2]), v.join(*four[2:])), streaming)
         else:
             for c, plane in enumerate(planes):
-                v.store(v.step(dst, dst_plane, c), plane)
+                v.store(v.step(dst, dst_plane, c), plane, streaming)
 
     return _procedure((move, scaled), 5, write)
 
@@ -188,6 +196,12 @@ def prefetch(_: Any, address: Any) -> Any:
         v.ir.call(function, [v.ir.inttoptr(address, _I8.as_pointer()), _I32(0), _I32(3), _I32(1)])
 
     return _procedure((), 1, write)
+
+
+@intrinsic
+def finish_stores(_: Any) -> Any:
+    """Make streamed stores visible to other threads."""
+    return _procedure((), 0, lambda v: v.ir.fence("seq_cst"))
 
 
 @intrinsic

@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from loaderbench.jit import compiled
-from loaderbench.loading.kernels.simd import address_of, images_type, move_pixels, pixel_move, prefetch
+from loaderbench.loading.kernels.simd import address_of, finish_stores, images_type, move_pixels, pixel_move, prefetch
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 _RUN = 16  # pixels a move
@@ -24,10 +24,12 @@ def window(
     border: int,
     fill: np.ndarray,
     margin: int,
+    streaming: bool,
 ) -> None:
     """Write the view (top, left, height, width, flip y, flip x) of each `images[rows[i]]` to `out[i]`.
 
     A view may reach up to `margin` columns, and any number of rows, past its image: `border` says what lies there.
+    `streaming` writes past the cache, where whole lines allow it; `out` must then start on a cache line.
     """
     _, channels, _, width = images.shape
     item = images.itemsize
@@ -38,6 +40,7 @@ def window(
         images.strides[3] == channels * item > item == images.strides[1],
         target,
         out.strides[3] == channels * out.itemsize > out.itemsize == out.strides[1],
+        streaming and target == "float32" and width >= _RUN and out.shape[3] % _RUN == 0,
     )
     canvas = np.empty((out.shape[2] + 1) * (width + 2 * margin) * channels, images.dtype)
     kernel(images, rows, views, out, affine, border, fill, margin, canvas)
@@ -56,15 +59,18 @@ def _extend(at: int, size: int, border: int) -> int:
 
 
 @cache
-def _kernel(lanes: int, channels: int, source: str, from_packed: bool, target: str, to_packed: bool) -> Any:
+def _kernel(
+    lanes: int, channels: int, source: str, from_packed: bool, target: str, to_packed: bool, streaming: bool
+) -> Any:
     """Sources are read where they lie, so nothing is prepared, copied or stale.
 
     A view that leaves its image goes through a small canvas whose margins hold the padding. Every row is then whole
     vectors with no test for the edge; a last, short run overlaps the one before it.
     """
-    stage = pixel_move(lanes, channels, source, from_packed, source, from_packed)
-    forward = pixel_move(lanes, channels, source, from_packed, target, to_packed)
-    mirrored = pixel_move(lanes, channels, source, from_packed, target, to_packed, mirror=True)
+    stage = pixel_move(lanes, channels, source, source, from_packed=from_packed, to_packed=from_packed)
+    traits = {"from_packed": from_packed, "to_packed": to_packed, "streaming": streaming}
+    forward = pixel_move(lanes, channels, source, target, **traits)
+    mirrored = pixel_move(lanes, channels, source, target, **traits, mirror=True)
     scaled = int(target != "uint8")
     item = 1 if source == "uint8" else 4
     step = channels if from_packed else 1
@@ -115,20 +121,15 @@ def _kernel(lanes: int, channels: int, source: str, from_packed: bool, target: s
             for _y in range(out_height):
                 for run in range(0, out_width, lanes):
                     x = min(run, last)
+                    to = dst + x * out_step
                     if mirror:
-                        move_pixels(
-                            mirrored,
-                            scaled,
-                            src + (last - x) * pixel,
-                            src_plane,
-                            dst + x * out_step,
-                            out_plane,
-                            numbers,
-                        )
+                        move_pixels(mirrored, scaled, src + (last - x) * pixel, src_plane, to, out_plane, numbers)
                     else:
-                        move_pixels(forward, scaled, src + x * pixel, src_plane, dst + x * out_step, out_plane, numbers)
+                        move_pixels(forward, scaled, src + x * pixel, src_plane, to, out_plane, numbers)
                 src += src_line
                 dst += out.strides[2]
+        if streaming:
+            finish_stores()
 
     elements, whole = getattr(types, source)[::1], types.int64
     arrays = (images_type(source, readonly=True), whole[::1], whole[:, ::1], images_type(target))

@@ -58,6 +58,7 @@ class PhotoSource(ImageSource):
         boxes = plan.reads(drawn, heights, widths).tolist()
 
         def write(part: slice, out: np.ndarray) -> None:
+            streaming = plan.streams(out)
             for slot, at in enumerate(range(part.start, part.stop)):
                 photo, photos[at] = photos[at], None
                 try:
@@ -68,6 +69,6 @@ class PhotoSource(ImageSource):
                 parameters = [of_stage[at : at + 1] for of_stage in drawn.parameters]
                 parameters[0][0, 0] -= top  # the first stage's box, now counted from the decoded part's corner
                 parameters[0][0, 1] -= left
-                plan.write_piece(images, _ONLY_ROW, parameters, out[slot : slot + 1])
+                plan.write_piece(images, _ONLY_ROW, parameters, out[slot : slot + 1], streaming)
 
         return self.pipeline.first.make(len(job), drawn, write)

@@ -38,7 +38,7 @@ class Jitter(Colour):
 
     def steps(self, draws: Draws) -> np.ndarray:
         order, *uniforms = draws.uniform(self.stream, 5)
-        columns = []
+        columns: list[object] = []
         for operation, bounds, uniform in zip(
             (BRIGHTNESS, CONTRAST, SATURATION, HUE), self.ranges, uniforms, strict=True
         ):

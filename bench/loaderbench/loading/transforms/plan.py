@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from loaderbench.loading.kernels.simd import STREAM_ALIGNMENT
 from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.colour import RepeatFirstChannel
 from loaderbench.loading.transforms.form import Form
@@ -15,6 +16,7 @@ from loaderbench.loading.transforms.window import Crop, Flip, Scale, Window
 
 Step = Flip | Crop | Scale | Stage
 _PIECE_BYTES = 2**18
+_STREAMED_BYTES = 2**23
 
 
 @dataclass(slots=True)
@@ -99,25 +101,34 @@ class Plan(Stages):
         first: Any = self.stages[0]
         return first.reads(drawn.parameters[0], height, width)
 
+    def streams(self, out: np.ndarray) -> bool:
+        """A batch too large for the cache is written past it, which saves reading each line before it is filled."""
+        final = self._last == len(self.stages) - 1
+        return out.nbytes >= _STREAMED_BYTES and final and out.ctypes.data % STREAM_ALIGNMENT == 0
+
     def write(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, out: np.ndarray) -> None:
         """Transform `images[rows]` into `out`."""
-        piece = len(rows)
+        piece, streaming = len(rows), self.streams(out)
         if drawn.ragged:
             piece = 1
         elif len(self.stages) > 1:
             piece = max(1, _PIECE_BYTES // max(images.nbytes // len(images), out.size // len(out)))
         if piece >= len(rows):
-            self.write_piece(images, rows, drawn.parameters, out)
+            self.write_piece(images, rows, drawn.parameters, out, streaming)
             return
         for start in range(0, len(rows), piece):
             part = slice(start, start + piece)
-            self.write_piece(images, rows[part], [of_stage[part] for of_stage in drawn.parameters], out[part])
+            self.write_piece(
+                images, rows[part], [of_stage[part] for of_stage in drawn.parameters], out[part], streaming
+            )
 
-    def write_piece(self, images: np.ndarray, rows: np.ndarray, parameters: list[Any], out: np.ndarray) -> None:
+    def write_piece(
+        self, images: np.ndarray, rows: np.ndarray, parameters: list[Any], out: np.ndarray, streaming: bool
+    ) -> None:
         stages: list[Any] = self.stages
         for at, stage in enumerate(stages):
             if at == self._last:
-                stage.write(images, rows, parameters[at], out, self.dtype)
+                stage.write(images, rows, parameters[at], out, self.dtype, streaming)
                 images = out
             else:
                 images = stage.run(images, rows, parameters[at])

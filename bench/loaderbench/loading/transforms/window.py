@@ -71,7 +71,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Window(Stage):
-    """The parameters are the view: top, left, height, width, flip y, flip x, and how far it leaves the image's sides."""
+    """The parameters are the view: top, left, height, width, flip y, flip x, and the margin that it needs."""
 
     dtype: str
     channels: int
@@ -136,8 +136,16 @@ class Window(Stage):
         self.write(images, rows, parameters, out, self.result_dtype)
         return out
 
-    def write(self, images: np.ndarray, rows: np.ndarray, views: np.ndarray, out: np.ndarray, dtype: str) -> None:
-        window(images, rows, views, out, dtype, *self._constants, views.item(6))
+    def write(
+        self,
+        images: np.ndarray,
+        rows: np.ndarray,
+        views: np.ndarray,
+        out: np.ndarray,
+        dtype: str,
+        streaming: bool = False,
+    ) -> None:
+        window(images, rows, views, out, dtype, *self._constants, views.item(6), streaming)
 
     @cached_property
     def _constants(self) -> tuple[np.ndarray, int, np.ndarray]:
