@@ -14,9 +14,12 @@ from loaderbench.loading.output import Format
 from loaderbench.loading.randomness import borrowed_globals, seed_globals
 from loaderbench.loading.sources.concat import checked_rows
 from loaderbench.loading.sources.recognise import UnrecognisedError, recognise
-from loaderbench.loading.sources.source import Source
+from loaderbench.loading.sources.source import ImageSource, Source
 from loaderbench.loading.transforms.mix import Mix
 from loaderbench.loading.transforms.pipeline import Pipeline
+
+# Rows and the source's work on them; or a batch that is mixed already; or None, to go through `__getitem__`.
+Prepared = tuple[np.ndarray, Any] | list[torch.Tensor] | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class Fetcher:
             except UnrecognisedError as reason:
                 self.reason = str(reason)
 
+        leaves = [] if self.source is None else self.source.leaves()
+        ours = all(isinstance(leaf, ImageSource) and leaf.target_transform is None for leaf in leaves)
+        self._mixes_ahead = ours and not self.runs_user_code
+
     @property
     def pipelines(self) -> list[Pipeline]:
         leaves = [] if self.source is None else self.source.leaves()
@@ -74,7 +81,7 @@ class Fetcher:
     def warm_up(self, job: Job) -> None:
         """Run a job's first sample through its transform, which plans every segment and loads its kernels."""
         job = job.take([0])
-        if self.source is not None and (prepared := self._prepare(job)) is not None:
+        if self.source is not None and isinstance(prepared := self._prepare(job), tuple):
             self.source.finish(job, *prepared, collated=True)
 
     def prepare(self, job: Job) -> Fetched:
@@ -108,12 +115,12 @@ class Fetcher:
             return None
         return checked_rows(np.ascontiguousarray(indices, np.int64), self.source.size)
 
-    def _prepare(self, job: Job) -> tuple[np.ndarray, Any] | None:
+    def _prepare(self, job: Job) -> Prepared:
         rows = self._rows(job)
         if self.source is None or rows is None:
             return None
         try:
-            return rows, self.source.prepare(job, rows)
+            work = self.source.prepare(job, rows)
         except ValueError as error:  # parameters are drawn for many samples at once: find the one at fault
             for at in range(0 if hasattr(error, "sample") else len(job)):
                 try:
@@ -121,8 +128,15 @@ class Fetcher:
                 except ValueError as own_error:
                     raise blame(own_error, job.indices[at]) from own_error
             raise
+        if self.mix is not None and self._mixes_ahead:
+            columns: list[Any] = self.source.finish(job, rows, work, collated=True)
+            if self.mix.takes(columns):
+                return self.mix.apply(columns[0], columns[1], job.batch_seed(BATCH))
+        return rows, work
 
-    def _finish(self, job: Job, prepared: tuple[np.ndarray, Any] | None) -> Any:
+    def _finish(self, job: Job, prepared: Prepared) -> Any:
+        if isinstance(prepared, list):
+            return self.request.output.convert(prepared)
         if self.source is None or prepared is None:
             with borrowed_globals():
                 batch = self._collate(job, self._samples(job))

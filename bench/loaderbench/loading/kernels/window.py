@@ -11,7 +11,7 @@ from loaderbench.loading.kernels.simd import address_of, finish_stores, images_t
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 _RUN = 16  # pixels a move
-_PREFETCH_BYTES = 4096  # beyond a page, the processor sees the pattern by itself
+_PREFETCH_BYTES = 2**16  # the largest image that is fetched while the one before it is written
 
 
 def window(
@@ -84,13 +84,13 @@ def _kernel(
         pixel, out_plane, numbers = step * item, out.strides[1], address_of(affine)
         line = (width + 2 * margin) * step  # the canvas, in elements; its last line stays all fill
         plane = 1 if from_packed else line * (out_height + 1)
+        size = height * width * channels * item
+        lines_ahead = size // (64 * out_height) + 1 if count > 1 and size <= _PREFETCH_BYTES else 0
         painted = False
         for i in range(count):
             top, left = views[i, 0], views[i, 1]
             image = address_of(images) + rows[i] * images.strides[0]
-            ahead = address_of(images) + rows[min(i + 2, count - 1)] * images.strides[0]
-            for offset in range(0, min(height * width * channels * item, _PREFETCH_BYTES), 64):
-                prefetch(ahead + offset)
+            ahead = address_of(images) + rows[min(i + 1, count - 1)] * images.strides[0]
             src, src_plane, src_line = image + top * images.strides[2], images.strides[1], images.strides[2]
             if top < 0 or left < 0 or top + out_height > height or left + out_width > width:
                 if not painted:
@@ -119,6 +119,9 @@ def _kernel(
                 src, src_line = src + (out_height - 1) * src_line, -src_line
             dst, last, mirror = address_of(out) + i * out.strides[0], out_width - lanes, views[i, 5]
             for _y in range(out_height):
+                for _line in range(lines_ahead):  # spread over the rows, since a burst would stall
+                    prefetch(ahead)
+                    ahead += 64
                 for run in range(0, out_width, lanes):
                     x = min(run, last)
                     to = dst + x * out_step

@@ -9,6 +9,7 @@ import numpy as np
 from loaderbench.loading.kernels.simd import STREAM_ALIGNMENT
 from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.colour import RepeatFirstChannel
+from loaderbench.loading.transforms.erase import Erase
 from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.resize import Resize
 from loaderbench.loading.transforms.stage import Size, Stage
@@ -103,7 +104,7 @@ class Plan(Stages):
 
     def streams(self, out: np.ndarray) -> bool:
         """A batch too large for the cache is written past it, which saves reading each line before it is filled."""
-        final = self._last == len(self.stages) - 1
+        final = all(isinstance(stage, Erase) for stage in self.stages[self._last + 1 :])
         return out.nbytes >= _STREAMED_BYTES and final and out.ctypes.data % STREAM_ALIGNMENT == 0
 
     def write(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, out: np.ndarray) -> None:
