@@ -30,4 +30,5 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
 @cache
 def _revision(folder: Path) -> str:
     """Numba's cache watches a kernel's own file, but not the neighbours whose functions it has inlined."""
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(folder.glob('*.py')))):08x}"
+    paths = [*sorted(folder.glob("*.py")), Path(__file__).with_name("vectors.py")]
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"

@@ -84,5 +84,7 @@ def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
         assert seen["dtype ours"] == seen["dtype patched"] == "torch.bfloat16"
         assert seen["accelerate ours"] == seen["accelerate stock"]
         assert "leave it out of prepare()" in seen["warned ours"]
+        assert sum(label >= 20 for label in seen["weighted"]) / 5000 == pytest.approx(0.7, abs=0.025)
+    assert ranks[0]["weighted"] != ranks[1]["weighted"]
     for name in ("lightning ours", "accelerate ours", "cure"):
         assert sorted(label for seen in ranks for batch in seen[name][:3] for label in batch) == list(range(24))

@@ -74,11 +74,10 @@ def test_a_class_sorted_set_is_shuffled_globally():
     assert np.mean([len(batch.unique()) for (batch,) in loader]) == pytest.approx(100 * (1 - 0.99**16), abs=0.06)
 
 
-@pytest.mark.parametrize("rank", [0, 1])
-def test_class_weights_give_the_asked_frequencies(rank):
+def test_class_weights_give_the_asked_frequencies():
     classes = torch.tensor([0] * 900 + [1] * 100)
     sampler = WeightedRandomSampler(torch.tensor([0.3 / 900, 0.7 / 100])[classes], 20_000)
-    loader = lb.TensorizedLoader(TensorDataset(classes, classes), 256, sampler=sampler, seed=rank)
+    loader = lb.TensorizedLoader(TensorDataset(classes, classes), 256, sampler=sampler, seed=0)
     assert loader.explain().fused
     assert np.mean(labels(loader)) == pytest.approx(0.7, abs=0.012)
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 from pathlib import Path
 
 import psutil
@@ -61,6 +62,18 @@ def test_kept_batches_never_change(keep, workers, eager_threads):
 
 def test_dropped_batches_share_a_few_buffers():
     assert len({images.data_ptr() for images, _ in lb.TensorizedLoader(pictures(), 2, num_workers=0)}) <= 2
+
+
+def test_the_loader_does_not_hold_on_to_a_kept_epoch():
+    loader = lb.TensorizedLoader(pictures(2000), 20, num_workers=0)
+    next(iter(loader))
+    tracemalloc.start()
+    epoch = list(loader)
+    with_epoch = tracemalloc.get_traced_memory()[0]
+    del epoch
+    without = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert without < 0.1 * with_epoch
 
 
 def test_abandoned_iterators_leave_threads_and_memory_flat(eager_threads):

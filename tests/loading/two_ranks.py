@@ -10,7 +10,7 @@ import lightning
 import numpy as np
 import torch
 from accelerate import Accelerator
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, WeightedRandomSampler
 from torchvision import transforms as T
 
 import loaderbench as lb
@@ -57,6 +57,9 @@ def main(out):
         model = Recorder(make)
         trainer(devices=2, strategy="ddp", max_epochs=2).fit(model)
         seen[f"lightning {name}"], seen[f"dtype {name}"] = labels(model.batches), str(model.batches[0][0].dtype)
+    torch.manual_seed(int(os.environ["RANK"]))
+    weighted = WeightedRandomSampler([0.3 / 20] * 20 + [0.7 / 4] * 4, 5000)
+    seen["weighted"] = labels(lb.TensorizedLoader(DATASET, 5000, sampler=weighted))[0]
     accelerator = Accelerator(cpu=True)
     for name, kind in [("ours", lb.TensorizedLoader), ("stock", DataLoader)]:
         torch.manual_seed(0)

@@ -48,7 +48,8 @@ def read_table(path: Path, root: Path | None = None, label_column: str | None = 
     split = next(iter(_headed(_SPLIT, layout.header)), None)
     label = _label_column(layout, split, label_column, path)
     is_valid = split is not None and _plain(layout.header[split]) == "isvalid"
-    folder, rows = os.fspath(root or path.parent), []
+    folder = os.fspath(root or path.parent)
+    rows: list[Row] = []
     for line, cells in _rows(text, layout.delimiter, path):
         if line < layout.first_line or cells == layout.header:
             continue

@@ -92,9 +92,9 @@ class Feed:
             yield self._unread.pop(0)
         loader = self.loader if isinstance(self.loader, Iterable) else self.loader()
         if loader is self.ffcv:
-            from loaderbench.contenders.ffcv.contender import _Epochs
+            from loaderbench.contenders.ffcv.contender import Epochs
 
-            loader = _Epochs(loader)
+            loader = Epochs(loader)
         for batch in loader:  # not `yield from`, which would close the user's own generator
             self.taken += 1
             yield batch

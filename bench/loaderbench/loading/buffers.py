@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.loading.kernels.simd import STORAGE, STREAM_ALIGNMENT
-
-_SPARES = 32
+from loaderbench.loading.kernels.simd import STORAGE
+from loaderbench.vectors import STREAM_ALIGNMENT
 
 
 class Buffers:
     """Lends memory, and takes it back only when nothing refers to it: no tensor, view or storage."""
 
     def __init__(self) -> None:
-        self._free: deque[np.ndarray] = deque(maxlen=_SPARES)
+        self._free: deque[np.ndarray] = deque()
+        self.spares = 4  # what is freed beyond this many goes back to the system
         self._lent: dict[int, tuple[Any, np.ndarray]] = {}
 
     def images(self, shape: tuple[int, ...], dtype: str, channels_last: bool) -> tuple[torch.Tensor, np.ndarray]:
@@ -44,7 +44,9 @@ class Buffers:
             return block[-block.ctypes.data % STREAM_ALIGNMENT :][:size]
 
     def _give_back(self, watcher: Any) -> None:
-        self._free.append(self._lent.pop(id(watcher))[1])
+        _, memory = self._lent.pop(id(watcher))
+        if len(self._free) < self.spares:
+            self._free.append(memory)
 
 
 class PinnedBuffers(Buffers):

@@ -208,4 +208,5 @@ class TensorizedLoader(DataLoader[Any]):
             return cursor, self._workers.run(self, fetcher, jobs, self._pins())
         threads = self._threads(fetcher)
         ahead = threads * (self.prefetch_factor or 1) if self._prefetch_chosen else threads + 1
+        self._buffers.spares = ahead + 3  # the caller holds up to two, and one is being handed over
         return cursor, in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)

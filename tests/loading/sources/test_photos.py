@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch.utils.data import ConcatDataset, DataLoader
 from torchvision import transforms as T
 from torchvision.datasets import ImageFolder
@@ -81,6 +81,12 @@ def test_threads_and_replays_give_the_same_batches(dataset):
     expected = list(alone)
     assert_same(threaded.replay(), expected)
     assert_same(threaded, expected)
+
+
+@pytest.mark.parametrize("first", [[], [T.Resize((30, 30))]])
+def test_users_code_sees_an_image_folders_metadata(folder, first):
+    dataset = ImageFolder(folder, T.Compose([*first, ImageOps.exif_transpose, VALIDATION]))
+    assert_same(lb.TensorizedLoader(dataset, 4), DataLoader(dataset, 4), 2 / 255)
 
 
 def test_a_crop_larger_than_one_photo_names_it(folder):

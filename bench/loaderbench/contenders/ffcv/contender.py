@@ -38,7 +38,7 @@ class Ffcv(Contender):
         with torch_threads_kept():
             self._ffcv = require("ffcv", CURE)
         self._photos = holds_photos(job.dataset)
-        self._shape = None if self._photos else _array_shape(job.dataset)
+        self._shape = None if self._photos else array_shape(job.dataset)
         self.notes += self._pipelines().notes
         if self._photos and job.storage.format == "folder":
             self.notes.append("FFCV cannot read a folder, so this is its packed JPEG file.")
@@ -76,7 +76,7 @@ class Ffcv(Contender):
             self.notes.append(note)
         mapping = mapping_reused() if fits and not self._photos else nullcontext()  # photos are timed in whole epochs
         with torch_threads_kept(), compiled_operations_reused(), mapping:
-            return _Epochs(
+            return Epochs(
                 self._ffcv.Loader(
                     str(preparation.path),
                     batch_size=job.batch_size,
@@ -90,7 +90,7 @@ class Ffcv(Contender):
             )
 
 
-def _array_shape(dataset: Any) -> tuple[int, int, int]:
+def array_shape(dataset: Any) -> tuple[int, int, int]:
     pixels = np.atleast_3d(untransformed(dataset)[0][0])
     height, width, channels = pixels.shape
     if pixels.dtype != np.uint8:
@@ -98,7 +98,7 @@ def _array_shape(dataset: Any) -> tuple[int, int, int]:
     return height, width, channels
 
 
-class _Epochs:
+class Epochs:
     """An FFCV loader that leaves torch's threads alone, and whose thread ends with its iterator."""
 
     def __init__(self, loader: Any) -> None:

@@ -11,7 +11,7 @@ from ffcv import Loader, writer
 from ffcv.fields import IntField
 
 from loaderbench.contenders.contender import Batches, Job
-from loaderbench.contenders.ffcv.contender import _array_shape, _Epochs, torch_threads_kept
+from loaderbench.contenders.ffcv.contender import Epochs, array_shape, torch_threads_kept
 from loaderbench.contenders.ffcv.pipelines import Pipelines
 from loaderbench.contenders.ffcv.reuse import compiled_operations_reused
 from loaderbench.contenders.ffcv.writing import Layout
@@ -23,7 +23,7 @@ def write_in_order(dataset: Any, order: Iterable[int], path: Path, page_kib: int
 
     FFCV's writer refuses pages under 2 MiB, to suit huge pages of memory; its loader takes the size from the file.
     """
-    plain, shape, page = untransformed(dataset), _array_shape(dataset), page_kib * 1024
+    plain, shape, page = untransformed(dataset), array_shape(dataset), page_kib * 1024
     # Read and checked here, since the writer hangs when its worker raises.
     samples = [(np.atleast_3d(image), int(label)) for image, label in map(plain.__getitem__, order)]
     if any(pixels.shape != shape for pixels, _ in samples):
@@ -43,7 +43,7 @@ def ffcv_loader(path: Path, job: Job, batch_sampler: Any = None, **options: Any)
 
     A `batch_sampler` decides each epoch in place of `order`. Its batches must have the job's size.
     """
-    pipelines = Pipelines(job, _array_shape(job.dataset))
+    pipelines = Pipelines(job, array_shape(job.dataset))
     if batch_sampler is not None:  # FFCV cuts each epoch to the length of these
         options["indices"] = np.zeros(len(batch_sampler) * job.batch_size, np.int64)
     with torch_threads_kept(), compiled_operations_reused():
@@ -55,12 +55,12 @@ def ffcv_loader(path: Path, job: Job, batch_sampler: Any = None, **options: Any)
             pipelines={"image": pipelines.image, "label": pipelines.label},
             **options,
         )
-    return _Epochs(loader) if batch_sampler is None else _Sampled(_Epochs(loader), batch_sampler)
+    return Epochs(loader) if batch_sampler is None else _Sampled(Epochs(loader), batch_sampler)
 
 
 @dataclass(frozen=True)
 class _Sampled:
-    epochs: _Epochs
+    epochs: Epochs
     batch_sampler: Any
 
     def __len__(self) -> int:

@@ -7,9 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-# Untyped, since Numba's hints describe neither how an intrinsic is called nor its integers.
-intrinsic: Any = extending.intrinsic
-int64: Any = np.int64
+from loaderbench.vectors import intrinsic
+
+int64: Any = np.int64  # untyped, since Numba's integers mix with Python's
 
 # For functions that only kernels call, and that allocate nothing. Counting references to their arrays would take as
 # long as their work.

@@ -8,8 +8,7 @@ from typing import Any
 
 from numba import types
 
-from loaderbench.data.jpeg.bits import intrinsic
-from loaderbench.data.jpeg.vector import Vector
+from loaderbench.vectors import Vector, intrinsic
 
 RUN = 32  # pixels that are coloured at once
 _ZIGZAG = sorted(range(64), key=lambda at: (at // 8 + at % 8, at // 8 if (at // 8 + at % 8) % 2 else at % 8))

@@ -109,6 +109,6 @@ def _shrink(pixels: np.ndarray, max_side: float) -> np.ndarray:
     if scale >= 1:
         return pixels
     size = max(round(height * scale), 1), max(round(width * scale), 1)
-    batch = torch.from_numpy(np.require(pixels, requirements="CW"))[None].permute(0, 3, 1, 2)
+    batch = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
     small = torch.nn.functional.interpolate(batch, size, mode="bicubic", antialias=True)
     return small[0].permute(1, 2, 0).contiguous().numpy()

@@ -1,11 +1,12 @@
 """Encoded images of any size. Only the part of each that the transform keeps is decoded."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from loaderbench.data.photos import Photo
+from loaderbench.data.photos import Photo, UnreadableImageError
 from loaderbench.loading.job import Job, blame
 from loaderbench.loading.sources.source import Field, ImageSource
 from loaderbench.loading.transforms.pipeline import Images, Pipeline
@@ -13,43 +14,53 @@ from loaderbench.loading.transforms.pipeline import Images, Pipeline
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
+@dataclass(frozen=True)
+class Album:
+    """How to reach a data set's photos, by row."""
+
+    size: int
+    photo: Callable[[int], Photo]
+    read_ahead: Callable[[np.ndarray], None] | None = None
+    info: Callable[[int], dict[Any, Any]] | None = None  # the metadata that its PIL images carry, such as EXIF
+
+
 class PhotoSource(ImageSource):
     decodes = True
 
-    def __init__(
-        self,
-        size: int,
-        photo: Callable[[int], Photo],
-        read_ahead: Callable[[np.ndarray], None] | None,
-        pipeline: Pipeline,
-        label: Field,
-        target_transform: Any,
-    ) -> None:
-        super().__init__(size, pipeline, [label], target_transform)
-        self._photo, self._read_ahead = photo, read_ahead
+    def __init__(self, album: Album, pipeline: Pipeline, label: Field, target_transform: Any) -> None:
+        super().__init__(album.size, pipeline, [label], target_transform)
+        self._album = album
         # Whole photos that wait for the user's code would fill the memory, so they are decoded one at a time.
         self._one_by_one = not pipeline.first.last and not pipeline.first.plan.bounds_size
 
     def read_ahead(self, rows: np.ndarray) -> None:
-        if self._read_ahead is not None:
-            self._read_ahead(rows)
+        if self._album.read_ahead is not None:
+            self._album.read_ahead(rows)
 
     def prepare(self, job: Job, rows: np.ndarray) -> Images:
         return None if self._one_by_one else self._decode(job, rows)
 
     def transformed(self, job: Job, rows: np.ndarray, prepared: Any) -> Images:
         if not self._one_by_one:
-            return super().transformed(job, rows, prepared)
+            return super().transformed(job, rows, self._with_info(prepared, rows))
         images = []
         for at in range(len(job)):
-            single = job.take([at])
-            images += self.pipeline.samples(self.pipeline.finish(single, self._decode(single, rows[at : at + 1])))
+            single, row = job.take([at]), rows[at : at + 1]
+            images += self.pipeline.samples(
+                super().transformed(single, row, self._with_info(self._decode(single, row), row))
+            )
+        return images
+
+    def _with_info(self, images: Images, rows: np.ndarray) -> Images:
+        if self._album.info is not None and self.pipeline.first.form.pil:
+            for image, row in zip(images, rows.tolist(), strict=True):
+                image.info = self._album.info(row)
         return images
 
     def _decode(self, job: Job, rows: np.ndarray) -> Images:
         photos: list[Any] = []
         try:
-            photos.extend(map(self._photo, rows.tolist()))
+            photos.extend(map(self._album.photo, rows.tolist()))
         except Exception as error:
             raise blame(error, job.indices[len(photos)]) from error
         plan = self.pipeline.first.plan
@@ -63,6 +74,8 @@ class PhotoSource(ImageSource):
                 photo, photos[at] = photos[at], None
                 try:
                     pixels, top, left = photo.decode(*boxes[at])
+                    if top + pixels.shape[0] < boxes[at][2] or left + pixels.shape[1] < boxes[at][3]:
+                        raise UnreadableImageError("It has fewer pixels than its header says. Replace or remove it.")
                 except Exception as error:
                     raise blame(error, job.indices[at]) from error
                 images = pixels[None, : photo.height - top, : photo.width - left].transpose(0, 3, 1, 2)

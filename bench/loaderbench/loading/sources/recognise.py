@@ -16,7 +16,7 @@ from loaderbench.data.image_file import open_photo
 from loaderbench.data.photos import PhotoDataset
 from loaderbench.loading.sources.arrays import ArraySource
 from loaderbench.loading.sources.concat import ConcatSource, SubsetSource, checked_rows
-from loaderbench.loading.sources.photos import PhotoSource
+from loaderbench.loading.sources.photos import Album, PhotoSource
 from loaderbench.loading.sources.source import Field, Source
 from loaderbench.loading.sources.tensors import TensorSource
 from loaderbench.loading.transforms.form import Form
@@ -81,24 +81,28 @@ def _svhn_or_stl10(dataset: Any, pipeline: MakePipeline) -> Source:
     return _array(dataset, pipeline, [_whole_numbers(dataset.labels)], channels_first=True)
 
 
-def _photos(dataset: Any, pipeline: MakePipeline, photo: Any, read_ahead: Any, label: Field) -> Source:
-    transform = pipeline(dataset.transform, Form(Image.Image, "uint8", 3))
-    return PhotoSource(len(dataset), photo, read_ahead, transform, label, dataset.target_transform)
+def _photos(dataset: Any, pipeline: MakePipeline, album: Album, label: Field) -> Source:
+    return PhotoSource(
+        album, pipeline(dataset.transform, Form(Image.Image, "uint8", 3)), label, dataset.target_transform
+    )
 
 
 def _our_photos(dataset: Any, pipeline: MakePipeline) -> Source:
-    targets = dataset.targets
-    return _photos(
-        dataset, pipeline, dataset.photo, dataset.read_ahead, Field(targets, lambda row: targets[row].item())
-    )
+    targets, album = dataset.targets, Album(len(dataset), dataset.photo, dataset.read_ahead)
+    return _photos(dataset, pipeline, album, Field(targets, lambda row: targets[row].item()))
 
 
 def _image_folder(dataset: Any, pipeline: MakePipeline) -> Source:
     if dataset.loader not in (pil_loader, default_loader) or get_image_backend() != "PIL":
         raise UnrecognisedError(f"{type(dataset).__name__} has its own loader function")
     samples = dataset.samples
-    label = Field([target for _, target in samples], lambda row: samples[row][1])
-    return _photos(dataset, pipeline, lambda row: open_photo(samples[row][0], like_torchvision=True), None, label)
+
+    def info(row: int) -> dict[Any, Any]:
+        with Image.open(samples[row][0]) as image:
+            return image.info
+
+    album = Album(len(samples), lambda row: open_photo(samples[row][0], like_torchvision=True), info=info)
+    return _photos(dataset, pipeline, album, Field([target for _, target in samples], lambda row: samples[row][1]))
 
 
 def _tensors(dataset: Any, pipeline: MakePipeline) -> Source:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.loading.kernels.simd import STREAM_ALIGNMENT
 from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.colour import RepeatFirstChannel
 from loaderbench.loading.transforms.erase import Erase
@@ -14,6 +13,7 @@ from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.resize import Resize
 from loaderbench.loading.transforms.stage import Size, Stage
 from loaderbench.loading.transforms.window import Crop, Flip, Scale, Window
+from loaderbench.vectors import STREAM_ALIGNMENT
 
 Step = Flip | Crop | Scale | Stage
 _PIECE_BYTES = 2**18

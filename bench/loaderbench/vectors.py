@@ -1,9 +1,14 @@
-"""Integer vectors for writing LLVM code as arithmetic. LLVM lowers them to AVX-512, AVX2 or NEON."""
+"""Vectors for writing LLVM code as arithmetic. LLVM lowers them to AVX-512, AVX2 or NEON."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
+
+intrinsic: Any = extending.intrinsic  # untyped, since Numba's hints do not describe how an intrinsic is called
+STREAM_ALIGNMENT = 64
+_FLOAT_OPERATIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
 
 
 class Vector:
@@ -17,12 +22,23 @@ class Vector:
         kind = ir.VectorType(pointer.type.pointee, lanes)
         return cls(builder, builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1))
 
-    def store(self, pointer: Any) -> None:
-        self._builder.store(self._value, self._builder.bitcast(pointer, self._value.type.as_pointer()), align=1)
+    def store(self, pointer: Any, streaming: bool = False) -> None:
+        """A streaming store bypasses the cache, and needs an address that is a multiple of STREAM_ALIGNMENT."""
+        builder, align = self._builder, STREAM_ALIGNMENT if streaming else 1
+        store = builder.store(self._value, builder.bitcast(pointer, self._value.type.as_pointer()), align=align)
+        if streaming:
+            store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
     def _with(self, operation: str, other: "Vector | int") -> "Vector":
         right = other._value if isinstance(other, Vector) else self._value.type(other)
-        return Vector(self._builder, getattr(self._builder, operation)(self._value, right))
+        if isinstance(self._value.type.element, ir.FloatType):  # a product and a sum may fuse
+            result = getattr(self._builder, _FLOAT_OPERATIONS[operation])(self._value, right, flags=["contract"])
+        else:
+            result = getattr(self._builder, operation)(self._value, right)
+        return Vector(self._builder, result)
+
+    def __and__(self, other: "Vector | int") -> "Vector":
+        return self._with("and_", other)
 
     def __add__(self, other: "Vector | int") -> "Vector":
         return self._with("add", other)
@@ -45,12 +61,18 @@ class Vector:
         mask = ir.VectorType(ir.IntType(32), len(chosen))(chosen)
         return Vector(self._builder, self._builder.shuffle_vector(self._value, (other or self)._value, mask))
 
+    def join(self, other: "Vector") -> "Vector":
+        return self.pick(range(2 * self._value.type.count), other)
+
+    def cast(self, instruction: str, element: Any) -> "Vector":
+        wanted = ir.VectorType(element, self._value.type.count)
+        return Vector(self._builder, getattr(self._builder, instruction)(self._value, wanted))
+
     def to(self, bits: int) -> "Vector":
         """Lanes of another width. Bytes are unsigned, and the rest signed."""
         old = self._value.type
         change = "trunc" if bits < old.element.width else "zext" if old.element.width == 8 else "sext"
-        wanted = ir.VectorType(ir.IntType(bits), old.count)
-        return Vector(self._builder, getattr(self._builder, change)(self._value, wanted))
+        return self.cast(change, ir.IntType(bits))
 
     def to_bytes(self) -> "Vector":
         """Clamped to 0..255."""
