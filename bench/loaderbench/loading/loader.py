@@ -87,7 +87,7 @@ class TensorizedLoader(DataLoader[Any]):
         self.batch_transform, self.skip_bad = batch_transform, skip_bad
         self.skipped: dict[Any, str] = {}
         self._progress, self._buffers, self._workers, self._pace = Progress(self.seed), Buffers(), Workers(), Pace()
-        self._prefetch_chosen = kwargs.get("prefetch_factor") is not None
+        self._chosen_prefetch = kwargs.get("prefetch_factor") or 0
 
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
@@ -207,6 +207,6 @@ class TensorizedLoader(DataLoader[Any]):
         if self._uses_processes(fetcher):
             return cursor, self._workers.run(self, fetcher, jobs, self._pins())
         threads = self._threads(fetcher)
-        ahead = threads * (self.prefetch_factor or 1) if self._prefetch_chosen else threads + 1
+        ahead = threads * max(self._chosen_prefetch, 1)
         self._buffers.spares = ahead + 3  # the caller holds up to two, and one is being handed over
         return cursor, in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)

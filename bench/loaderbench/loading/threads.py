@@ -79,11 +79,10 @@ def _on_threads(
 
     def take() -> tuple[Job, Any]:
         job, future = waiting.popleft()
+        submit()  # now, while the caller holds one batch and not two, so that the number of buffers soon settles
         if timeout and not wait([future], timeout).done:
             raise RuntimeError(f"TensorizedLoader timed out after {timeout} seconds. Raise timeout, or set it to 0.")
-        prepared = future.result()
-        submit()
-        return job, _attempt(fetcher.finish, prepared)
+        return job, _attempt(fetcher.finish, future.result())
 
     try:
         for _ in range(ahead):

@@ -1,5 +1,6 @@
 """The `transforms` study: every transform at each image and batch size, tensors, and larger data sets."""
 
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -94,6 +95,9 @@ class ArrayStudy:
         assert stored is not None
         self._held = None
         mapped = ArrayDataset(np.load(stored, mmap_mode="r"), job.dataset.targets, transform=job.dataset.transform)
+        mapped.data.reshape(-1)[
+            :: mmap.PAGESIZE
+        ].max()  # as from a second epoch on, which FFCV's mapping is granted too
         return replace(job, dataset=mapped)
 
     def _tensors(self, batch_size: int) -> Job:

@@ -217,6 +217,6 @@ def test_compositions(T, start, data, seed, height, width, channels):
 
 def test_a_batch_larger_than_one_piece():
     transform = v1.Compose([v1.RandomResizedCrop(64), v1.ColorJitter(0.4), v1.ToTensor(), v1.RandomErasing()])
-    dataset = lb.ArrayDataset(photo_like(0, 70, 64, 64, 3), np.arange(70), transform=transform)
-    images, _ = next(iter(lb.TensorizedLoader(dataset, 70, seed=0)))
+    dataset = lb.ArrayDataset(photo_like(0, 200, 64, 64, 3), np.arange(200), transform=transform)
+    images, _ = next(iter(lb.TensorizedLoader(dataset, 200, seed=0)))
     assert errors(zip(images, [theirs for _, theirs in both(dataset)], strict=True)).max() <= ROUNDING

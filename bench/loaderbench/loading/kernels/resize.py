@@ -25,11 +25,11 @@ SUPPORT = (1.0, 2.0, 3.0, 1.0, 1.0, 1.0, 1.0)
 
 
 def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndarray, method: int) -> None:
-    """Resize a box of each `images[rows[i]]` to `out[i]`.
+    """Resize a box of each `images[rows[i]]` to the contiguous `out[i]`.
 
     A row of `boxes` is the box (top, left, height, width), the output size, the part of the output that is wanted
-    (top, left, bottom, right), and whether the vertical pass comes first. Only the wanted part is written, and only the
-    pixels that it depends on are read.
+    (top, left, bottom, right), and whether the vertical pass comes first. Only the wanted part comes out right, and only
+    the pixels that it depends on need to be.
     """
     _kernel("uint8" if images.itemsize == 1 else "float32")(images, rows, boxes, out, method)
 
@@ -86,12 +86,13 @@ def _taps(size: int, out_size: int, first: int, end: int, method: int, unit: Any
 def _blend_run(
     dtype: str, item: int, src: int, line: int, weights: int, taps: int, dst: int, run: int, spare: int
 ) -> None:
-    """Blend rows of `run` bytes, touching nothing beyond them. Rows shorter than a vector go through `spare`."""
+    """Blend rows of `run` bytes. A run shorter than a vector goes through `spare`, or overshoots if that is 0."""
     vector = LANES * item
-    if run >= vector:
+    if run >= vector or not spare:
         for at in range(0, run - vector, vector):
             blend_rows(dtype, src + at, line, weights, taps, dst + at)
-        blend_rows(dtype, src + run - vector, line, weights, taps, dst + run - vector)
+        last = max(run - vector, 0)
+        blend_rows(dtype, src + last, line, weights, taps, dst + last)
     else:
         for k in range(taps):
             copy_bytes(src + k * line, spare + (k + 1) * vector, run)
@@ -114,7 +115,7 @@ def _kernel(dtype: str) -> Any:
         packed = images.strides[3] == channels * item and images.strides[1] == item
         x_starts, x_weights = y_starts, y_weights = _taps(1, 1, 0, 1, PIL_NEAREST, unit)
         x_known = y_known = (0, 0, 0)
-        scratch = np.empty(0, np.uint8)
+        scratch, out_end = np.empty(0, np.uint8), address_of(out) + out.size * item
         for i in range(len(rows)):
             y_axis, x_axis = (boxes[i, 2], boxes[i, 6], boxes[i, 8]), (boxes[i, 3], boxes[i, 7], boxes[i, 9])
             if y_axis != y_known:
@@ -126,6 +127,7 @@ def _kernel(dtype: str) -> Any:
             y0, x0 = y_starts[0], x_starts[0]
             height, width = y_starts[-1] + y_taps - y0, x_starts[-1] + x_taps - x0
             src = address_of(images) + rows[i] * images.strides[0]
+            src_end = src + (channels - 1) * images.strides[1] + (images.shape[2] - 1) * images.strides[2]
             src += (boxes[i, 0] + y0) * images.strides[2] + (boxes[i, 1] + x0) * images.strides[3]
 
             # Lines are an odd number of vectors long, so that a column does not fall into one cache set.
@@ -149,7 +151,8 @@ def _kernel(dtype: str) -> Any:
                         start = src + (y_starts[y] - y0 if rows_first else y) * src_line + c * images.strides[1]
                         to, weights = strip + (y - top) * line + c * run, address_of(y_weights) + 4 * y * y_taps
                         if rows_first:
-                            _blend_run(dtype, item, start, src_line, weights, y_taps, to, run, ends)
+                            spare = 0 if src_line > 0 and start + (y_taps - 1) * src_line + vector <= src_end else ends
+                            _blend_run(dtype, item, start, src_line, weights, y_taps, to, run, spare)
                         else:
                             copy_bytes(start, to, run)
                 for x in range(0, width * channels, TILE):
@@ -173,7 +176,8 @@ def _kernel(dtype: str) -> Any:
                     if rows_first:
                         copy_bytes(start, to, run)
                     else:
-                        _blend_run(dtype, item, start, new_line, weights, y_taps, to, run, ends)
+                        spare = 0 if to + vector <= out_end else ends  # what it overshoots into is written later
+                        _blend_run(dtype, item, start, new_line, weights, y_taps, to, run, spare)
 
     whole = types.int64
     signature = (images_type(dtype, readonly=True), whole[::1], whole[:, ::1], images_type(dtype), whole)

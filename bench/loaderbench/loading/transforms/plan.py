@@ -16,7 +16,7 @@ from loaderbench.loading.transforms.window import Crop, Flip, Scale, Window
 from loaderbench.vectors import STREAM_ALIGNMENT
 
 Step = Flip | Crop | Scale | Stage
-_PIECE_BYTES = 2**18
+_PIECE_BYTES = 2**21  # smaller pieces suit the cache, but threads then queue for the GIL between kernel calls
 _STREAMED_BYTES = 2**23
 
 
