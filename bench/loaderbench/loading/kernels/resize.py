@@ -28,8 +28,8 @@ def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndar
     """Resize a box of each `images[rows[i]]` to the contiguous `out[i]`.
 
     A row of `boxes` is the box (top, left, height, width), the output size, the part of the output that is wanted
-    (top, left, bottom, right), and whether the vertical pass comes first. Only the wanted part comes out right, and only
-    the pixels that it depends on need to be.
+    (top, left, bottom, right), and whether the vertical pass comes first. Only the wanted part comes out right,
+    and only the pixels that it depends on need to be.
     """
     _kernel("uint8" if images.itemsize == 1 else "float32")(images, rows, boxes, out, method)
 
