@@ -38,6 +38,8 @@ def identity(dataset: Any) -> str:
 
 def _probe(values: Any) -> str:
     """The digest of a few evenly spaced entries."""
+    if isinstance(values, torch.Tensor) and values.layout != torch.strided:
+        return str(values.shape)
     spaced = values[:: len(values) // _PROBES + 1]
     if isinstance(spaced, torch.Tensor):
         spaced = spaced.detach().cpu()

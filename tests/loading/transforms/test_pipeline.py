@@ -42,6 +42,7 @@ PIPELINES = {
     "inside RandomApply": ([T.RandomApply([T.GaussianBlur(3, 1.0)], 1.0), T.ToTensor()], [0]),
     "v2": ([v2.ToImage(), v2.Lambda(lambda x: x // 2), v2.ToDtype(torch.float32, scale=True), v2.ToPureTensor()], [1]),
     "nested": ([T.Compose([T.ToTensor(), torch.nn.Sequential(T.CenterCrop(5), NORMALIZE)])], []),
+    "mean by column": ([T.CenterCrop(3), T.ToTensor(), T.Normalize(torch.arange(3.0).view(1, 1, 3), 1.0)], [2]),
     "unscaled": ([T.PILToTensor(), v2.ToDtype(torch.float32), T.Normalize([128], [64])], []),
     "ConvertImageDtype": ([T.PILToTensor(), T.ConvertImageDtype(torch.float32)], []),
     "to half": ([T.ToTensor(), v2.ToDtype(torch.float16)], []),

@@ -124,7 +124,9 @@ def _to_dtype(t: Any, form: Form, stream: int) -> Translation:
 @_reads("Normalize")
 def _normalize(t: Any, form: Form, stream: int) -> Translation:
     _need(form.dtype == "float32", "its input is not a float tensor")
-    mean, std = (np.array(form.colour(torch.as_tensor(values).flatten().tolist())) for values in (t.mean, t.std))
+    given = [torch.as_tensor(values, dtype=torch.float64) for values in (t.mean, t.std)]
+    _need(all(values.shape[1:] in ((), (1, 1)) for values in given), "it has a mean or deviation for each pixel")
+    mean, std = (np.array(form.colour(values.flatten().tolist())) for values in given)
     _need(std.all(), "a deviation is zero")
     return [Scale(1 / std, -mean / std)], form
 
