@@ -60,6 +60,14 @@ def test_max_side_shrinks_and_never_enlarges(out):
     np.testing.assert_array_equal(packed[1][0], decoded(encoded(picture(), quality=90)))
 
 
+def test_files_of_every_kind_are_encoded_as_pillow_would(root, out):
+    picture().convert("L").save(root / "train/a/gray.jpg")
+    picture().convert("CMYK").save(root / "train/a/ink.jpg")
+    packed = lb.open_dataset(lb.pack(root, out, quality=80))
+    for (ours, _), (original, _) in zip(packed, lb.open_dataset(root), strict=True):
+        np.testing.assert_array_equal(ours, decoded(encoded(original, quality=80)))
+
+
 def test_image_folder_keeps_torchvisions_pixels_and_loses_its_transform(root, out):
     folder = ImageFolder(root / "train", transform := transforms.RandomResizedCrop(8), lambda label: label + 1)
     lb.pack(ConcatDataset([Subset(folder, [4, 1]), folder]), out)

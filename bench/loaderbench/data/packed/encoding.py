@@ -61,7 +61,9 @@ def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Enc
         photo = photo_from_bytes(image.data, name, like_torchvision=image.like_torchvision)
         if settings.keeps_originals and (tiled := _original_with_checkpoints(image)):
             return tiled
-        pixels = photo.decode(0, 0, photo.height, photo.width)[0]
+        pixels = _ready_to_encode(image, settings)
+        if pixels is None:
+            pixels = photo.decode(0, 0, photo.height, photo.width)[0]
         if settings.keeps_originals:
             kind = FILE_LIKE_TORCHVISION if image.like_torchvision else FILE
             return Encoded(kind, image.data, photo.height, photo.width)
@@ -78,6 +80,17 @@ def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Enc
     jpeg = _saved(pixels, "JPEG", quality=settings.quality or DEFAULT_QUALITY, subsampling="4:2:0")
     checkpoints = find_checkpoints(np.frombuffer(jpeg, np.uint8)).tobytes()
     return Encoded(TILED_JPEG if checkpoints else FILE, jpeg, height, width, checkpoints)
+
+
+def _ready_to_encode(image: ImageBytes, settings: Settings) -> np.ndarray | None:
+    """A sound JPEG that needs no turning or shrinking, as RGBX, which Pillow encodes without a copy."""
+    frame = None if settings.raw or settings.keeps_originals else jpeg_frame(image.data)
+    if frame is None or frame.orientation != 1 or max(frame[:2]) > (settings.max_side or _LARGEST_JPEG_SIDE):
+        return None
+    try:
+        return simplejpeg.decode_jpeg(image.data, "RGBX")
+    except (ValueError, KeyError):
+        return None
 
 
 def _original_with_checkpoints(image: ImageBytes) -> Encoded | None:
@@ -97,8 +110,10 @@ def _original_with_checkpoints(image: ImageBytes) -> Encoded | None:
 
 def _saved(pixels: np.ndarray, kind: str, **options: Any) -> bytes:
     """Pillow lets go of the GIL only when it encodes to a real file, and simplejpeg's encoder has a less exact DCT."""
+    mode = "RGBX" if pixels.shape[2] == 4 else "RGB"
+    image = Image.frombuffer(mode, pixels.shape[1::-1], np.ascontiguousarray(pixels), "raw", mode, 0, 1)
     with tempfile.TemporaryFile() as file:
-        Image.fromarray(pixels).save(file, kind, **options)
+        image.save(file, kind, **options)
         file.seek(0)
         return file.read()
 
