@@ -123,3 +123,8 @@ def test_labels_may_come_in_any_usual_form(labels):
 def test_bad_input_is_named(labels, options, words):
     with pytest.raises((ValueError, TypeError, IndexError), match=words):
         list(TripletSampler(labels, **({"batch_size": 4} | options)))
+
+
+def test_skipping_samples_is_refused():
+    with pytest.raises(ValueError, match="misalign"):
+        TensorizedLoader(range(4), batch_sampler=TripletSampler([0, 0, 1, 1], 2), skip_bad=True)

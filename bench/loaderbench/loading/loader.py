@@ -19,6 +19,7 @@ from loaderbench.loading.passes import Pass, Replay
 from loaderbench.loading.processes import Workers
 from loaderbench.loading.progress import STATE_VERSION, Cursor, Progress
 from loaderbench.loading.threads import Outcomes, Pace, default_threads, in_process
+from loaderbench.loading.tuples import PairSampler, TripletSampler
 
 
 class _Unset(int):
@@ -65,6 +66,8 @@ class TensorizedLoader(DataLoader[Any]):
             raise ValueError(f"dtype is {dtype!r}. Use one of {', '.join(map(str, DTYPES))}, or None.")
         if seed is not None and not isinstance(seed, Integral):
             raise TypeError(f"seed is {seed!r}. Use a whole number, or None to follow torch.manual_seed.")
+        if skip_bad and isinstance(batch_sampler, PairSampler | TripletSampler):
+            raise ValueError("skip_bad would misalign pairs and triplets. Remove the bad files, or pack with skip_bad.")
         super().__init__(
             dataset,
             batch_size=batch_size,
