@@ -1,6 +1,5 @@
 """What a loader under test is asked to do, and what it answers."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +9,8 @@ from types import ModuleType
 from typing import Any, Literal, Protocol
 
 import torch
+
+from loaderbench.machine import cores
 
 
 class UnavailableError(RuntimeError):
@@ -123,11 +124,6 @@ class Contender(ABC):
     def fused(self, loader: Any) -> bool | None:
         """Whether the whole transform runs in compiled form, for a loader that can tell."""
         return None
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def require(module: str, cure: str) -> ModuleType:

@@ -7,8 +7,9 @@ import PIL
 from PIL import Image
 from torchvision.datasets import ImageFolder
 
-from loaderbench.contenders.contender import Job, Preparation, cores
+from loaderbench.contenders.contender import Job, Preparation
 from loaderbench.contenders.prepared import prepared, untransformed
+from loaderbench.machine import cores
 
 DEFAULT_QUALITY = 90
 

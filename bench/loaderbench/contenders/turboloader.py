@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.contenders.contender import Batches, Job, Preparation, UnsupportedError, cores, require
+from loaderbench.contenders.contender import Batches, Job, Preparation, UnsupportedError, require
 from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
 from loaderbench.contenders.prepared import prepared
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 from loaderbench.data.image_file import open_photo
+from loaderbench.machine import cores
 
 PREFETCH = 4  # its default
 

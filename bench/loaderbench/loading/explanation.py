@@ -35,7 +35,7 @@ class Explanation:
 
 def explain(fetcher: Fetcher, workers: str) -> Explanation:
     request, steps = fetcher.request, []
-    for leaf in [] if fetcher.source is None else fetcher.source.leaves():
+    for leaf in fetcher.leaves:
         if isinstance(leaf, ImageSource):
             steps.append(tuple(_verdicts(leaf)))
     verdicts = [verdict for part in dict.fromkeys(steps) for verdict in part]

@@ -60,14 +60,13 @@ class Fetcher:
             except UnrecognisedError as reason:
                 self.reason = str(reason)
 
-        leaves = [] if self.source is None else self.source.leaves()
-        ours = all(isinstance(leaf, ImageSource) and leaf.target_transform is None for leaf in leaves)
+        self.leaves = [] if self.source is None else self.source.leaves()
+        ours = all(isinstance(leaf, ImageSource) and leaf.target_transform is None for leaf in self.leaves)
         self._mixes_ahead = ours and not self.runs_user_code
 
     @property
     def pipelines(self) -> list[Pipeline]:
-        leaves = [] if self.source is None else self.source.leaves()
-        return [leaf.pipeline for leaf in leaves if leaf.pipeline is not None]
+        return [leaf.pipeline for leaf in self.leaves if leaf.pipeline is not None]
 
     @property
     def runs_user_code(self) -> bool:

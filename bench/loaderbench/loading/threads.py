@@ -11,6 +11,7 @@ from typing import Any
 
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.job import Job
+from loaderbench.machine import cores
 
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
@@ -23,8 +24,7 @@ _passes = count()
 
 def default_threads(decodes: bool) -> int:
     """This process's share of the cores. A few saturate the memory on arrays; past 16, decoding waits for the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 16 if decodes else 4))
+    return max(1, min(cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 16 if decodes else 4))
 
 
 class Pace:

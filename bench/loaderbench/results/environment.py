@@ -1,7 +1,6 @@
 """Facts about the code and the machine that a run was made with."""
 
 import json
-import os
 import platform
 import re
 import shutil
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from loaderbench.machine import cores
 from loaderbench.results.record import Environment, Hardware
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -44,7 +44,7 @@ def describe_hardware(device: str = "cpu") -> Hardware:
     model = re.search(r"^model name\s*: (.+)$", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
     return Hardware(
         cpu=model[1] if model else platform.processor() or platform.machine(),
-        cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count(),
+        cores=cores(),
         memory_gib=round(psutil.virtual_memory().total / 2**30),
         system=f"{platform.system()} {platform.machine()}",
         accelerator=_accelerator(device),

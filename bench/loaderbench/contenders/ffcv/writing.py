@@ -10,7 +10,7 @@ from ffcv.fields import IntField, NDArrayField, RGBImageField
 from ffcv.fields.rgb_image import encode_jpeg, resizer
 from ffcv.writer import DatasetWriter
 
-from loaderbench.contenders.contender import cores
+from loaderbench.machine import cores
 
 PAGE = 1 << 23
 

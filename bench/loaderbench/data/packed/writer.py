@@ -21,6 +21,7 @@ from loaderbench.data.packed import layout
 from loaderbench.data.packed.encoding import Encoded, Settings, encode
 from loaderbench.data.packed.inputs import Input, Sample, inputs_of
 from loaderbench.data.photos import UnreadableImageError
+from loaderbench.machine import cores
 
 _MOST_REPORTED = 50
 
@@ -91,7 +92,7 @@ def pack(
     classes = _shared_classes(inputs)
     counts = [part.count for part in inputs.values()]
     total = None if None in counts else sum(filter(None, counts))
-    workers = _cores() if num_workers is None else max(num_workers, 1)
+    workers = cores() if num_workers is None else max(num_workers, 1)
     try:
         with (
             atomic_path(path, overwrite=overwrite) as temporary,
@@ -128,10 +129,6 @@ def pack(
     if bad:
         warnings.warn(f"Unreadable images left out of {path}: {len(bad):,}. The first: {bad[0]}", stacklevel=2)
     return Packed(path, {split: len(labels) for split, labels in writer.labels.items()}, classes, bad)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _shared_classes(inputs: dict[str, Input]) -> list[str] | None:

@@ -1,6 +1,5 @@
 """What other worker counts and TensorizedLoader would give, timed with the step, which shares their cores."""
 
-import os
 import warnings
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from torch.utils.data import BatchSampler
 from loaderbench.diagnosis.feed import Feed
 from loaderbench.diagnosis.speed.pace import Step, replayable, time_feed
 from loaderbench.loading.loader import TensorizedLoader
+from loaderbench.machine import cores
 from loaderbench.measuring.timing import Clock
 
 AS_GOOD = 1.1  # fewer workers are preferred unless more are this many times faster
@@ -23,8 +23,7 @@ class Tensorized:
 
 def sweep_workers(feed: Feed, step: Step | None, seconds: float, clock: Clock) -> dict[int, float]:
     """Seconds a batch for the loader's own count, and for 0, 1, 2, 4... up to the cores, or until more are slower."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    counts = sorted({0, cores, feed.workers, *(2**power for power in range(cores.bit_length()))})
+    counts = sorted({0, cores(), feed.workers, *(2**power for power in range(cores().bit_length()))})
     times: dict[int, float] = {}
     for count in counts:
         last = list(times.values())[-2:]
