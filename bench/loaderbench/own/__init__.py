@@ -1,0 +1,1 @@
+"""The user's own model, data set and loader, named by import path."""

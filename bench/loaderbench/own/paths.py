@@ -1,0 +1,95 @@
+"""Import paths: `my_job.py:NAME` or `package.module:NAME`, after a folder that is searched first."""
+
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from loaderbench.data.fingerprint import fingerprint
+
+
+def is_import_path(value: object) -> bool:
+    if not isinstance(value, str):
+        return False
+    module, _, name = value.rpartition(":")
+    is_module = module.endswith(".py") or all(part.isidentifier() for part in Path(module).name.split("."))
+    return name.isidentifier() and is_module and not os.path.exists(value)
+
+
+def short_name(value: Any) -> Any:
+    """What tables and file names call it: the part after the colon. Any other value is returned as it is."""
+    return value.rpartition(":")[2] if is_import_path(value) else value
+
+
+def anchored(path: str, folder: Path) -> str:
+    """The same path, for a process that starts anywhere."""
+    return os.path.abspath(folder / os.path.expanduser(path))
+
+
+def search_folder(path: str) -> Path:
+    return _split(path)[0]
+
+
+def load(path: str) -> Callable[..., Any]:
+    """The function or class. Its module is imported under its own name, so that spawned workers find it too."""
+    folder, module_name, name = _split(path)
+    file = Path(anchored(path, Path.cwd()).rpartition(":")[0])
+    if file.suffix == ".py" and not file.is_file():
+        raise FileNotFoundError(f"{file} is not a file. In a suite, give its path from the suite file's folder.")
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    # A script may parse its arguments when imported. Cached bytecode would hide an edit made within the same second.
+    kept = sys.argv, sys.dont_write_bytecode
+    sys.argv, sys.dont_write_bytecode = [module_name], True
+    try:
+        module = importlib.import_module(module_name)
+    finally:
+        sys.argv, sys.dont_write_bytecode = kept
+    if file.suffix == ".py" and Path(getattr(module, "__file__", None) or "").resolve() != file.resolve():
+        raise ValueError(f"{file.name} is hidden by another module called {module_name}. Rename the file.")
+    found = getattr(module, name, None)
+    if not callable(found):
+        own = [key for key, one in vars(module).items() if getattr(one, "__module__", None) == module_name]
+        raise ValueError(f"{file.name} has no function or class {name}. It has: {', '.join(own) or 'none'}.")
+    return found
+
+
+def named_arguments(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+
+
+def takes_any(function: Callable[..., Any]) -> bool:
+    return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+
+
+def call(function: Callable[..., Any], *first: Any, usual: Mapping[str, Any], offered: Mapping[str, Any]) -> Any:
+    """Pass those of `usual` and `offered` that the function names. `**kwargs` receives all of `usual`."""
+    named, values = dict(list(named_arguments(function).items())[len(first) :]), {**usual, **offered}
+    if lacking := [name for name, each in named.items() if each.default is each.empty and name not in values]:
+        raise ValueError(f"Nothing is passed for {lacking[0]}. Give it a default, or call it {' or '.join(values)}.")
+    passed = {name: value for name, value in values.items() if name in named or (name in usual and takes_any(function))}
+    return function(*first, **passed)
+
+
+def data_fingerprint(data: str | os.PathLike[str]) -> str:
+    """The fingerprint of whatever a notebook's `data` may be."""
+    if not is_import_path(data):
+        return fingerprint(data)
+    from loaderbench.own.data import open_splits, sample_digest  # this module must not import torch
+
+    return sample_digest(open_splits(data))
+
+
+def _split(path: str) -> tuple[Path, str, str]:
+    """The folder to search, the module's dotted name, and the name in it."""
+    place, _, name = anchored(path, Path.cwd()).rpartition(":")
+    folder, module = Path(place).parent, Path(place).name
+    if module.endswith(".py"):
+        module = module.removesuffix(".py")
+        while (folder / "__init__.py").is_file():  # inside a package, whose relative imports must work
+            folder, module = folder.parent, f"{folder.name}.{module}"
+    return folder, module, name
