@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from loaderbench.own.paths import is_import_path
+
 if TYPE_CHECKING:
     from loaderbench.contenders.contender import Contender, Job
 
@@ -20,6 +22,8 @@ CONTENDERS = {
 
 def enter(name: str, job: "Job") -> "Contender":
     """The named contender for a job. Raises `UnavailableError` or `UnsupportedError` if it cannot take part."""
+    if is_import_path(name):
+        return import_module("loaderbench.own.loader").own_contender(name, job)
     if name not in CONTENDERS:
         raise ValueError(f"loader is {name!r}, which is not a contender. Choose from {', '.join(CONTENDERS)}.")
     module, _, attribute = CONTENDERS[name].rpartition(".")

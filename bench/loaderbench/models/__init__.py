@@ -10,6 +10,8 @@ from loaderbench.models.densenet import densenet
 from loaderbench.models.lenet import lenet
 from loaderbench.models.resnet import resnet
 from loaderbench.models.resnet9 import resnet9
+from loaderbench.own.model import own_model
+from loaderbench.own.paths import is_import_path
 
 _resnet_small = partial(resnet, widths=(8, 16, 32), blocks=3)
 _resnet110 = partial(resnet, widths=(16, 32, 64), blocks=18)
@@ -31,8 +33,9 @@ MODELS: dict[str, Callable[[tuple[int, int, int], int], nn.Module]] = {
 
 def build_model(name: str, shape: tuple[int, int, int], classes: int, seed: int = 0) -> nn.Module:
     """A model whose first weights depend on the seed alone, so that every loader starts from the same ones."""
-    if name not in MODELS:
+    build = partial(own_model, name) if is_import_path(name) else MODELS.get(name)
+    if build is None:
         raise ValueError(f"model is {name!r}, which is not known. Choose from {', '.join(MODELS)}.")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return MODELS[name](shape, classes)
+        return build(shape, classes)
