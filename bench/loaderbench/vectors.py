@@ -1,5 +1,6 @@
 """Vectors for writing LLVM code as arithmetic. LLVM lowers them to AVX-512, AVX2 or NEON."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,8 +24,10 @@ class Vector:
         return cls(builder, builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1))
 
     def store(self, pointer: Any, streaming: bool = False) -> None:
-        """A streaming store bypasses the cache, and needs an address that is a multiple of STREAM_ALIGNMENT."""
-        builder, align = self._builder, STREAM_ALIGNMENT if streaming else 1
+        """A streaming store bypasses the cache, and needs an address aligned as the vector's size is."""
+        builder, kind = self._builder, self._value.type
+        size = kind.count * getattr(kind.element, "width", 32) // 8
+        align = math.gcd(size, STREAM_ALIGNMENT) if streaming else 1
         store = builder.store(self._value, builder.bitcast(pointer, self._value.type.as_pointer()), align=align)
         if streaming:
             store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from loaderbench.loading.buffers import Buffers
 from loaderbench.loading.job import BATCH, COLLATE, SAMPLE, Job, blame, run_seeded
 from loaderbench.loading.output import Format
 from loaderbench.loading.randomness import borrowed_globals, seed_globals
-from loaderbench.loading.sources.concat import checked_rows
+from loaderbench.loading.sources.concat import all_rows, checked_rows
 from loaderbench.loading.sources.recognise import UnrecognisedError, recognise
 from loaderbench.loading.sources.source import ImageSource, Source
 from loaderbench.loading.transforms.mix import Mix
@@ -63,6 +64,7 @@ class Fetcher:
         self.leaves = [] if self.source is None else self.source.leaves()
         ours = all(isinstance(leaf, ImageSource) and leaf.target_transform is None for leaf in self.leaves)
         self._mixes_ahead = ours and not self.runs_user_code
+        self._order: tuple[Any, bool] = (None, False)  # the array that batches are cut from, and if it is all in range
 
     @property
     def pipelines(self) -> list[Pipeline]:
@@ -72,6 +74,11 @@ class Fetcher:
     def runs_user_code(self) -> bool:
         """Whether a batch's main work needs the GIL and the global generators, so that only processes can share it."""
         return self.source is None or not self.collated or not all(one.first.last for one in self.pipelines)
+
+    @property
+    def shares(self) -> bool:
+        """Whether nearly all of a batch's work is one plan's, which a crew can share."""
+        return self.source is not None and not (self.source.decodes or self.runs_user_code) and self.mix is None
 
     def read_ahead(self, job: Job) -> None:
         if self.source is not None and self.source.decodes and (rows := self._rows(job)) is not None:
@@ -85,20 +92,25 @@ class Fetcher:
 
     def prepare(self, job: Job) -> Fetched:
         """The first half of the work. It runs none of the user's code, and is safe on any thread."""
-        return self._skipping(job, self._prepare, {})
+        if self.request.skip_bad:
+            return self._skipping(job, self._prepare, {})
+        return Fetched(job, self._prepare(job), {})
 
     def finish(self, prepared: Fetched) -> Fetched:
-        def work(job: Job) -> Any:
-            return self._finish(job, prepared.work if job is prepared.job else self._prepare(job))
+        if self.request.skip_bad:
+            return self._skipping(prepared.job, partial(self._finish_part, prepared), prepared.skipped)
+        prepared.work = self._finish(prepared.job, prepared.work)
+        return prepared
 
-        return self._skipping(prepared.job, work, prepared.skipped)
+    def _finish_part(self, prepared: Fetched, job: Job) -> Any:
+        return self._finish(job, prepared.work if job is prepared.job else self._prepare(job))
 
     def _skipping(self, job: Job, work: Callable[[Job], Any], skipped: dict[Any, str]) -> Fetched:
         while len(job) or not skipped:
             try:
                 return Fetched(job, work(job), skipped)
             except OSError as error:
-                if not (self.request.skip_bad and hasattr(error, "sample")):
+                if not hasattr(error, "sample"):
                     raise
                 index = error.sample.item() if isinstance(error.sample, np.generic) else error.sample
                 skipped[index] = str(error.__cause__)
@@ -109,7 +121,14 @@ class Fetcher:
         """The job's rows of the source, or None if it has to go through `__getitem__`."""
         if self.source is None:
             return None
-        indices = np.asarray(job.indices)
+        indices = job.indices
+        if type(indices) is np.ndarray and indices.strides == (8,):  # an epoch's order is checked once, not by batch
+            order, in_range = self._order
+            if indices.base is not order:
+                self._order = order, in_range = indices.base, all_rows(indices.base, self.source.size)
+            if in_range:
+                return indices
+        indices = np.asarray(indices)
         if indices.ndim != 1 or indices.dtype.kind not in "iu":
             return None
         return checked_rows(np.ascontiguousarray(indices, np.int64), self.source.size)
@@ -134,14 +153,17 @@ class Fetcher:
         return rows, work
 
     def _finish(self, job: Job, prepared: Prepared) -> Any:
-        if isinstance(prepared, list):
+        if type(prepared) is list:
             return self.request.output.convert(prepared)
         if self.source is None or prepared is None:
             with borrowed_globals():
                 batch = self._collate(job, self._samples(job))
         elif self.collated:
-            columns = self.source.finish(job, *prepared, collated=True)
-            batch = [column if type(column) is torch.Tensor else self.collate_fn(tuple(column)) for column in columns]
+            batch = self.source.finish(job, prepared[0], prepared[1], True)
+            for column in batch:
+                if type(column) is not torch.Tensor:
+                    batch = [one if type(one) is torch.Tensor else self.collate_fn(tuple(one)) for one in batch]
+                    break
         else:
             columns = self.source.finish(job, *prepared, collated=False)
             with borrowed_globals():

@@ -66,6 +66,16 @@ def _turn_hue_torch(red: Any, green: Any, blue: Any, turn: float) -> None:
         blue[k] = clamp(_channel(sixths + f32(1), value, chroma), f32(0), top) * gain
 
 
+@compiled
+def to_gray(images: Any, out: Any, pil: bool) -> None:
+    """N x 3 x pixels, or 4 with alpha, to N x pixels."""
+    whole = images.itemsize == 1
+    for i in range(len(images)):
+        red, green, blue, gray = images[i, 0], images[i, 1], images[i, 2], out[i]
+        for k in range(len(gray)):
+            gray[k] = _luma(red[k], green[k], blue[k], pil, whole)
+
+
 def _sum(values: Any) -> float:
     total = 0.0
     for k in range(len(values)):

@@ -23,6 +23,14 @@ def mix_up(images: Any, last: Any, share: float) -> None:
 
 
 @compiled
+def mix_labels(classes: Any, soft: Any, share: float) -> None:
+    """Give `share` of each row of zeros to its own class, and the rest to that of the row before."""
+    for i in range(len(classes)):
+        soft[i, classes[i - 1]] = 1 - share
+        soft[i, classes[i]] += np.float32(share)
+
+
+@compiled
 def cut_mix(images: Any, last: Any, top: int, left: int, bottom: int, right: int) -> None:
     """Take one box from the image before. Images are contiguous."""
     count, channels, height, width = images.shape

@@ -1,14 +1,16 @@
 """Antialiased resizing, with Pillow's filters, order of passes and fixed-point arithmetic."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import typeof, types
 from numba.extending import register_jitable
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.lookahead import fetch, plan_fetching
 from loaderbench.loading.kernels.simd import (
     LANES,
     TILE,
@@ -22,6 +24,9 @@ from loaderbench.loading.kernels.simd import (
 
 BILINEAR, BICUBIC, LANCZOS, ALIASED_BILINEAR, PIL_NEAREST, TORCH_NEAREST, TORCH_NEAREST_EXACT = range(7)
 SUPPORT = (1.0, 2.0, 3.0, 1.0, 1.0, 1.0, 1.0)
+_KEPT_WEIGHTS = 2**16
+Sides = tuple[int, ...]
+Filters = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndarray, method: int) -> None:
@@ -31,7 +36,24 @@ def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndar
     (top, left, bottom, right), and whether the vertical pass comes first. Only the wanted part comes out right,
     and only the pixels that it depends on need to be.
     """
-    _kernel("uint8" if images.itemsize == 1 else "float32")(images, rows, boxes, out, method)
+    dtype = "uint8" if images.itemsize == 1 else "float32"
+    sizes = (images.shape[2:], out.shape[2:])
+    filters = _kept_filters(get_ident(), dtype, method, *sizes) if len(rows) > 1 else _filters(dtype, method, *sizes, 1)
+    _kernel(dtype)(images, rows, boxes, out, method, *filters)
+
+
+def _filters(dtype: str, method: int, size: Sides, out_size: Sides, slots: int) -> Filters:
+    """Room for up to `slots` filters along each axis: what each is for, its starts, and its weights."""
+    room = max(int(2 * SUPPORT[method] * max(old, new)) + 2 * new for old, new in zip(size, out_size, strict=True))
+    slots = max(1, min(slots, _KEPT_WEIGHTS // room))
+    weights = np.empty((2, slots, room), np.int32 if dtype == "uint8" else np.float32)
+    return np.zeros((2, slots, 4), np.int64), np.empty((2, slots, max(out_size)), np.int64), weights
+
+
+@lru_cache(maxsize=32)
+def _kept_filters(thread: int, dtype: str, method: int, size: Sides, out_size: Sides) -> Filters:
+    """A small image's filters cost as much as its pixels, and few sizes of box occur. Each thread keeps its own."""
+    return _filters(dtype, method, size, out_size, max(size) + 1)
 
 
 @compiled
@@ -46,22 +68,21 @@ def _weight(x: float, method: int) -> float:
 
 
 @compiled
-def _taps(size: int, out_size: int, first: int, end: int, method: int, unit: Any) -> tuple[Any, Any]:
-    """For outputs first..end along one axis: the first pixel that each reads, and its weights, which sum to `unit`.
+def _taps(size: int, out_size: int, first: int, end: int, method: int, unit: Any, starts: Any, weights: Any) -> int:
+    """For outputs first..end along one axis, write the first pixel that each reads, and weights that sum to `unit`.
 
-    All get equally many taps, some of weight zero, so that the blending loop never mispredicts.
+    All get the number of taps that is returned, some of weight zero, so that the blending loop never mispredicts.
     """
     scale = size / out_size
-    starts = np.empty(end - first, np.int64)
     if method >= PIL_NEAREST:
         place = scale * 0.5
         for o in range(end):
             if o >= first:
                 centre = np.float32(o + (0.5 if method == TORCH_NEAREST_EXACT else 0.0))
                 nearest = int(place) if method == PIL_NEAREST else int(centre * np.float32(scale))
-                starts[o - first] = min(nearest, size - 1)
+                starts[o - first], weights[o - first] = min(nearest, size - 1), unit
             place += scale
-        return starts, np.full((end - first, 1), unit)
+        return 1
     stretch = 1.0 if method == ALIASED_BILINEAR else max(scale, 1.0)
     support, shrink = SUPPORT[method] * stretch, 1.0 / stretch
     taps = stop = 0
@@ -69,7 +90,7 @@ def _taps(size: int, out_size: int, first: int, end: int, method: int, unit: Any
         starts[o - first] = max(int((o + 0.5) * scale - support + 0.5), 0)
         stop = min(int((o + 0.5) * scale + support + 0.5), size)
         taps = max(taps, stop - starts[o - first])
-    weights, exact = np.full((end - first, taps), unit), np.empty(taps)
+    exact = np.empty(taps)
     for o in range(first, end):
         start = starts[o - first] = min(starts[o - first], stop - taps)
         total = 0.0
@@ -78,8 +99,21 @@ def _taps(size: int, out_size: int, first: int, end: int, method: int, unit: Any
             total += exact[k]
         share = unit / total
         for k in range(taps):
-            weights[o - first, k] = exact[k] * share if unit == 1 else np.rint(exact[k] * share)
-    return starts, weights
+            weights[(o - first) * taps + k] = exact[k] * share if unit == 1 else np.rint(exact[k] * share)
+    return taps
+
+
+@register_jitable(inline="always")
+def _filter(
+    kept: Any, starts: Any, weights: Any, axis: int, box: Any, out_size: int, method: int, unit: Any
+) -> tuple[int, int]:
+    """The slot that holds a box's filter along one axis, made now if need be, and the filter's taps."""
+    size, first, end = box
+    slot = size % kept.shape[1]
+    if kept[axis, slot, 0] != size or kept[axis, slot, 1] != first or kept[axis, slot, 2] != end:
+        taps = _taps(size, out_size, first, end, method, unit, starts[axis, slot], weights[axis, slot])
+        kept[axis, slot, 0], kept[axis, slot, 1], kept[axis, slot, 2], kept[axis, slot, 3] = size, first, end, taps
+    return slot, kept[axis, slot, 3]
 
 
 @register_jitable(inline="always")
@@ -110,22 +144,21 @@ def _kernel(dtype: str) -> Any:
     unit = np.int32(1 << WEIGHT_BITS) if dtype == "uint8" else np.float32(1)
     vector = LANES * item
 
-    def kernel(images: Any, rows: Any, boxes: Any, out: Any, method: int) -> None:
+    def kernel(images: Any, rows: Any, boxes: Any, out: Any, method: int, kept: Any, starts: Any, filters: Any) -> None:
         channels, out_height, out_width = out.shape[1:]
         packed = images.strides[3] == channels * item and images.strides[1] == item
-        x_starts, x_weights = y_starts, y_weights = _taps(1, 1, 0, 1, PIL_NEAREST, unit)
-        x_known = y_known = (0, 0, 0)
         scratch, out_end = np.empty(0, np.uint8), address_of(out) + out.size * item
         for i in range(len(rows)):
             y_axis, x_axis = (boxes[i, 2], boxes[i, 6], boxes[i, 8]), (boxes[i, 3], boxes[i, 7], boxes[i, 9])
-            if y_axis != y_known:
-                y_starts, y_weights = _taps(y_axis[0], out_height, y_axis[1], y_axis[2], method, unit)
-            if x_axis != x_known:
-                x_starts, x_weights = _taps(x_axis[0], out_width, x_axis[1], x_axis[2], method, unit)
-            y_known, x_known = y_axis, x_axis
-            (new_height, y_taps), (new_width, x_taps) = y_weights.shape, x_weights.shape
+            y_slot, y_taps = _filter(kept, starts, filters, 0, y_axis, out_height, method, unit)
+            x_slot, x_taps = _filter(kept, starts, filters, 1, x_axis, out_width, method, unit)
+            y_starts, x_starts = starts[0, y_slot], starts[1, x_slot]
+            y_weights = address_of(filters) + y_slot * filters.strides[1]
+            x_weights = address_of(filters) + filters.strides[0] + x_slot * filters.strides[1]
+            new_height, new_width = y_axis[2] - y_axis[1], x_axis[2] - x_axis[1]
             y0, x0 = y_starts[0], x_starts[0]
-            height, width = y_starts[-1] + y_taps - y0, x_starts[-1] + x_taps - x0
+            height, width = y_starts[new_height - 1] + y_taps - y0, x_starts[new_width - 1] + x_taps - x0
+            ahead, end, bytes_ahead = plan_fetching(images, rows, boxes, i, channels * new_height)
             src = address_of(images) + rows[i] * images.strides[0]
             src_end = src + (channels - 1) * images.strides[1] + (images.shape[2] - 1) * images.strides[2]
             src += (boxes[i, 0] + y0) * images.strides[2] + (boxes[i, 1] + x0) * images.strides[3]
@@ -149,7 +182,7 @@ def _kernel(dtype: str) -> Any:
                 for y in range(top, min(top + LANES, height)):
                     for c in range(1 if packed else channels):
                         start = src + (y_starts[y] - y0 if rows_first else y) * src_line + c * images.strides[1]
-                        to, weights = strip + (y - top) * line + c * run, address_of(y_weights) + 4 * y * y_taps
+                        to, weights = strip + (y - top) * line + c * run, y_weights + 4 * y * y_taps
                         if rows_first:
                             spare = 0 if src_line > 0 and start + (y_taps - 1) * src_line + vector <= src_end else ends
                             _blend_run(dtype, item, start, src_line, weights, y_taps, to, run, spare)
@@ -160,7 +193,7 @@ def _kernel(dtype: str) -> Any:
                 for c in range(channels):
                     for x in range(new_width):
                         start = columns + (x_starts[x] - x0) * x_apart + c * c_apart
-                        weights = address_of(x_weights) + 4 * x * x_taps
+                        weights = x_weights + 4 * x * x_taps
                         blend_rows(dtype, start, x_apart, weights, x_taps, new_columns + (c * new_width + x) * vector)
                 for x in range(0, new_width * channels, LANES):
                     for y in range(0, min(LANES, height - top), TILE):
@@ -171,8 +204,9 @@ def _kernel(dtype: str) -> Any:
             run = new_width * item
             for c in range(channels):
                 for y in range(new_height):
+                    ahead = fetch(ahead, end, bytes_ahead)
                     start = narrowed + (y if rows_first else y_starts[y] - y0) * new_line + c * run
-                    to, weights = dst + c * out.strides[1] + y * out.strides[2], address_of(y_weights) + 4 * y * y_taps
+                    to, weights = dst + c * out.strides[1] + y * out.strides[2], y_weights + 4 * y * y_taps
                     if rows_first:
                         copy_bytes(start, to, run)
                     else:
@@ -181,4 +215,5 @@ def _kernel(dtype: str) -> Any:
 
     whole = types.int64
     signature = (images_type(dtype, readonly=True), whole[::1], whole[:, ::1], images_type(dtype), whole)
-    return compiled(kernel, signature, dtype)
+    filters = (whole[:, :, ::1], whole[:, :, ::1], typeof(unit)[:, :, ::1])
+    return compiled(kernel, signature + filters, dtype)

@@ -129,10 +129,18 @@ def blend_rows(_: Any, dtype: Any, src: Any, src_stride: Any, weights: Any, taps
         element = _I32 if whole else _F32
         start = ir.VectorType(element, LANES)(1 << (WEIGHT_BITS - 1) if whole else 0.0)
         total = b.bitcast(cgutils.alloca_once_value(b, start), element.as_pointer())
-        with cgutils.for_range(b, taps) as loop:
-            row = Vector.load(b, _pointer(b, _ELEMENTS[dtype], b.add(src, b.mul(src_stride, loop.index))), LANES)
-            weighted = (row.to(32) if whole else row) * _broadcast(b, element, weights, loop.index, LANES)
+
+        def add(index: Any) -> None:
+            row = Vector.load(b, _pointer(b, _ELEMENTS[dtype], b.add(src, b.mul(src_stride, index))), LANES)
+            weighted = (row.to(32) if whole else row) * _broadcast(b, element, weights, index, LANES)
             (weighted + Vector.load(b, total, LANES)).store(total)
+
+        with b.if_else(b.icmp_signed("==", taps, _I64(2))) as (enlarging, otherwise):
+            with enlarging:
+                add(_I64(0))
+                add(_I64(1))
+            with otherwise, cgutils.for_range(b, taps) as loop:
+                add(loop.index)
         result = Vector.load(b, total, LANES)
         ((result >> WEIGHT_BITS).to_bytes() if whole else result).store(_pointer(b, _I8, dst))
 

@@ -17,7 +17,7 @@ def _fixed(value: float) -> int:
 
 
 @compiled
-def _pil_nearest(m: Any, height: int, width: int, picks: Any) -> None:
+def _pil_nearest(m: Any, height: int, width: int, grid: Any, picks: Any) -> None:
     """Pillow steps through the source in 16.16 fixed point, or in doubles when the warp only scales and shifts."""
     outside = height * width
     if m[1] == 0 and m[3] == 0:
@@ -31,14 +31,14 @@ def _pil_nearest(m: Any, height: int, width: int, picks: Any) -> None:
                 picks[y, x] = int(place) * width + columns[x] if (columns[x] >= 0) & (0 <= place < height) else outside
             place += m[4]
         return
-    x_step, y_step = _fixed(m[0]), _fixed(m[3])
-    for y in range(picks.shape[0]):
-        x_start = _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5) + y * _fixed(m[1])
-        y_start = _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5) + y * _fixed(m[4])
-        for x in range(picks.shape[1]):
-            column, row = i32(x_start + x * x_step) >> i32(16), i32(y_start + x * y_step) >> i32(16)
-            inside = (u32(column) < u32(width)) & (u32(row) < u32(height))
-            picks[y, x] = u32(row * width + column) if inside else u32(outside)
+    x_start, y_start = _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5), _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5)
+    a, b, d, e = _fixed(m[0]), _fixed(m[1]), _fixed(m[3]), _fixed(m[4])
+    flat = picks.ravel()
+    for k in range(len(flat)):  # one long loop, since much of a short row would be left over from the vectors
+        x, y = grid[0, k], grid[1, k]
+        column, row = u32(i32(x_start + x * a + y * b) >> i32(16)), u32(i32(y_start + x * d + y * e) >> i32(16))
+        inside = (column < u32(width)) & (row < u32(height))
+        flat[k] = u32(row * width + column) if inside else u32(outside)
 
 
 @compiled
@@ -86,13 +86,17 @@ def warp_nearest(images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> 
     xs, ys = np.empty(picks.shape, np.float32), np.empty(picks.shape, np.float32)
     words = np.empty(outside + 1, np.uint32)  # the fill stands after the last pixel, so gathering needs no test
     targets, flat, picked = out.reshape(count, channels, -1), picks.ravel(), np.empty(picks.size, np.uint32)
+    grid = np.empty((2, picks.size), np.int32)  # each output pixel's column and row
+    for y in range(picks.shape[0] if pil else 0):
+        for x in range(picks.shape[1]):
+            grid[0, u64(y * picks.shape[1] + x)], grid[1, u64(y * picks.shape[1] + x)] = x, y
     for i in range(count):
         m = matrices[i]
         if m[6] == 0:
             _copy(images[i], out[i])
             continue
         if pil:
-            _pil_nearest(m, height, width, picks)
+            _pil_nearest(m, height, width, grid, picks)
         else:
             _torch_places(m[0], m[1], m[2], width, xs)
             _torch_places(m[3], m[4], m[5], height, ys)

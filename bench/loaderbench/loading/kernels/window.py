@@ -1,17 +1,26 @@
 """The fused kernel: gather, pad, crop, flip, normalise and convert, in one pass over the output."""
 
-from functools import cache
+import math
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from loaderbench.jit import compiled
-from loaderbench.loading.kernels.simd import address_of, finish_stores, images_type, move_pixels, pixel_move, prefetch
+from loaderbench.loading.kernels.lookahead import fetch, plan_fetching
+from loaderbench.loading.kernels.simd import (
+    address_of,
+    finish_stores,
+    images_type,
+    move_pixels,
+    pixel_move,
+)
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
+Shape = tuple[int, ...]
+_ITEM_BYTES = {"uint8": 1, "float32": 4, "float16": 2, "bfloat16": 2}
 _RUN = 16  # pixels a move
-_PREFETCH_BYTES = 2**16  # the largest image that is fetched while the one before it is written
 
 
 def window(
@@ -29,21 +38,35 @@ def window(
     """Write the view (top, left, height, width, flip y, flip x) of each `images[rows[i]]` to `out[i]`.
 
     A view may reach up to `margin` columns, and any number of rows, past its image: `border` says what lies there.
-    `streaming` writes past the cache, where whole lines allow it; `out` must then start on a cache line.
+    `streaming` writes past the cache, where the width allows it; `out` must then start on a cache line.
     """
-    _, channels, _, width = images.shape
-    item = images.itemsize
+    kernel, elements = _fitting(
+        images.shape[1:], images.strides, images.itemsize, out.shape[2:], out.strides, target, margin, streaming
+    )
+    kernel(images, rows, views, out, affine, border, fill, margin, np.empty(elements, fill.dtype))
+
+
+@lru_cache(maxsize=256)
+def _fitting(
+    shape: Shape, strides: Shape, item: int, size: Shape, out_strides: Shape, target: str, margin: int, streaming: bool
+) -> tuple[Any, int]:
+    """The kernel for these layouts, and the length of its canvas."""
+    (channels, _, width), out_item = shape, _ITEM_BYTES[target]
+    to_packed = out_strides[3] == channels * out_item > out_item == out_strides[1]
+    lanes = _RUN if min(width, size[1]) >= _RUN else 1
+    aligned = math.gcd(size[1], max(_RUN, 32 // out_item))  # streamed runs may not overlap
+    streaming = streaming and aligned * out_item >= 16 and _RUN // 2 <= aligned <= width
+    lanes = aligned if streaming else lanes
     kernel = _kernel(
-        _RUN if width >= _RUN and out.shape[3] >= _RUN else 1,
+        lanes,
         channels,
         "uint8" if item == 1 else "float32",
-        images.strides[3] == channels * item > item == images.strides[1],
+        strides[3] == channels * item > item == strides[1],
         target,
-        out.strides[3] == channels * out.itemsize > out.itemsize == out.strides[1],
-        streaming and target == "float32" and width >= _RUN and out.shape[3] % _RUN == 0,
+        to_packed,
+        streaming,
     )
-    canvas = np.empty((out.shape[2] + 1) * (width + 2 * margin) * channels, images.dtype)
-    kernel(images, rows, views, out, affine, border, fill, margin, canvas)
+    return kernel, (size[0] + 1) * (width + 2 * margin) * channels
 
 
 @compiled
@@ -74,7 +97,7 @@ def _kernel(
     scaled = int(target != "uint8")
     item = 1 if source == "uint8" else 4
     step = channels if from_packed else 1
-    out_step = {"uint8": 1, "float32": 4}.get(target, 2) * (channels if to_packed else 1)
+    out_step = _ITEM_BYTES[target] * (channels if to_packed else 1)
 
     def kernel(
         images: Any, rows: Any, views: Any, out: Any, affine: Any, border: int, fill: Any, margin: int, canvas: Any
@@ -84,13 +107,11 @@ def _kernel(
         pixel, out_plane, numbers = step * item, out.strides[1], address_of(affine)
         line = (width + 2 * margin) * step  # the canvas, in elements; its last line stays all fill
         plane = 1 if from_packed else line * (out_height + 1)
-        size = height * width * channels * item
-        lines_ahead = size // (64 * out_height) + 1 if count > 1 and size <= _PREFETCH_BYTES else 0
         painted = False
         for i in range(count):
             top, left = views[i, 0], views[i, 1]
             image = address_of(images) + rows[i] * images.strides[0]
-            ahead = address_of(images) + rows[min(i + 1, count - 1)] * images.strides[0]
+            ahead, end, bytes_ahead = plan_fetching(images, rows, views, i, out_height)
             src, src_plane, src_line = image + top * images.strides[2], images.strides[1], images.strides[2]
             if top < 0 or left < 0 or top + out_height > height or left + out_width > width:
                 if not painted:
@@ -119,9 +140,7 @@ def _kernel(
                 src, src_line = src + (out_height - 1) * src_line, -src_line
             dst, last, mirror = address_of(out) + i * out.strides[0], out_width - lanes, views[i, 5]
             for _y in range(out_height):
-                for _line in range(lines_ahead):  # spread over the rows, since a burst would stall
-                    prefetch(ahead)
-                    ahead += 64
+                ahead = fetch(ahead, end, bytes_ahead)
                 for run in range(0, out_width, lanes):
                     x = min(run, last)
                     to = dst + x * out_step

@@ -32,7 +32,8 @@ class ArraySource(ImageSource):
         return self.pipeline.first.run(images, rows, self._drawn(job))
 
     def _drawn(self, job: Job) -> Drawn:
-        first, end = int(job.positions[0]), int(job.positions[-1]) + 1
+        positions = job.positions
+        first, end = positions[0], positions[-1] + 1
         ahead = self._ahead
         if ahead is None or ahead[0] != job.key or first < ahead[1].start or end > ahead[1].stop:
             # Starting a little early serves threads that run behind this one.
@@ -42,6 +43,6 @@ class ArraySource(ImageSource):
             )
             ahead = self._ahead = job.key, span, drawn
         _, span, drawn = ahead
-        if isinstance(job.positions, range):
+        if type(positions) is range and positions.step == 1:
             return drawn[first - span.start : end - span.start]
-        return drawn[job.positions - span.start]
+        return drawn[np.asarray(positions) - span.start]

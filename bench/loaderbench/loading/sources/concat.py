@@ -9,9 +9,15 @@ from loaderbench.loading.job import Job
 from loaderbench.loading.sources.source import Column, Source
 
 
+def all_rows(indices: Any, size: int) -> bool:
+    """Whether these are int64 from 0 to `size` - 1."""
+    whole = type(indices) is np.ndarray and indices.dtype == np.int64
+    return whole and (not indices.size or indices.view(np.uint64).max() < size)
+
+
 def checked_rows(indices: np.ndarray, size: int) -> np.ndarray:
     """int64 `indices` as rows that kernels may trust. Negative ones count from the end."""
-    if len(indices) and indices.view(np.uint64).max() >= size:
+    if not all_rows(indices, size):
         wrong = (indices < -size) | (indices >= size)
         if wrong.any():
             raise IndexError(f"Index {indices[wrong][0]} is out of range for a data set of {size} samples.")

@@ -53,7 +53,7 @@ class Field:
 
     def column(self, rows: np.ndarray, collated: bool) -> Column:
         if collated and self._table is not None:
-            return torch.from_numpy(self._table[rows].astype(self._dtype, order="C", copy=False))
+            return torch.from_numpy(np.asarray(self._table[rows], self._dtype, "C"))
         return [self.value(row) for row in rows.tolist()]
 
 

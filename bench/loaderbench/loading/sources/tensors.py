@@ -16,17 +16,18 @@ class TensorSource(Source):
         self.size, self.width = len(tensors[0]), len(tensors)
         # NumPy gathers rows without waking torch's thread pool, which costs more than a small batch.
         self._arrays = [tensor.numpy() if _plain(tensor) else None for tensor in tensors]
+        self._all_plain = all(array is not None for array in self._arrays)
 
     def prepare(self, job: Job, rows: np.ndarray) -> list[Any]:
-        return [None if array is None else torch.from_numpy(array.take(rows, axis=0)) for array in self._arrays]
+        return [None if array is None else torch.from_numpy(array.take(rows, 0)) for array in self._arrays]
 
     def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
-        # The others are gathered here, on the caller's own CUDA stream and in its own autograd mode.
-        columns = [
-            tensor.index_select(0, torch.from_numpy(rows).to(tensor.device)) if column is None else column
-            for tensor, column in zip(self._tensors, prepared, strict=True)
-        ]
-        return columns if collated else [list(column.unbind()) for column in columns]
+        if not self._all_plain:  # gathered here, on the caller's own CUDA stream and in its own autograd mode
+            prepared = [
+                tensor.index_select(0, torch.from_numpy(rows).to(tensor.device)) if column is None else column
+                for tensor, column in zip(self._tensors, prepared, strict=True)
+            ]
+        return prepared if collated else [list(column.unbind()) for column in prepared]
 
 
 def _plain(tensor: torch.Tensor) -> bool:

@@ -25,16 +25,23 @@ def random_boxes(
     """
     limits = np.stack([np.broadcast_to(side, len(draws)) for side in (height, width)])
     sides, waiting = np.zeros(limits.shape, np.int64), np.arange(len(draws))
+    aspects = (math.log(ratio[0]), math.log(ratio[1]))
     for tries in _ROUNDS:
         uniform = Draws(draws.key, draws.positions[waiting]).uniform(derive(stream, tries), 2 * tries)
-        room = limits[:, None, waiting]
-        area = room[0] * room[1] * between(scale, uniform[:tries])
-        aspect = np.exp(between((math.log(ratio[0]), math.log(ratio[1])), uniform[tries:]))
-        tried = np.rint(np.sqrt([area * aspect, area / aspect] if erasing else [area / aspect, area * aspect]))
-        fits = (tried < room if erasing else (tried > 0) & (tried <= room)).all(axis=0)
-        found = fits.any(axis=0)
-        sides[:, waiting[found]] = tried[:, fits.argmax(axis=0)[found], np.flatnonzero(found)]
-        waiting = waiting[~found]
+        tall, wide = limits.take(waiting, axis=1).astype(np.float64)
+        area, aspect = tall * wide * between(scale, uniform[:tries]), np.exp(between(aspects, uniform[tries:]))
+        long, short = np.rint(np.sqrt(area * aspect)), np.rint(np.sqrt(area / aspect))
+        heights, widths = (long, short) if erasing else (short, long)
+        if erasing:
+            fits = (heights < tall) & (widths < wide)
+        else:
+            fits = (heights > 0) & (heights <= tall) & (widths > 0) & (widths <= wide)
+        failed = ~fits[0]
+        for later in fits[1:]:  # only the first try that fits counts
+            later &= failed
+            failed ^= later
+        sides[0][waiting], sides[1][waiting] = (heights * fits).sum(axis=0), (widths * fits).sum(axis=0)
+        waiting = waiting[failed]
         if not len(waiting):
             break
     found = np.ones(len(draws), bool)

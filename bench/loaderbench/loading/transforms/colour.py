@@ -6,7 +6,7 @@ from itertools import permutations
 
 import numpy as np
 
-from loaderbench.loading.kernels.colour import BRIGHTNESS, CONTRAST, GRAY, HUE, NOTHING, SATURATION, adjust_colours
+from loaderbench.loading.kernels.colour import BRIGHTNESS, CONTRAST, GRAY, HUE, NOTHING, SATURATION, adjust_colours, to_gray
 from loaderbench.loading.randomness import Draws, below, between
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
@@ -58,11 +58,18 @@ class Gray(Colour):
 
 
 @dataclass(frozen=True)
-class RepeatFirstChannel(Stage):
+class GrayChannels(Stage):
+    """Gray of `channels` equal channels, from an image that has another number of them."""
+
+    pil: bool
     channels: int
 
     def draw(self, draws: Draws, height: Size, width: Size) -> tuple[np.ndarray, Size, Size]:
         return table(len(draws)), height, width
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        return images[:, :1].repeat(self.channels, axis=1)
+        gray = images
+        if images.shape[1] > 1:
+            gray = np.empty((len(images), 1, *images.shape[2:]), images.dtype)
+            to_gray(images.reshape(*images.shape[:2], -1), gray.reshape(len(gray), -1), self.pil)
+        return gray if self.channels == 1 else gray.repeat(self.channels, axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torchvision.transforms import v2
 
-from loaderbench.loading.kernels.mix import cut_mix, mix_up
+from loaderbench.loading.kernels.mix import cut_mix, mix_labels, mix_up
 from loaderbench.loading.transforms.translate import untouched
 
 _DEFAULT_LABELS = v2.MixUp()._labels_getter
@@ -63,7 +63,6 @@ class Mix:
             mix_up(pixels.reshape(len(pixels), -1), pixels[-1].flatten(), share)
         else:
             cut_mix(pixels, pixels[-1].flatten(), *box)
-        soft, rows = np.zeros((len(classes), option.num_classes), np.float32), np.arange(len(classes))
-        soft[rows, classes[rows - 1]] = 1 - share
-        soft[rows, classes] += share
+        soft = np.zeros((len(classes), option.num_classes), np.float32)
+        mix_labels(classes, soft, share)
         return [images, torch.from_numpy(soft)]

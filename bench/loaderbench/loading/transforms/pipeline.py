@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,20 +39,29 @@ class Segment:
                 singles = (self._fill(slice(at, at + 1), height[at], width[at], write) for at in range(count))
                 return [self.form.unstack(single)[0] for single in singles]
             height, width = height[0], width[0]
-        batch = self._fill(slice(0, count), height, width, write)
-        return batch if self.last and not self.form.pil else self.form.unstack(batch)
+        return self._results(self._fill(slice(0, count), height, width, write))
+
+    def run(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn) -> Images:
+        if drawn.ragged:
+            return self.make(len(rows), drawn, partial(self._write_part, images, rows, drawn))
+        batch, out = self._allocate(len(rows), drawn.height, drawn.width)
+        self.plan.write(images, rows, drawn, out)
+        return self._results(batch)
+
+    def _write_part(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, part: slice, out: np.ndarray) -> None:
+        self.plan.write(images, rows[part], drawn[part], out)
 
     def _fill(self, part: slice, height: Any, width: Any, write: Callable[[slice, np.ndarray], None]) -> torch.Tensor:
-        shape = (part.stop - part.start, self.plan.channels, int(height), int(width))
-        batch, out = self.buffers.images(shape, self.plan.dtype, self.plan.channels_last)
+        batch, out = self._allocate(part.stop - part.start, height, width)
         write(part, out)
         return batch
 
-    def run(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn) -> Images:
-        def write(part: slice, out: np.ndarray) -> None:
-            self.plan.write(images, rows[part], drawn if len(out) == len(rows) else drawn[part], out)
+    def _allocate(self, count: int, height: Any, width: Any) -> tuple[torch.Tensor, np.ndarray]:
+        plan = self.plan
+        return self.buffers.images((count, plan.channels, int(height), int(width)), plan.dtype, plan.channels_last)
 
-        return self.make(len(rows), drawn, write)
+    def _results(self, batch: torch.Tensor) -> Images:
+        return batch if self.last and not self.form.pil else self.form.unstack(batch)
 
 
 class Pipeline:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from loaderbench.loading.crew import crew_for
 from loaderbench.loading.randomness import Draws
-from loaderbench.loading.transforms.colour import RepeatFirstChannel
+from loaderbench.loading.transforms.colour import GrayChannels
 from loaderbench.loading.transforms.erase import Erase
 from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.resize import Resize
@@ -49,7 +50,7 @@ def fuse(steps: Sequence[Step], form: Form, owned: bool) -> Iterator[Stage]:
             yield pending
         owned = True
         pending = Window(
-            pending.result_dtype, step.channels if isinstance(step, RepeatFirstChannel) else pending.channels
+            pending.result_dtype, step.channels if isinstance(step, GrayChannels) else pending.channels
         )
         if isinstance(step, Stage):
             yield step
@@ -96,6 +97,7 @@ class Plan(Stages):
         if not isinstance(self.stages[self._last], Window):
             self._last = len(self.stages)
             self.stages.append(Window(worked_in, result.channels))
+        self._written_once = all(isinstance(stage, Erase) for stage in self.stages[self._last + 1 :])
 
     def reads(self, drawn: Drawn, height: Size, width: Size) -> np.ndarray:
         """The box (top, left, bottom, right) of each source image that matters."""
@@ -104,24 +106,30 @@ class Plan(Stages):
 
     def streams(self, out: np.ndarray) -> bool:
         """A batch too large for the cache is written past it, which saves reading each line before it is filled."""
-        final = all(isinstance(stage, Erase) for stage in self.stages[self._last + 1 :])
-        return out.nbytes >= _STREAMED_BYTES and final and out.ctypes.data % STREAM_ALIGNMENT == 0
+        return out.nbytes >= _STREAMED_BYTES and self._written_once and out.ctypes.data % STREAM_ALIGNMENT == 0
 
     def write(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, out: np.ndarray) -> None:
         """Transform `images[rows]` into `out`."""
-        piece, streaming = len(rows), self.streams(out)
+        crew = crew_for(out.nbytes)
+        piece, streaming = len(rows), crew is None and self.streams(out)
         if drawn.ragged:
             piece = 1
         elif len(self.stages) > 1:
             piece = max(1, _PIECE_BYTES // max(images.nbytes // len(images), out.size // len(out)))
-        if piece >= len(rows):
+        if piece >= len(rows) and crew is None:
             self.write_piece(images, rows, drawn.parameters, out, streaming)
             return
-        for start in range(0, len(rows), piece):
-            part = slice(start, start + piece)
-            self.write_piece(
-                images, rows[part], [of_stage[part] for of_stage in drawn.parameters], out[part], streaming
-            )
+
+        def write_part(part: slice) -> None:
+            for start in range(part.start, part.stop, piece):
+                some = slice(start, min(start + piece, part.stop))
+                parameters = [of_stage[some] for of_stage in drawn.parameters]
+                self.write_piece(images, rows[some], parameters, out[some], streaming)
+
+        if crew is None:
+            write_part(slice(0, len(rows)))
+        else:
+            crew.share(write_part, len(rows), out.nbytes)
 
     def write_piece(
         self, images: np.ndarray, rows: np.ndarray, parameters: list[Any], out: np.ndarray, streaming: bool

@@ -20,7 +20,7 @@ from loaderbench.loading.output import DTYPES
 from loaderbench.loading.randomness import derive
 from loaderbench.loading.transforms import policy
 from loaderbench.loading.transforms.choice import Choice
-from loaderbench.loading.transforms.colour import Gray, Jitter, RepeatFirstChannel
+from loaderbench.loading.transforms.colour import Gray, GrayChannels, Jitter
 from loaderbench.loading.transforms.erase import Erase
 from loaderbench.loading.transforms.form import Form, UnfusedError
 from loaderbench.loading.transforms.plan import Stages, Step
@@ -235,10 +235,9 @@ def _jitter(t: Any, form: Form, stream: int) -> Translation:
 def _gray(t: Any, form: Form, stream: int) -> Translation:
     channels = getattr(t, "num_output_channels", form.channels)
     _need(channels in (1, 3) and (form.pil or form.channels != 4), "it takes and gives 1 or 3 channels")
-    steps: list[Step] = [] if form.channels == 1 else [Gray(form.pil, stream, getattr(t, "p", 1.0))]
     if channels != form.channels:
-        steps.append(RepeatFirstChannel(channels))
-    return steps, replace(form, channels=channels)
+        return [GrayChannels(form.pil, channels)], replace(form, channels=channels)
+    return [] if channels == 1 else [Gray(form.pil, stream, getattr(t, "p", 1.0))], form
 
 
 @_reads("RandomErasing")
