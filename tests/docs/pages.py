@@ -1,0 +1,34 @@
+"""The fenced blocks of the README and the manual.
+
+A comment on the line above a block changes what the tests do with it:
+
+    <!-- needs: cuda -->       it runs only with a GPU; any other name is a module that must be installed
+    <!-- ranks: 2 -->          it runs as a script under torchrun
+    <!-- file: job.py -->      it is saved under that name, and Python is imported
+    <!-- not run: REASON -->   it is only compiled
+"""
+
+import re
+from pathlib import Path
+from textwrap import dedent
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+_BLOCK = re.compile(r"^(?: *<!-- ([a-z ]+): (.+) -->\n)? *```(\w*)\n((?:.*\n)*?) *```$", re.MULTILINE)
+
+
+class Block(NamedTuple):
+    language: str
+    text: str
+    line: int
+    marker: str | None
+    argument: str | None
+
+
+def blocks_of(page):
+    text = page.read_text(encoding="utf-8")
+    return [
+        Block(found[3], dedent(found[4]), text.count("\n", 0, found.start(4)) + 1, found[1], found[2])
+        for found in _BLOCK.finditer(text)
+    ]

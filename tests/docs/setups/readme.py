@@ -1,0 +1,2 @@
+# ruff: noqa: F821
+any_loader = DataLoader(train, 64, shuffle=True)
