@@ -1,5 +1,6 @@
 """Memory for batches. Fresh pages cost more than the kernels that fill them, so buffers are used again."""
 
+import math
 import weakref
 from collections import deque
 from typing import Any
@@ -28,18 +29,30 @@ class Buffers:
             array = np.ndarray((count, height, width, channels), STORAGE[dtype], memory).transpose(0, 3, 1, 2)
         else:
             array = np.ndarray(shape, STORAGE[dtype], memory)
-        watcher = weakref.ref(array, self._give_back)  # the tensor's storage keeps this very array alive
-        self._lent[id(watcher)] = watcher, memory
+        self._watch(array, memory)
         tensor = torch.from_numpy(array)
         return tensor.view(getattr(torch, dtype)) if array.itemsize == 2 else tensor, array
 
-    def _take(self, size: int) -> np.ndarray:
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """For batches whose size varies. Keep this very array, or a tensor of it: a NumPy view does not hold it."""
+        size = math.prod(shape) * dtype.itemsize
+        memory = self._take(size, headroom=size // 4)
+        array = np.ndarray(shape, dtype, memory)
+        self._watch(array, memory)
+        return array
+
+    def _watch(self, array: np.ndarray, memory: np.ndarray) -> None:
+        watcher = weakref.ref(array, self._give_back)  # the tensor's storage keeps this very array alive
+        self._lent[id(watcher)] = watcher, memory
+
+    def _take(self, size: int, headroom: int = 0) -> np.ndarray:
         try:
             memory = self._free.pop()  # the last one freed is the likeliest to be in the cache
             while len(memory) < size:
                 memory = self._free.pop()
             return memory
         except IndexError:
+            size += headroom
             block = np.empty(size + STREAM_ALIGNMENT, np.uint8)
             return block[-block.ctypes.data % STREAM_ALIGNMENT :][:size]
 
