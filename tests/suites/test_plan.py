@@ -12,7 +12,8 @@ def keys(plan):
 
 @pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_bundled_suite_is_valid(path):
-    assert make_plan(find_suite(path.stem), {"data": "mnist-5k"}).runs
+    on_cpu = {"device": "cpu"} if "device: cuda" in path.read_text() else {}
+    assert make_plan(find_suite(path.stem), {"data": "mnist-5k"} | on_cpu).runs
 
 
 def test_rounds_are_interleaved_and_each_starts_with_the_next_loader(tmp_path):

@@ -10,6 +10,8 @@ from typing import Any
 
 from loaderbench.data.fingerprint import fingerprint
 
+OWN_PARAMETERS = ("data", "model", "loader")
+
 
 def is_import_path(value: object) -> bool:
     if not isinstance(value, str):
@@ -17,6 +19,11 @@ def is_import_path(value: object) -> bool:
     module, _, name = value.rpartition(":")
     is_module = module.endswith(".py") or all(part.isidentifier() for part in Path(module).name.split("."))
     return name.isidentifier() and is_module and not os.path.exists(value)
+
+
+def import_paths(parameters: Mapping[str, Any]) -> dict[str, str]:
+    """Those of a notebook's parameters that name the user's code."""
+    return {name: parameters[name] for name in OWN_PARAMETERS if is_import_path(parameters.get(name))}
 
 
 def short_name(value: Any) -> Any:

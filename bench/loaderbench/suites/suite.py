@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, Strict, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from loaderbench.own.paths import is_import_path, short_name
 from loaderbench.results.manifest import FFCV, OURS, REPLAY, STOCK, Floor
 from loaderbench.results.record import Frozen
 from loaderbench.results.storage import first_problem
@@ -32,8 +33,21 @@ def _file_name(name: str) -> str:
     return name
 
 
+def _loader(name: str) -> str:
+    if not is_import_path(name) and (":" in name or name.endswith(".py")):
+        raise ValueError("name a loader of your own as FILE.py:NAME or MODULE:NAME, with no space after the colon")
+    _file_name(short_name(name))
+    return name
+
+
+def _unsplit(value: Any) -> Any:
+    """YAML reads `my_job.py: name` as a mapping. As text again, it gets the message above."""
+    return ", ".join(f"{key}: {item}" for key, item in value.items()) if isinstance(value, dict) else value
+
+
 Name = Annotated[str, AfterValidator(_file_name)]
-Loaders = Annotated[list[Name], Field(min_length=1), AfterValidator(_distinct)]
+Loader = Annotated[str, BeforeValidator(_unsplit), AfterValidator(_loader)]
+Loaders = Annotated[list[Loader], Field(min_length=1), AfterValidator(_distinct)]
 Seeds = Annotated[list[Annotated[int, Strict(), Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(_distinct)]
 Target = Annotated[float, Field(gt=0, le=1)]
 MayBeBlank = BeforeValidator(lambda value: {} if value is None else value)  # YAML reads a bare `name:` as null
@@ -42,6 +56,7 @@ MayBeBlank = BeforeValidator(lambda value: {} if value is None else value)  # YA
 class Experiment(Frozen):
     """What is left out comes from the suite."""
 
+    notebook: str | None = None
     parameters: Annotated[dict[str, JsonValue], MayBeBlank] = {}
     loaders: Loaders | None = None
     seeds: Seeds | None = None

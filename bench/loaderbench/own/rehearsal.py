@@ -1,0 +1,126 @@
+"""One batch and one step of training, as compare_loaders will take them. `trial.py` runs this as a program."""
+
+import json
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn.functional import cross_entropy
+from torch.utils.data import default_collate
+
+from loaderbench.contenders import enter
+from loaderbench.contenders.contender import Job, UnavailableError, UnsupportedError
+from loaderbench.data.fingerprint import digest_of
+from loaderbench.diagnosis.ownership import is_users_file
+from loaderbench.models import build_model
+from loaderbench.own.data import describe_tensors, gives_tensors, open_splits, sample_digest
+from loaderbench.own.paths import import_paths, is_import_path, load, search_folder
+from loaderbench.own.reads import Reads
+from loaderbench.training.augmentations import build_transform, describe_images
+from loaderbench.training.placement import Placement
+from loaderbench.training.recipes import Recipe, recipe_for
+
+
+class BlamedError(Exception):
+    """The message names the parameter at fault, and the user's lines of the traceback."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    train: Any
+    val: Any
+    shape: tuple[int, int, int]
+    recipe: Recipe
+    digest: str
+
+
+def rehearse(jobs: Sequence[Mapping[str, Any]], train: bool) -> str:
+    """Returns the digest of what was used."""
+    paths = {value: name for job in jobs for name, value in import_paths(job).items()}
+    reads, digests = Reads(), set()
+    for path, name in paths.items():
+        with _blame(name, path):
+            load(path)
+    reads.keep_installed()
+    for job in jobs if train else ():
+        with _blame("data", job["data"]):
+            stage = _stage(job["data"], job.get("augmentation"))
+        digests.add(stage.digest)
+        model, loader = job.get("model") or stage.recipe.model, job["loader"]
+        with _blame("model", model):
+            _step(stage, model, Placement(job.get("device", "auto"), channels_last=job.get("channels_last", True)))
+        if is_import_path(loader):
+            with _blame("loader", loader):
+                _first_batch(stage, loader, job.get("batch_size") or stage.recipe.batch_size)
+    return digest_of([reads.digest(set(map(search_folder, paths))), *sorted(digests)])
+
+
+@cache
+def _stage(data: str, augmentation: str | None) -> Stage:
+    train, val = open_splits(data)
+    recipe = recipe_for(data, train.classes, augmentation=augmentation)
+    digest = sample_digest([train, val]) if is_import_path(data) else ""
+    if gives_tensors(train):
+        if augmentation:
+            raise ValueError("It has a transform of its own, so leave `augmentation` out.")
+        describe_tensors(val)
+        return Stage(train, val, describe_tensors(train)[0], recipe, digest)
+    shape, mean, std = describe_images(train)
+    train.transform = val.transform = build_transform(recipe.augmentation, shape[1:], mean, std)
+    if not gives_tensors(train):
+        raise ValueError(f"{type(train).__name__} does not apply its .transform. Call it in __getitem__.")
+    return Stage(train, val, shape, recipe, digest)
+
+
+def _step(stage: Stage, model: str, place: Placement) -> None:
+    classes = len(stage.train.classes)
+    network = place.model(build_model(model, stage.shape, classes))
+    images, labels = place.batch(default_collate([stage.train[0], stage.train[len(stage.train) - 1]]))
+    logits = network(images)
+    if not isinstance(logits, torch.Tensor) or logits.ndim != 2 or logits.shape[1] < classes:
+        found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
+        raise ValueError(f"For 2 images it gives {found}. Return one score for each of the {classes} classes.")
+    cross_entropy(logits, labels).backward()
+
+
+def _first_batch(stage: Stage, loader: str, batch_size: int) -> None:
+    job = Job(stage.train, min(batch_size, len(stage.train)), shuffle=True, drop_last=True)
+    try:
+        contender = enter(loader, job)
+        batch = next(iter(contender.loader(contender.worker_counts()[0])))
+        enter(loader, replace(job, dataset=stage.val, shuffle=False, drop_last=False)).loader(1)
+    except (UnavailableError, UnsupportedError):
+        return  # its row will say so
+    wanted = [(job.batch_size, *stage.shape), (job.batch_size,)]
+    found = [tuple(getattr(part, "shape", ())) for part in batch] if isinstance(batch, tuple | list) else None
+    if found != wanted:
+        raise ValueError(f"Its batch is {found or type(batch).__name__}. Yield (images, labels) of shapes {wanted}.")
+
+
+@contextmanager
+def _blame(name: str, value: object) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
+        is_ours = isinstance(error, ValueError | FileNotFoundError) and not frames
+        cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
+        lines = "".join(traceback.format_list(frames))
+        raise BlamedError(f"{name} {os.path.basename(str(value))}: {cause}\n{lines}".rstrip()) from None
+
+
+if __name__ == "__main__":
+    _exchange = Path(sys.argv[1])
+    try:
+        _answer = {"digest": rehearse(**json.loads(_exchange.read_text()))}
+    except BlamedError as _error:
+        _answer = {"error": str(_error)}
+    _exchange.write_text(json.dumps(_answer))
+    os._exit(0)  # a loader's threads must not keep the process alive
