@@ -10,6 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from loaderbench.signals import interruptible
+
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
@@ -88,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+@interruptible()
 def _run(arguments: argparse.Namespace) -> int:
     from loaderbench.suites.plan import make_plan
     from loaderbench.suites.suite import find_suite, parse_value
@@ -133,6 +136,7 @@ def _check(arguments: argparse.Namespace) -> int:
     return FAILED if any(finding.verdict == "fail" for finding in findings) else 0
 
 
+@interruptible()
 def _pack(arguments: argparse.Namespace) -> int:
     from loaderbench.data.packed.writer import pack
 
