@@ -21,6 +21,7 @@ class Explanation:
     reason: str | None  # why every sample goes through `__getitem__`; None if the storage is read directly
     workers: str
     steps: tuple[Verdict, ...]
+    device: str | None = None  # how batches get to a GPU, and why that way
 
     @property
     def fused(self) -> bool:
@@ -30,10 +31,10 @@ class Explanation:
     def __repr__(self) -> str:
         path = "read directly" if self.reason is None else f"read as it is, because {self.reason}"
         steps = [f"  fused  {s.name}" if s.reason is None else f"  as is  {s.name}: {s.reason}" for s in self.steps]
-        return "\n".join([f"{self.dataset}: {path}; {self.workers}", *steps])
+        return "\n".join([f"{self.dataset}: {path}; {self.workers}", *steps, *filter(None, [self.device])])
 
 
-def explain(fetcher: Fetcher, workers: str) -> Explanation:
+def explain(fetcher: Fetcher, workers: str, device: str | None = None) -> Explanation:
     request, steps = fetcher.request, []
     for leaf in fetcher.leaves:
         if isinstance(leaf, ImageSource):
@@ -45,7 +46,7 @@ def explain(fetcher: Fetcher, workers: str) -> Explanation:
         reason = None if fetcher.mix is not None and fetcher.collated else "it has no fast form"
         verdicts.append(Verdict(type(request.batch_transform).__name__, reason))
     reason = fetcher.reason if fetcher.source is None else None
-    return Explanation(type(request.dataset).__name__, reason, workers, tuple(verdicts))
+    return Explanation(type(request.dataset).__name__, reason, workers, tuple(verdicts), device)
 
 
 def _verdicts(source: ImageSource) -> list[Verdict]:

@@ -44,7 +44,7 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, request: Request, buffers: Buffers) -> None:
+    def __init__(self, request: Request, buffers: Buffers, pipeline: Callable[..., Pipeline] = Pipeline) -> None:
         self.request, self.collate_fn = request, request.collate_fn
         self.mix = Mix.of(request.batch_transform)
         self.collated = request.collate_fn is default_collate
@@ -55,7 +55,7 @@ class Fetcher:
         if request.batched:
             try:
                 self.source = recognise(
-                    request.dataset, lambda transform, form: Pipeline(transform, form, output, buffers)
+                    request.dataset, lambda transform, form: pipeline(transform, form, output, buffers)
                 )
             except UnrecognisedError as reason:
                 self.reason = str(reason)

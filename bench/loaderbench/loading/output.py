@@ -1,5 +1,6 @@
 """The type, layout and place of a batch's images."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +49,16 @@ class Format:
         return images
 
 
+@dataclass(slots=True)
+class Arriving:
+    """A batch on its way to a GPU. It is completed when it is handed over, on the stream that the caller has then."""
+
+    complete: Callable[[], Any]
+
+
 def place(batch: Any, pin: bool, device: torch.device | None) -> Any:
+    if device is not None and type(batch) is Arriving:
+        return batch.complete()
     if pin:
         batch = pin_memory(batch)
     if device is not None:

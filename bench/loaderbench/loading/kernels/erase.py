@@ -7,6 +7,7 @@ import numpy as np
 from loaderbench.jit import compiled
 
 u64 = np.uint64
+NOISE_FACTOR, NOISE_TERM = 6364136223846793005, 1442695040888963407  # of a linear congruential generator
 
 
 @compiled
@@ -19,7 +20,7 @@ def erase(images: Any, boxes: Any, values: Any, noisy: bool) -> None:
             for y in range(top, top + u64(boxes[i, 2])):
                 if noisy:
                     for x in range(left, left + u64(boxes[i, 3])):
-                        state = state * u64(6364136223846793005) + u64(1442695040888963407)
+                        state = state * u64(NOISE_FACTOR) + u64(NOISE_TERM)
                         images[i, c, y, x] = values[state >> u64(48)]
                 else:
                     for x in range(left, left + u64(boxes[i, 3])):

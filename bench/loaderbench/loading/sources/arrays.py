@@ -18,14 +18,14 @@ class ArraySource(ImageSource):
     def __init__(self, images: np.ndarray, pipeline: Pipeline, fields: list[Field], target_transform: Any) -> None:
         """`images` is a uint8 N x C x H x W view of the data set's own array."""
         super().__init__(len(images), pipeline, fields, target_transform)
-        self._images = images
+        self.images = images
         _, to_channel, to_row, to_column = images.strides
         self._by_rows = to_column == 1 or (to_channel == 1 and to_column == images.shape[1])
         self._by_columns = to_row == 1
         self._ahead: tuple[int, range, Drawn] | None = None
 
     def prepare(self, job: Job, rows: np.ndarray) -> Images:
-        images = self._images
+        images = self.images
         if not self._by_rows:
             images = gather_columns(images, rows) if self._by_columns else np.ascontiguousarray(images[rows])
             rows = np.arange(len(rows))
@@ -38,7 +38,7 @@ class ArraySource(ImageSource):
             # Starting a little early serves threads that run behind this one.
             span = range(max(first - (end - first), 0), max(end, first + min(_DRAWN_AHEAD, self.size)))
             drawn = self.pipeline.first.plan.draw(
-                Draws(job.key, np.arange(span.start, span.stop)), *self._images.shape[2:]
+                Draws(job.key, np.arange(span.start, span.stop)), *self.images.shape[2:]
             )
             ahead = self._ahead = job.key, span, drawn
         _, span, drawn = ahead

@@ -1,5 +1,6 @@
 """Subset and ConcatDataset over other sources."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ class SubsetSource(Source):
     def leaves(self) -> list[Source]:
         return self._whole.leaves()
 
+    def with_leaves(self, change: Callable[[Source], Source]) -> Source:
+        return SubsetSource(self._whole.with_leaves(change), self._rows)
+
     def read_ahead(self, rows: np.ndarray) -> None:
         self._whole.read_ahead(self._rows[rows])
 
@@ -46,6 +50,9 @@ class ConcatSource(Source):
 
     def leaves(self) -> list[Source]:
         return [leaf for part in self._parts for leaf in part.leaves()]
+
+    def with_leaves(self, change: Callable[[Source], Source]) -> Source:
+        return ConcatSource([part.with_leaves(change) for part in self._parts])
 
     def _shares(self, rows: np.ndarray) -> list[tuple[Source, np.ndarray, np.ndarray]]:
         owners = np.searchsorted(self._starts, rows, side="right") - 1

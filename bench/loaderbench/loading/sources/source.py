@@ -33,6 +33,10 @@ class Source(ABC):
     def leaves(self) -> list["Source"]:
         return [self]
 
+    def with_leaves(self, change: Callable[["Source"], "Source"]) -> "Source":
+        """The same rows, of other leaves."""
+        return change(self)
+
     def read_ahead(self, rows: np.ndarray) -> None:  # noqa: B027
         """Hear that these rows come soon."""
 

@@ -12,7 +12,7 @@ from loaderbench.loading.sources.source import Column, Source
 
 class TensorSource(Source):
     def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
-        self._tensors = tensors
+        self.tensors = tensors
         self.size, self.width = len(tensors[0]), len(tensors)
         # NumPy gathers rows without waking torch's thread pool, which costs more than a small batch.
         self._arrays = [tensor.numpy() if _plain(tensor) else None for tensor in tensors]
@@ -24,7 +24,7 @@ class TensorSource(Source):
         # The others are gathered here, on the caller's own CUDA stream and in its own autograd mode.
         columns = [
             tensor.index_select(0, torch.from_numpy(rows).to(tensor.device)) if column is None else column
-            for tensor, column in zip(self._tensors, prepared, strict=True)
+            for tensor, column in zip(self.tensors, prepared, strict=True)
         ]
         return columns if collated else [list(column.unbind()) for column in columns]
 

@@ -31,12 +31,12 @@ class Erase(Stage):
         return table(len(draws), top, left, tall * (chance < self.p), wide, seed * 2.0**53), height, width
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        values = _normal_quantiles() if self.value is None else np.array(self.value, images.dtype)
+        values = normal_quantiles() if self.value is None else np.array(self.value, images.dtype)
         erase(images, parameters, values, self.value is None)
         return images
 
 
 @cache
-def _normal_quantiles() -> np.ndarray:
+def normal_quantiles() -> np.ndarray:
     places = torch.from_numpy((np.arange(2**16) + 0.5) / 2**16)
     return torch.special.ndtri(places).numpy().astype(np.float32)

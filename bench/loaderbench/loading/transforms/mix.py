@@ -63,7 +63,12 @@ class Mix:
             mix_up(pixels.reshape(len(pixels), -1), pixels[-1].flatten(), share)
         else:
             cut_mix(pixels, pixels[-1].flatten(), *box)
-        soft, rows = np.zeros((len(classes), option.num_classes), np.float32), np.arange(len(classes))
-        soft[rows, classes[rows - 1]] = 1 - share
-        soft[rows, classes] += share
-        return [images, torch.from_numpy(soft)]
+        return [images, soft_labels(classes, option.num_classes, share)]
+
+
+def soft_labels(classes: np.ndarray, count: int, share: float) -> torch.Tensor:
+    """`share` for each sample's own class, and the rest for that of the sample before it."""
+    soft, rows = np.zeros((len(classes), count), np.float32), np.arange(len(classes))
+    soft[rows, classes[rows - 1]] = 1 - share
+    soft[rows, classes] += share
+    return torch.from_numpy(soft)
