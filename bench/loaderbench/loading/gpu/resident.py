@@ -1,0 +1,210 @@
+"""A data set that stays on the GPU. The host sends only tables of rows and parameters, for many batches at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate, chain, islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaderbench.loading.fetcher import Fetched, Fetcher
+from loaderbench.loading.gpu.link import Shipment
+from loaderbench.loading.gpu.maker import Maker, kernel_for
+from loaderbench.loading.gpu.recipe import (
+    Blend,
+    OffDeviceError,
+    Recipe,
+    check_fused,
+    first_fields,
+    first_job,
+    mixed,
+    only,
+    tabulate,
+)
+from loaderbench.loading.gpu.store import Parts, Store, size_of
+from loaderbench.loading.job import Job
+from loaderbench.loading.output import Arriving
+from loaderbench.loading.sources.arrays import ArraySource
+from loaderbench.loading.sources.source import Column, Source
+from loaderbench.loading.sources.tensors import TensorSource
+from loaderbench.loading.threads import Outcomes
+
+_SAMPLES_AHEAD, _BATCHES_AHEAD, _BYTES_AHEAD = 2**14, 256, 2**24
+_GATHERED = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_GATHERED_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+def resident(fetcher: Fetcher, device: torch.device) -> "Resident":
+    """Raises OffDeviceError if the work cannot be done from a copy on the device."""
+    check_fused(fetcher)
+    if all(isinstance(leaf, ArraySource) for leaf in fetcher.leaves):
+        return ResidentImages(fetcher, device)
+    if all(isinstance(leaf, TensorSource) for leaf in fetcher.leaves):
+        return ResidentTensors(fetcher, device)
+    raise OffDeviceError("the samples are not all in arrays of one kind")
+
+
+class Resident(ABC):
+    sample_bytes = 0  # that are sent for each sample, besides its line of the table
+
+    def __init__(self, fetcher: Fetcher, device: torch.device, arrays: dict[Source, list[np.ndarray]]) -> None:
+        """`arrays` has the stored fields of each leaf. Leaves that read the same memory share their rows."""
+        only([[(array.shape[1:], array.dtype) for array in own] for own in arrays.values()], "shape or type")
+        places = {leaf: tuple((a.ctypes.data, a.shape, a.strides) for a in own) for leaf, own in arrays.items()}
+        distinct = {place: arrays[leaf] for leaf, place in places.items()}
+        starts = dict(zip(distinct, accumulate((len(own[0]) for own in distinct.values()), initial=0), strict=False))
+        self.fields: list[Parts] = list(zip(*distinct.values(), strict=True))
+        self.rows = sum(map(len, self.fields[0]))
+        self.fetcher, self.device = fetcher, device
+        whole: Any = fetcher.source
+        self._lister = whole.with_leaves(lambda leaf: _Lister(leaf, starts[places[leaf]], self.columns))
+
+    def describe(self) -> str:
+        return (
+            f"the data set stays on the GPU ({size_of(self.fields) / 2**20:,.1f} MiB); batches come from {self.tool()}"
+        )
+
+    @abstractmethod
+    def tool(self) -> str: ...
+
+    @abstractmethod
+    def columns(self, leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+        """The table for some rows of a leaf that is stored from row `start` on, and the fields that the host reads."""
+
+    @abstractmethod
+    def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:
+        """What makes a batch from a shipment of columns, the batch's first line and its length."""
+
+    def mix(self, job: Job, fields: list[Any]) -> tuple[list[Any], Blend | None]:
+        return fields, None
+
+    def run(self, store: Store, jobs: Iterator[Job], ahead: bool, on_host: Callable[[list[Job]], Outcomes]) -> Outcomes:
+        make, samples = self.maker(store), min(_SAMPLES_AHEAD, _BYTES_AHEAD // max(self.sample_bytes, 1))
+        for job in jobs:
+            more = min(samples // max(len(job), 1), _BATCHES_AHEAD) - 1 if ahead else 0
+            group = [job, *islice(jobs, max(more, 0))]
+            firsts = list(accumulate(map(len, group), initial=0))
+            try:
+                columns, blends = self._listed(group, firsts)
+            except (OffDeviceError, IndexError):  # the host makes the good batches, and names the sample in the others
+                yield from on_host(group)
+                continue
+            shipment = Shipment(columns, self.device, store.tensors)
+            for one, first, blend in zip(group, firsts, blends, strict=False):
+                yield one, Fetched(one, Arriving(partial(make, shipment, first, len(one), blend)))
+
+    def _listed(self, group: list[Job], firsts: list[int]) -> tuple[list[Any], list[Blend | None]]:
+        of_jobs: list[Any] = [self.fetcher._rows(job) for job in group]
+        if any(rows is None or not len(rows) for rows in of_jobs):
+            raise OffDeviceError("the indices are not whole numbers")
+        rows = np.concatenate(of_jobs)
+        whole = Job(group[0].key, np.concatenate([_positions(job) for job in group]), rows)
+        table, *fields = self._lister.finish(whole, rows, self._lister.prepare(whole, rows), collated=True)
+        if self.fetcher.mix is None:
+            return [table, *fields], [None] * len(group)
+        shares = [
+            [field[first : first + len(job)] for field in fields] for job, first in zip(group, firsts, strict=False)
+        ]
+        soft, blends = zip(*map(self.mix, group, shares), strict=True)
+        return [table, torch.from_numpy(np.concatenate(list(chain(*soft))))], list(blends)
+
+
+def _positions(job: Job) -> np.ndarray:
+    span = job.positions
+    return np.arange(span.start, span.stop, span.step) if isinstance(span, range) else span
+
+
+class _Lister(Source):
+    """Stands for a leaf under Subset and ConcatDataset, which put its columns in the batch's order."""
+
+    def __init__(self, leaf: Source, start: int, columns: Callable[..., list[Column]]) -> None:
+        self.size, self.width, self._leaf, self._start, self._columns = leaf.size, leaf.width, leaf, start, columns
+
+    def prepare(self, job: Job, rows: np.ndarray) -> Any:
+        return None
+
+    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+        return self._columns(self._leaf, job, rows, self._start)
+
+
+class ResidentImages(Resident):
+    """Only the pixels are stored. Labels and extra fields travel with the table."""
+
+    def __init__(self, fetcher: Fetcher, device: torch.device) -> None:
+        leaves: list[Any] = fetcher.leaves
+        recipes = [Recipe.of(leaf.pipeline.first.plan, fetcher.request.output) for leaf in leaves]
+        self._recipe = only(recipes, "padding, scaling or erasing")
+        self._size = only(map(_result_size, leaves), "the size of their results")
+        samples = [first_fields(leaf) for leaf in leaves]
+        if not all(type(field) is torch.Tensor for fields in samples for field in fields):
+            raise OffDeviceError("a label or extra field is not an array of numbers")
+        only([[(field.shape, field.dtype) for field in fields] for fields in samples], "their labels' shape or type")
+        self.sample_bytes = sum(field.nbytes for field in samples[0])
+        if fetcher.mix is not None:
+            self.sample_bytes = 4 * only([option.num_classes for option in fetcher.mix.options], "num_classes")
+        super().__init__(fetcher, device, {leaf: [leaf.images.transpose(0, 2, 3, 1)] for leaf in leaves})
+
+    def tool(self) -> str:
+        return kernel_for(self.device).description
+
+    def columns(self, leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+        table, _ = tabulate(leaf.pipeline.first.plan, job.draws(), rows + start, leaf.images.shape[2:])
+        return leaf.finish(job, rows, table, collated=True)
+
+    def mix(self, job: Job, fields: list[Any]) -> tuple[list[Any], Blend | None]:
+        return mixed(self.fetcher.mix, fields, job, self._size)
+
+    def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:
+        maker, images = Maker(self._recipe, self._size, self.device), store.tensors[0].permute(0, 3, 1, 2)
+
+        def make(shipment: Shipment, first: int, count: int, blend: Blend | None) -> Any:
+            table, *fields = shipment.receive()
+            # Copies: as views, the labels of all these batches would share their memory and autograd's version.
+            copies = [field[first : first + count].clone() for field in fields]
+            return [maker.make(images, table, first, count, blend), *copies]
+
+        return make
+
+
+def _result_size(leaf: ArraySource) -> tuple[int, int]:
+    job = first_job()
+    try:
+        return tabulate(leaf.pipeline.first.plan, job.draws(), job.indices, leaf.images.shape[2:])[1]
+    except ValueError as error:  # the host raises it again, with the sample's index
+        raise OffDeviceError(f"the transform fails: {error}") from None
+
+
+class ResidentTensors(Resident):
+    """Every tensor of a TensorDataset is stored, in its own type."""
+
+    def __init__(self, fetcher: Fetcher, device: torch.device) -> None:
+        leaves: list[Any] = fetcher.leaves
+        for tensor in (tensor for leaf in leaves for tensor in leaf.tensors):
+            if not tensor.is_cpu:
+                raise OffDeviceError("the TensorDataset has tensors on a device already")
+            if tensor.requires_grad or tensor.is_neg() or tensor.dtype not in (*_GATHERED, *_GATHERED_FLOATS):
+                raise OffDeviceError("a tensor needs gradients or has an unusual type")
+        self._dtypes = only([[tensor.dtype for tensor in leaf.tensors] for leaf in leaves], "type")
+        super().__init__(fetcher, device, {leaf: [_bits(tensor) for tensor in leaf.tensors] for leaf in leaves})
+
+    def tool(self) -> str:
+        return "one gather a tensor"
+
+    def columns(self, leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+        return [torch.from_numpy(rows + start)]
+
+    def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:
+        tensors = [tensor.view(dtype) for tensor, dtype in zip(store.tensors, self._dtypes, strict=True)]
+
+        def make(shipment: Shipment, first: int, count: int, blend: Blend | None) -> Any:
+            rows = shipment.receive()[0][first : first + count]
+            return self.fetcher.request.output.convert([tensor.index_select(0, rows) for tensor in tensors])
+
+        return make
+
+
+def _bits(tensor: torch.Tensor) -> np.ndarray:
+    """NumPy has no bfloat16."""
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
