@@ -15,6 +15,9 @@ CONTENDERS = {
     "turboloader": "turboloader.TurboLoader",
     "spdl": "spdl.Spdl",
     "dali": "dali.Dali",
+    "pyg": "graphs.pyg.Pyg",
+    "dgl": "graphs.dgl.Dgl",
+    "graphbolt": "graphs.dgl.GraphBolt",
     "replay": "replay.Replay",
     "copy": "ceiling.CopyCeiling",
 }

@@ -1,0 +1,1 @@
+"""Loaders of ids and of sampled neighbourhoods. A batch is `(seeds, what the loader gave)`."""
