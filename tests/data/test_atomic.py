@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from loaderbench.data.atomic import atomic_path
@@ -32,3 +35,15 @@ def test_an_impossible_cache_folder_gives_the_cure(tmp_path, monkeypatch):
     monkeypatch.setenv("LOADERBENCH_CACHE", str(tmp_path / "file" / "cache"))
     with pytest.raises(OSError, match="Set LOADERBENCH_CACHE"):
         cache_dir()
+
+
+def test_a_killed_writers_file_is_removed_and_a_live_one_is_not(tmp_path):
+    program = "import os, sys; from loaderbench.data.atomic import atomic_path\n"
+    program += "with atomic_path(sys.argv[1]) as temporary: temporary.write_text('half'); os._exit(0)"
+    with atomic_path(tmp_path / "[a].txt") as alive:
+        alive.write_text("last")
+        subprocess.run([sys.executable, "-c", program, tmp_path / "[a].txt"], check=True)
+        assert sorted(path.read_text() for path in tmp_path.glob(".*.txt")) == ["half", "last"]
+        with atomic_path(tmp_path / "[a].txt") as temporary:
+            temporary.write_text("first")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["last"]

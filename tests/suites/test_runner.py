@@ -128,10 +128,7 @@ def test_an_interrupted_suite_goes_on_where_it_stopped(stop, status):
     assert b"Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == status
     eventually(lambda: has_ended(started()[1][2]))
-    child = Path("child.pid").read_text()
-    if stop == signal.SIGKILL and not has_ended(child):
-        psutil.Process(int(child)).kill()
-    eventually(lambda: has_ended(child))
+    eventually(lambda: has_ended(Path("child.pid").read_text()))
     assert records()["b"] is None
 
     Path("b.order").unlink()

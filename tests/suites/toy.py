@@ -25,7 +25,7 @@ order = pathlib.Path(f"{loader}.order")
 order = order.read_text() if order.exists() else ""
 parameters = dict(loader=loader, seed=seed, data=data, batch_size=batch_size, label=label)
 if order in ("die", "hang"):
-    pathlib.Path("child.pid").write_text(str(subprocess.Popen(["sleep", "100"]).pid))
+    pathlib.Path("child.pid").write_text(str(subprocess.Popen(["sleep", "100"], start_new_session=True).pid))
     os._exit(1) if order == "die" else time.sleep(100)
 if order == "unavailable":
     save_record(record_path, "toy", parameters, unavailable="It is not built. Install its libraries.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from loaderbench.data.atomic import NO_ROOM
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.folder import MANIFEST, record_path
 from loaderbench.results.manifest import Entry, Manifest
@@ -15,11 +16,22 @@ from loaderbench.results.recording import portable
 from loaderbench.results.storage import read_json, write_json
 from loaderbench.results.tables.document import one_line
 from loaderbench.suites.kernel import execute
+from loaderbench.suites.orphans import no_orphans
 from loaderbench.suites.plan import Plan, Run
 
 
 def run_plan(plan: Plan, folder: Path) -> list[Record]:
     """Returns every run's record. A run that fails does not stop the others."""
+    try:
+        return _run_all(plan, folder)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        cure = "Free some space there and in the temporary folder. The same command goes on from the finished runs."
+        raise OSError(error.errno, f"There is no room to write to {folder}. {cure}") from error
+
+
+def _run_all(plan: Plan, folder: Path) -> list[Record]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
@@ -111,7 +123,8 @@ def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
     path.unlink(missing_ok=True)
     path.parent.mkdir(exist_ok=True)
     parameters = run.parameters | {"record_path": str(path.absolute())}
-    error = execute(plan.notebook, notebook_path(folder, slot), parameters, plan.time_limit, show)
+    with no_orphans():
+        error = execute(plan.notebook, notebook_path(folder, slot), parameters, plan.time_limit, show)
     record = _readable(path) or Record(
         version=VERSION,
         notebook=plan.notebook.stem,

@@ -1,3 +1,4 @@
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -112,3 +113,15 @@ def test_real_originals(test_data, tmp_path, folder):
     for index, path in enumerate(paths):
         expected = box_of(open_photo(path))
         assert_exact(packed.photo(index), expected, random_boxes(*expected.shape[:2], 3, index))
+
+
+def test_a_video_after_the_image_is_not_read():
+    """Phones save a motion photo that way."""
+    jpeg = encoded(picture(64, 64), quality=100)
+    photo = tiled(jpeg + bytes(4 << 20))
+    assert_exact(photo, decoded(jpeg), [(0, 0, 64, 64)])
+    tracemalloc.start()
+    photo.decode(0, 0, 64, 64)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 64 * 64 * 3 < peak < 1 << 20

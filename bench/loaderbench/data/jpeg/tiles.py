@@ -90,6 +90,8 @@ def decode_box(
         stop = first_bits(load(sample, 8 * after), 28) + 1 if after < checkpoints else len(jpeg)
         if not frame.scan <= start < stop <= len(jpeg):
             return nothing
+        # Phones append a whole video to a JPEG. No MCU takes more than this, with every byte stuffed.
+        stop = min(stop, start + 2 + (first % spacing + columns) * frame.blocks * 16 * LONGEST_CODE)
         plan[row, 0], plan[row, 1], plan[row, 2], plan[row, 3] = checkpoint, first % spacing, start, stop
         size = max(size, stop - start)
     room = 8

@@ -1,6 +1,7 @@
 """One image becomes the bytes of one sample."""
 
 import math
+import os
 import tempfile
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -112,7 +113,8 @@ def _saved(pixels: np.ndarray, kind: str, **options: Any) -> bytes:
     """Pillow lets go of the GIL only when it encodes to a real file, and simplejpeg's encoder has a less exact DCT."""
     mode = "RGBX" if pixels.shape[2] == 4 else "RGB"
     image = Image.frombuffer(mode, pixels.shape[1::-1], np.ascontiguousarray(pixels), "raw", mode, 0, 1)
-    with tempfile.TemporaryFile() as file:
+    # In memory where that can be, so that a full temporary folder does not stop a pack to another disk.
+    with open(os.memfd_create("image"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
         image.save(file, kind, **options)
         file.seek(0)
         return file.read()

@@ -71,14 +71,16 @@ class PackedFile:
             self._records = np.frombuffer(self._index, layout.RECORD_FIELDS, count)
             label_type = {"int64": "<i8", "float64": "<f8"}[description["labels"]]
             self.targets = np.frombuffer(self._index, label_type, count, count * RECORD.size)
-            self.classes: list[str] = list(description["classes"])
-            self.splits = {name: range(*bounds) for name, bounds in description["splits"].items()}
+            self.classes: list[str] = description["classes"]
+            if not isinstance(self.classes, list) or not all(isinstance(name, str) for name in self.classes):
+                raise ValueError("its classes are not names")
+            self.splits = {name: range(start, stop) for name, (start, stop) in description["splits"].items()}
             self.settings: dict[str, Any] = description["settings"]
             if not self.splits or not all(
                 name in SPLITS and 0 <= part.start <= part.stop <= count for name, part in self.splits.items()
             ):
                 raise ValueError("its splits are impossible")
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise PackedFileError(f"The index of {self.path} is damaged ({error}). {_CURE}") from error
 
     def photo(self, sample: int) -> Photo:

@@ -1,6 +1,5 @@
 """Writing a packed file."""
 
-import errno
 import json
 import os
 import warnings
@@ -15,7 +14,7 @@ import numpy as np
 import xxhash
 from tqdm import tqdm
 
-from loaderbench.data.atomic import atomic_path
+from loaderbench.data.atomic import NO_ROOM, atomic_path
 from loaderbench.data.labels import listed, number_labels
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.encoding import Encoded, Settings, encode
@@ -118,7 +117,7 @@ def pack(
                 )
             classes = writer.finish(classes, settings)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             cure = "Free some space, choose another disk, or make it smaller with max_side and quality."
             raise OSError(error.errno, f"There is no room for {path}, so nothing was written. {cure}") from error
         if error.filename and ".partial" in str(error.filename):
