@@ -1,8 +1,5 @@
 """A notebook's parameters, read without running it. papermill only warns of a mistyped one."""
 
-import ast
-import re
-import typing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,19 +8,12 @@ import nbformat
 from pydantic import TypeAdapter, ValidationError
 
 from loaderbench.results.environment import PACKAGE
+from loaderbench.suites.parameters import Parameter, read_parameters
 from loaderbench.suites.suggestion import suggest
 
 # A wheel carries the notebooks inside the package; a checkout has them at its top level.
 BUNDLED = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
 RUNNER_PARAMETERS = ("loader", "seed", "record_path")
-TYPE_NAMES = {kind.__name__: kind for kind in (bool, int, float, str, list, dict)}
-
-
-@dataclass(frozen=True)
-class Parameter:
-    default: Any
-    kind: Any  # the annotation, or else what the default suggests
-    choices: list[str]
 
 
 @dataclass(frozen=True)
@@ -66,45 +56,9 @@ def read_notebook(path: Path) -> Notebook:
     try:
         cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
         tagged = [cell.source for cell in cells if "parameters" in cell.metadata.get("tags", ())]
-        parameters = _parameters(tagged[0]) if tagged else {}
+        parameters = read_parameters(tagged[0]) if tagged else {}
     except (ValueError, SyntaxError, AttributeError, nbformat.ValidationError) as error:
         raise ValueError(f"{path} cannot be read as a notebook with a plain parameters cell: {error}") from None
     if lacking := [name for name in RUNNER_PARAMETERS if name not in parameters]:
         raise ValueError(f"{path} needs a cell tagged `parameters` that sets {', '.join(lacking)}: see docs/suites.md.")
     return Notebook(path, [cell.source for cell in cells], parameters)
-
-
-def _parameters(source: str) -> dict[str, Parameter]:
-    lines, parameters = source.splitlines(), {}
-    for statement in ast.parse(source).body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                kind = {bool: bool, int: int | float, float: float}.get(type(_literal(value)), Any)
-            case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation, value=ast.expr() as value):
-                kind = _annotated_type(annotation)
-            case _:
-                continue
-        rest = "\n".join(lines[(statement.end_lineno or 0) - 1 :])
-        listed = re.match(r".*?# one of: (.+)", rest.replace(",\n#", ","))  # after a comma, the list may go on below
-        choices = [choice.strip() for choice in listed[1].split(",")] if listed else []
-        parameters[name] = Parameter(_literal(value), kind, choices)
-    return parameters
-
-
-def _literal(node: ast.expr) -> Any:
-    try:
-        return ast.literal_eval(node)
-    except ValueError:
-        return None
-
-
-def _annotated_type(node: ast.expr) -> Any:
-    """Built-in types and their unions; anything else is left for the notebook to judge."""
-    match node:
-        case ast.Constant(value=None):
-            return None
-        case ast.Name(id=name) | ast.Subscript(value=ast.Name(id=name)):
-            return TYPE_NAMES.get(name, Any)
-        case ast.BinOp(left=left, op=ast.BitOr(), right=right):
-            return typing.Union[_annotated_type(left), _annotated_type(right)]  # noqa: UP007
-    return Any
