@@ -87,6 +87,21 @@ def _parser() -> argparse.ArgumentParser:
     )
     doctor.add_argument("--seconds", metavar="S", type=float, help="about how long to take (default: 10)")
     doctor.add_argument("--json", metavar="PATH", help="also write the diagnosis as JSON; - prints only that")
+
+    export = command("export", _export, "Make and run the guides and the tutorial for pytorch-ignite/examples.")
+    export.add_argument("folder", metavar="DIR", type=Path, help="a new folder, or a clone of that repository")
+    export.add_argument("--data", metavar="PATH", default="cifar10", help="CIFAR-10 as an .npz (default: download it)")
+    export.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="only from these of our notebooks")
+    export.add_argument(
+        "-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="such as epochs 10"
+    )
+    export.add_argument("--overwrite", action="store_true", help="replace earlier exports")
+
+    colab = command("colab", _colab, "Give a checkout's notebooks their Colab badge, set-up cells and form fields.")
+    colab.add_argument("checkout", metavar="CHECKOUT", nargs="?", type=Path, default=Path(), help="(default: .)")
+    colab.add_argument("--repository", metavar="URL", help="set the repository's address on GitHub; none clears it")
+    colab.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="leave the others as they are")
+    colab.add_argument("--check", action="store_true", help="change nothing, and exit with 1 if any is out of step")
     return parser
 
 
@@ -170,6 +185,29 @@ def _doctor(arguments: argparse.Namespace) -> int:
     if arguments.json not in (None, "-"):
         diagnosis.to_json(arguments.json)
     return FAILED if diagnosis.faults else 0
+
+
+@interruptible()
+def _export(arguments: argparse.Namespace) -> int:
+    from loaderbench.publishing.export import export
+    from loaderbench.suites.suite import parse_value
+
+    overrides = {name: parse_value(name, text) for name, text in arguments.parameter}
+    failures = export(arguments.folder, arguments.data, arguments.only, overrides, arguments.overwrite)
+    for name, reason in failures.items():
+        _complain(f"{name} was not exported. {reason}")
+    return FAILED if failures else 0
+
+
+def _colab(arguments: argparse.Namespace) -> int:
+    from loaderbench.publishing.colab import stamp_all
+
+    names = ", ".join(stamp_all(arguments.checkout, arguments.repository, arguments.only, arguments.check))
+    if names and arguments.check:
+        _complain(f"out of step: {names}. Run: loaderbench colab")
+        return FAILED
+    print(f"Updated {names}." if names else "The notebooks are in step.")
+    return 0
 
 
 def _complain(message: str) -> None:

@@ -1,0 +1,1 @@
+"""The notebooks outside this repository: on Colab, and as contributions to pytorch-ignite/examples."""
