@@ -72,7 +72,7 @@ def _claim(folder: Path, manifest: Manifest) -> None:
         held = read_json(Manifest, folder / MANIFEST).suite
         if held != manifest.suite:
             raise ValueError(f"{folder} holds the results of the suite {held}. Choose another --out.")
-    elif foreign := [name for name in ("report.md", "report.csv") if (folder / name).exists()]:
+    elif foreign := [name for name in ("report.md", "report.csv", "report.html") if (folder / name).exists()]:
         raise ValueError(f"{folder / foreign[0]} would be overwritten, and no suite wrote it. Choose another --out.")
     write_json(manifest, folder / MANIFEST)
 
@@ -124,10 +124,10 @@ def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
     path.parent.mkdir(exist_ok=True)
     parameters = run.parameters | {"record_path": str(path.absolute())}
     with no_orphans():
-        error = execute(plan.notebook, notebook_path(folder, slot), parameters, plan.time_limit, show)
+        error = execute(run.notebook, notebook_path(folder, slot), parameters, plan.time_limit, show)
     record = _readable(path) or Record(
         version=VERSION,
-        notebook=plan.notebook.stem,
+        notebook=run.notebook.stem,
         slot=slot,
         status="failed",
         message=error or "The notebook wrote no record. End it with save_record(record_path, ...).",
