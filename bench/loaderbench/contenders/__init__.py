@@ -15,6 +15,8 @@ CONTENDERS = {
     "turboloader": "turboloader.TurboLoader",
     "spdl": "spdl.Spdl",
     "dali": "dali.Dali",
+    "plain-torch": "plain_torch.PlainTorch",
+    "nvjpeg": "nvjpeg.NvJpeg",
     "pyg": "graphs.pyg.Pyg",
     "dgl": "graphs.dgl.Dgl",
     "graphbolt": "graphs.dgl.GraphBolt",
