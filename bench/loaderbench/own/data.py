@@ -54,7 +54,9 @@ def describe_tensors(dataset: Any) -> tuple[tuple[int, int, int], list[float], l
     """As `describe_images`, after a transform: the mean and deviation are those that undo it for display."""
     images = [dataset[index][0] for index in spread_indices(len(dataset), 64)]
     if len({image.shape for image in images}) > 1:
-        raise ValueError("Its images have different sizes, so they make no batch. Resize or crop them in the transform.")
+        raise ValueError(
+            "Its images have different sizes, so they make no batch. Resize or crop them in the transform."
+        )
     stack = torch.stack(images).float()
     low, high = stack.amin((0, 2, 3)), stack.amax((0, 2, 3))
     scale = 1 / (high - low).clamp(min=1e-6)

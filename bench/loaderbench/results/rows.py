@@ -7,12 +7,13 @@ from itertools import accumulate
 from statistics import median
 
 from loaderbench.results.folder import Results
+from loaderbench.results.machines import machine_of
 from loaderbench.results.manifest import BOUNDS, OURS, PEERS, REPLAY, STOCK, Measure
 from loaderbench.results.record import Case, Record, Training
 from loaderbench.results.statistics import Accuracy, Speed
 
 DEFAULT_CASE = Case.model_fields["name"].default
-LOOP_BUCKETS = ("data", "transfer", "step")
+LOOP_BUCKETS = ("data", "transfer", "step", "other ranks")
 
 
 @dataclass
@@ -29,6 +30,15 @@ class Row:
     @property
     def name(self) -> str:
         return ", ".join(part for part in (self.experiment, self.case, self.loader) if part != DEFAULT_CASE)
+
+    @property
+    def record(self) -> Record:
+        """For what all of the row's records share. The row must have one."""
+        return next(iter(self.records.values()))
+
+    @property
+    def unit(self) -> str:
+        return self.record.unit
 
     @property
     def status(self) -> str:
@@ -53,8 +63,9 @@ class Row:
             rounds = {seed: [case.images / s for s in case.epoch_seconds] for seed, case in self.cases.items()}
         else:  # The first epoch warms up allocators and kernels, so it counts only when there is no other.
             rounds = {
-                seed: [training.images / epoch.seconds for epoch in training.epochs[1:] or training.epochs]
+                seed: [training.images / epoch.seconds for epoch in epochs[1:] or epochs]
                 for seed, training in self.trainings.items()
+                if (epochs := training.timed_epochs)
             }
         return Speed(rounds) if rounds else None
 
@@ -90,7 +101,7 @@ class Row:
     def seconds_to(self, accuracy: float) -> float | None:
         """Median training time until an epoch ends at this validation accuracy; infinite if it is not reached."""
         times = []
-        for training in self.trainings.values():
+        for training in (each for each in self.trainings.values() if each.timed_epochs == tuple(each.epochs)):
             ends = zip(accumulate(epoch.seconds for epoch in training.epochs), training.epochs, strict=True)
             times.append(next((end for end, epoch in ends if (epoch.val_accuracy or 0) >= accuracy), float("inf")))
         return median(times) if times else None
@@ -107,6 +118,14 @@ class Comparison:
     @property
     def trains(self) -> bool:
         return any(row.trainings for row in self.rows.values())
+
+    @property
+    def machine(self) -> str | None:
+        return next((machine_of(row.record) for row in self.rows.values() if row.records), None)
+
+    @property
+    def unit(self) -> str:
+        return next((row.unit for row in self.rows.values() if row.records), "images")
 
     def rival(self, name: str, measure: Measure = "alone") -> Row | None:
         """The row of that loader or, for "peers", of the peer that does best by the measure."""
@@ -133,10 +152,25 @@ def every_row(comparisons: Sequence[Comparison]) -> Iterator[Row]:
     return (row for comparison in comparisons for row in comparison.rows.values())
 
 
+def by_experiment(comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+    groups = defaultdict(list)
+    for comparison in comparisons:
+        groups[comparison.experiment].append(comparison)
+    return groups
+
+
 def gather(results: Results) -> list[Comparison]:
+    """An experiment with records from several machines becomes one for each, so that no figure mixes them."""
+    machines: dict[str, dict[str, None]] = defaultdict(dict)
+    for slot, record in results.records.items():
+        if record and record.status == "ok":
+            machines[slot.experiment][machine_of(record)] = None
     experiments: dict[str, dict[str, dict[int, Record | None]]] = defaultdict(lambda: defaultdict(dict))
     for slot, record in results.records.items():
-        experiments[slot.experiment][slot.loader][slot.seed] = record
+        name, own = slot.experiment, machines[slot.experiment]
+        if len(own) > 1:
+            name += f" on {machine_of(record) if record and machine_of(record) in own else next(iter(own))}"
+        experiments[name][slot.loader][slot.seed] = record
     comparisons = []
     for experiment, loaders in experiments.items():
         records = [record for runs in loaders.values() for record in runs.values() if record]

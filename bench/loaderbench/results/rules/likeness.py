@@ -3,8 +3,8 @@
 from loaderbench.results.record import Record
 from loaderbench.results.rows import Row
 
-# The fingerprint stands for the data, whatever its file is called.
-INCIDENTAL_PARAMETERS = {"seed", "data"}
+# The fingerprint stands for the data, whatever its file is called. A record without `ranks` means one.
+INCIDENTAL_PARAMETERS = {"seed", "data", "ranks"}
 
 
 def speed_differences(now: Row, before: Row) -> list[str]:
@@ -23,7 +23,8 @@ def parameter_differences(now: Row, before: Row) -> list[str]:
         for name, value in a.parameters.items()
         if name not in INCIDENTAL_PARAMETERS and b.parameters.get(name, value) != value
     )
-    return list(dict.fromkeys(changes))
+    ranks = (f"ranks is {a.ranks}, was {b.ranks}" for a, b in _pairs(now, before) if a.ranks != b.ranks)
+    return list(dict.fromkeys([*ranks, *changes]))
 
 
 def _hardware_differences(now: Row, before: Row) -> list[str]:
@@ -38,5 +39,4 @@ def _hardware_differences(now: Row, before: Row) -> list[str]:
 
 def _pairs(now: Row, before: Row) -> list[tuple[Record, Record]]:
     """Each run beside the baseline's run of the same seed, or else its first."""
-    first = next(iter(before.records.values()))
-    return [(record, before.records.get(seed, first)) for seed, record in now.records.items()]
+    return [(record, before.records.get(seed, before.record)) for seed, record in now.records.items()]

@@ -7,7 +7,7 @@ from loaderbench.results.statistics import NOISY_SPREAD, Accuracy
 from loaderbench.results.tables.document import EMPTY
 
 SPEED_LEGEND = (
-    "Speeds are images a second: the median over the timed epochs ± half the interquartile range. "
+    "Speeds are {unit} a second: the median over the timed epochs ± half the interquartile range. "
     f"(!) marks a noisy figure, whose interquartile range is over {NOISY_SPREAD:.0%} of its median."
 )
 
@@ -18,11 +18,11 @@ def speed(row: Row, measure: str) -> str:
         return EMPTY if row.status == "ok" else row.status
     spread = "" if measured.spread is None else f" ±{measured.spread / 2:.0%}"
     marks = (" (!)" if measured.noisy else "") + (" (incomplete)" if row.failures else "")
-    return f"{_digits(measured.median)}{spread}{marks}"
+    return f"{digits(measured.median)}{spread}{marks}"
 
 
 def ratio(value: float | None) -> str:
-    return EMPTY if value is None else f"{value:.2f}x" if value < 10 else f"{_digits(value)}x"
+    return EMPTY if value is None else f"{value:.2f}x" if value < 10 else f"{digits(value)}x"
 
 
 def share(value: float | None) -> str:
@@ -36,7 +36,7 @@ def seconds(value: float | None) -> str:
 
 
 def megabytes(value: float | None) -> str:
-    return f"{_digits(value / 1e6)} MB" if value else EMPTY
+    return f"{digits(value / 1e6)} MB" if value else EMPTY
 
 
 def accuracy(value: Accuracy | None) -> str:
@@ -49,7 +49,7 @@ def own_figure(value: float, percent: bool, interval: float | None = None) -> st
     """A notebook's own figure, whose scale is not known."""
     if percent:
         return f"{value:.1%}" + ("" if interval is None else f" ±{100 * interval:.1f}")
-    return _digits(value) + ("" if interval is None else f" ±{_digits(float(f'{interval:.2g}'))}")
+    return digits(value) + ("" if interval is None else f" ±{digits(float(f'{interval:.2g}'))}")
 
 
 def workers(row: Row, measure: str) -> str:
@@ -70,5 +70,5 @@ def costs(row: Row) -> dict[str, str]:
     }
 
 
-def _digits(value: float) -> str:
+def digits(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"

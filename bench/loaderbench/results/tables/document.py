@@ -33,6 +33,11 @@ def table_of(rows: Sequence[dict[str, str]], labels: int = 1) -> Table:
     return Table(list(rows[0]) if rows else [], [list(row.values()) for row in rows], labels)
 
 
+def shown_columns(table: Table) -> list[int]:
+    """Those that hold anything."""
+    return [index for index in range(len(table.header)) if any(row[index] != EMPTY for row in table.rows)]
+
+
 def to_markdown(blocks: Iterable[Block]) -> str:
     return _render(blocks, _escape)
 
@@ -47,7 +52,7 @@ def one_line(text: str) -> str:
 
 def _escape(text: str) -> str:
     # An underscore inside a word has no meaning in Markdown.
-    return re.sub(r"([\\`*|<>\[\]&~#]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
+    return re.sub(r"([\\`*|<>\[\]&~#$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
 
 
 def _render(blocks: Iterable[Block], escape: Callable[[str], str]) -> str:
@@ -68,10 +73,8 @@ def _table(table: Table, escape: Callable[[str], str]) -> str:
     if not table.rows:
         return ""
     columns = []
-    for index, column in enumerate(zip(table.header, *table.rows, strict=True)):
-        if set(column[1:]) == {EMPTY}:
-            continue
-        texts = [escape(text) for text in column]
+    for index in shown_columns(table):
+        texts = [escape(row[index]) for row in (table.header, *table.rows)]
         width = max(3, *map(len, texts))
         is_label = index < table.labels
         cells = [text.ljust(width) if is_label else text.rjust(width) for text in texts]

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from pathlib import Path
 
+from loaderbench.results.answers.answer import answers
 from loaderbench.results.floors import apply_floor, describe_floor
 from loaderbench.results.folder import Results, load_results
 from loaderbench.results.manifest import Floor
 from loaderbench.results.record import Record
-from loaderbench.results.rows import Comparison, every_row, gather
+from loaderbench.results.rows import Comparison, by_experiment, every_row, gather
 from loaderbench.results.storage import write_text
-from loaderbench.results.tables import cells, loading, metrics, training
+from loaderbench.results.tables import cells, costs, loading, metrics, training
 from loaderbench.results.tables.document import EMPTY, Block, Bullets, Heading, table_of, to_markdown, to_terminal
 from loaderbench.results.tables.sheet import metrics_csv, to_csv
 
@@ -30,36 +30,50 @@ def report_files(results: Results) -> dict[str, str]:
     comparisons = gather(results)
     files = {
         "report.md": to_markdown(report_blocks(results)),
-        "report.csv": to_csv(comparisons, _targets(results, comparisons)),
+        "report.csv": to_csv(comparisons, accuracy_targets(results, comparisons)),
     }
     return files | ({"report-metrics.csv": text} if (text := metrics_csv(comparisons)) else {})
 
 
 def report_blocks(results: Results, brief: bool = False) -> list[Block]:
     manifest, comparisons = results.manifest, gather(results)
-    targets = _targets(results, comparisons)
-    is_long = len(comparisons) > SCREENFUL
-    timed = [item for item in comparisons if not item.trains]
-    goals = _goals(manifest.floors, comparisons, SCREENFUL if brief else None)
-    blocks: list[Block] = [Heading(manifest.title, 1), manifest.description]
-    if is_long:
-        blocks += [Heading("Summary"), loading.ratio_summary(timed), *goals]
-    for experiment, group in groupby(comparisons, key=lambda item: item.experiment):
-        items = list(group)
+    blocks: list[Block] = [Heading(manifest.title, 1), manifest.description, Heading("Answer")]
+    for answer in answers(comparisons):
+        blocks += [f"{answer.subject}: {answer.headline}.", Bullets(answer.points)]
+    tables, goals = table_blocks(results, comparisons, brief), goal_blocks(manifest.floors, comparisons, brief)
+    goals = [Heading("Goals"), *goals] if goals else []
+    if len(comparisons) > SCREENFUL:
+        summary = loading.ratio_summary([item for item in comparisons if not item.trains])
+        blocks += [Heading("Summary"), summary, *goals, *tables]
+    else:
+        blocks += [*tables, *goals]
+    return [*blocks, Heading("Method"), method(results, comparisons)]
+
+
+def table_blocks(results: Results, comparisons: Sequence[Comparison], brief: bool = False) -> list[Block]:
+    """Every figure, experiment by experiment."""
+    targets = accuracy_targets(results, comparisons)
+    blocks: list[Block] = []
+    for experiment, items in by_experiment(comparisons).items():
         blocks += [Heading(experiment), _parameters(r for row in every_row(items) for r in row.records.values())]
         for item in items:
             blocks += training.training_blocks(item, targets[experiment]) if item.trains else []
-        if brief and is_long:
+        if brief and len(comparisons) > SCREENFUL:
             blocks.append(f"report.md has all {len(items)} cases.")
         else:
             blocks += loading.loading_blocks([item for item in items if _only_timed(item)])
-        blocks += [*metrics.metric_blocks(items), _remarks(items)]
-    legends = [cells.SPEED_LEGEND] if any(item.trains or _only_timed(item) for item in comparisons) else []
+        blocks += [costs.break_even_table(items, comparisons), *metrics.metric_blocks(items), _remarks(items)]
+    return blocks
+
+
+def method(results: Results, comparisons: Sequence[Comparison]) -> Bullets:
+    units = " or ".join(dict.fromkeys(item.unit for item in comparisons if item.trains or _only_timed(item)))
+    legends = [cells.SPEED_LEGEND.format(unit=units)] if units else []
     legends += [metrics.LEGEND] if metrics.metric_blocks(comparisons) else []
-    legends += [training.LEGEND] if targets else []
-    legends += [loading.LEGEND] if any(row.cases for row in every_row(timed)) else []
-    setups = dict.fromkeys(_setup(record) for record in results.records.values() if record)
-    return [*blocks, *([] if is_long else goals), Heading("Method"), Bullets([*legends, *setups])]
+    legends += [training.LEGEND] if any(item.trains for item in comparisons) else []
+    legends += [loading.LEGEND] if any(row.cases for row in every_row([c for c in comparisons if not c.trains])) else []
+    legends += [costs.LEGEND] if costs.break_even_table(comparisons, comparisons).rows else []
+    return Bullets([*legends, *dict.fromkeys(_setup(record) for record in results.records.values() if record)])
 
 
 def _only_timed(comparison: Comparison) -> bool:
@@ -68,13 +82,13 @@ def _only_timed(comparison: Comparison) -> bool:
     return not comparison.trains and (any(row.cases for row in rows) or not any(row.records for row in rows))
 
 
-def _targets(results: Results, comparisons: Sequence[Comparison]) -> dict[str, float | None]:
+def accuracy_targets(results: Results, comparisons: Sequence[Comparison]) -> dict[str, float | None]:
     stated = results.manifest.target_accuracy
     return {c.experiment: stated.get(c.experiment) or training.common_accuracy(c) for c in comparisons if c.trains}
 
 
-def _goals(floors: Sequence[Floor], comparisons: Sequence[Comparison], limit: int | None) -> list[Block]:
-    totals, misses = [], []
+def goal_blocks(floors: Sequence[Floor], comparisons: Sequence[Comparison], brief: bool = False) -> list[Block]:
+    totals, misses, limit = [], [], SCREENFUL if brief else None
     for floor in floors:
         outcomes, goal = apply_floor(floor, comparisons), describe_floor(floor)
         met = f"{sum(outcome.met for outcome in outcomes)} of {len(outcomes)}" if outcomes else "not measured"
@@ -90,7 +104,7 @@ def _goals(floors: Sequence[Floor], comparisons: Sequence[Comparison], limit: in
             if not outcome.met
         ]
     rest = f"report.md has all {len(misses)} misses." if limit and len(misses) > limit else ""
-    return [Heading("Goals"), table_of(totals), table_of(misses[:limit], labels=2), rest] if floors else []
+    return [table_of(totals), table_of(misses[:limit], labels=2), rest] if floors else []
 
 
 def _parameters(records: Iterable[Record]) -> str:

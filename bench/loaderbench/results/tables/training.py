@@ -1,16 +1,14 @@
 """The tables of an experiment that trains a model."""
 
 import math
-from itertools import combinations
 
 from loaderbench.results.manifest import BOUNDS, FFCV, REPLAY, STOCK
 from loaderbench.results.rows import Comparison, Row
-from loaderbench.results.rules.accuracy import TOLERANCE
 from loaderbench.results.statistics import median_interval
 from loaderbench.results.tables import cells
-from loaderbench.results.tables.document import EMPTY, Block, Bullets, table_of
+from loaderbench.results.tables.costs import rank_blocks
+from loaderbench.results.tables.document import EMPTY, Block, table_of
 
-NEAR_REPLAY = 0.9
 LEGEND = (
     "Replay trains on cached batches, so no loader can beat it. A ratio to replay with a 95% interval is the median "
     "over adjacent blocks of steps in one process. Waiting is the share of the training loop spent on the next batch. "
@@ -26,7 +24,7 @@ def training_blocks(comparison: Comparison, target: float | None) -> list[Block]
         table_of([_speeds(comparison, row) for row in rows]),
         table_of([_learning(row, target) for row in loaders]),
         table_of([{"Loader": row.loader} | cells.costs(row) for row in loaders]),
-        Bullets([*_bottleneck(comparison), *_agreement(comparison)]),
+        *rank_blocks(comparison),
     ]
 
 
@@ -71,28 +69,3 @@ def _learning(row: Row, target: float | None) -> dict[str, str]:
         "Top-5": cells.accuracy(row.accuracy("val_top5")),
         f"Time to {100 * (target or 0):g}%": cells.seconds(row.seconds_to(target) if target else None),
     }
-
-
-def _bottleneck(comparison: Comparison) -> list[str]:
-    loaders = [loader for loader in comparison.rows if loader not in BOUNDS]
-    fed = [loader for loader in loaders if (comparison.ratio(loader, REPLAY, "training") or 0) >= NEAR_REPLAY]
-    if not fed:
-        return []
-    return [f"The model is the bottleneck with {', '.join(fed)}: training is within {1 - NEAR_REPLAY:.0%} of replay."]
-
-
-def _agreement(comparison: Comparison) -> list[str]:
-    """Whether every pair of loaders is within the tolerance, or within three standard errors if that is more."""
-    found = {name: value for name, row in comparison.rows.items() if name not in BOUNDS and (value := row.accuracy())}
-    apart, gaps = [], []
-    for (first, a), (second, b) in combinations(found.items(), 2):
-        gaps.append(round(abs(a.mean - b.mean), 9))
-        if gaps[-1] > max(TOLERANCE, 3 * math.hypot(a.standard_error or 0, b.standard_error or 0)):
-            apart.append(f"{first} and {second}")
-    if not gaps:
-        return []
-    rule = f"{100 * TOLERANCE:g} points or three standard errors"
-    verdict = f"{'; '.join(apart)} differ by more than {rule}" if apart else f"all agree within {rule}"
-    if any(value.standard_error is None for value in found.values()):
-        verdict = "one seed cannot tell that from chance"
-    return [f"The widest gap in validation accuracy is {100 * max(gaps):.1f} points: {verdict}."]

@@ -1,0 +1,1 @@
+"""Rows as one HTML page that needs no network and no script."""

@@ -1,0 +1,105 @@
+"""Speed by worker count, by batch size and by rank count."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from loaderbench.results.manifest import REPLAY, Measure
+from loaderbench.results.page import plots
+from loaderbench.results.page.blocks import Chart, Section
+from loaderbench.results.page.learning import percent
+from loaderbench.results.page.opening import MEASURE_TITLES, MOST_CHARTS
+from loaderbench.results.page.panels import title_of
+from loaderbench.results.record import Case, Training
+from loaderbench.results.rows import Comparison, Row, by_experiment
+
+Figures = dict[str, dict[int, float]]  # loader -> setting -> speed
+BATCH_IN_NAME = re.compile(r"(?:^|, )batch (\d+)")
+SETTINGS = {"batch_size": "batch size", "ranks": "ranks", "workers": "workers"}
+
+
+def throughput_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
+    charts = [
+        _chart(title, subtitle, label, figures, palette)
+        for title, subtitle, label, figures in (*_by_workers(comparisons), *_by_settings(comparisons))
+        if any(len(points) > 1 for points in figures.values())
+    ]
+    intro = "Every other figure uses each loader's best worker count. An axis that spans over tenfold is logarithmic."
+    return Section("Throughput", intro, charts)
+
+
+def _by_workers(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, str, str, Figures]]:
+    for experiment, items in by_experiment(comparisons).items():
+        sweeps = [(item, {name: _sweep(row.cases) for name, row in _loaders(item)}) for item in items]
+        unit = f"{items[0].unit} a second, alone"
+        if len(items) > MOST_CHARTS:
+            typical, count = _typical([figures for _, figures in sweeps])
+            yield experiment, f"{unit}; the median of {count} cases", "workers", typical
+        else:
+            yield from ((title_of(item), unit, "workers", figures) for item, figures in sweeps)
+        trained = {name: _sweep(row.trainings) for name, row in _loaders(items[0])}
+        yield experiment, "share of replay's speed, in training", "workers", trained
+
+
+def _by_settings(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, str, str, Figures]]:
+    """Cases whose names differ only in the batch size, then experiments whose parameters differ in only one."""
+    for experiment, items in by_experiment(comparisons).items():
+        families: dict[str, dict[int, Comparison]] = defaultdict(dict)
+        for item in items:
+            if size := BATCH_IN_NAME.search(item.case):
+                families[BATCH_IN_NAME.sub("", item.case)][int(size[1])] = item
+        typical, count = _typical([_speeds(family, "alone") for family in families.values()])
+        subtitle = f"{items[0].unit} a second, alone" + f"; the median of {count} cases" * (count > 1)
+        yield experiment, subtitle, "batch size", typical
+    for setting, label in SETTINGS.items():
+        families = defaultdict(dict)
+        for item in comparisons:
+            for record in [row.record for row in item.rows.values() if row.records][:1]:
+                rest = {name: v for name, v in record.parameters.items() if name not in (setting, "loader", "seed")}
+                if type(value := record.parameters.get(setting)) is int:
+                    families[repr((item.machine, item.case, record.data_fingerprint, rest))][value] = item
+        for family in (family for family in families.values() if len(family) > 1):
+            title, unit = " / ".join(map(title_of, family.values())), next(iter(family.values())).unit
+            for measure, name in MEASURE_TITLES.items():
+                yield title, f"{unit} a second, {name.lower()}", label, _speeds(family, measure)
+
+
+def _loaders(comparison: Comparison) -> Iterator[tuple[str, Row]]:
+    return ((name, row) for name, row in comparison.rows.items() if name != REPLAY and row.records)
+
+
+def _sweep(rounds: Mapping[int, Case | Training]) -> dict[int, float]:
+    counts = {count for each in rounds.values() for count in each.sweep}
+    return {count: median(each.sweep[count] for each in rounds.values() if count in each.sweep) for count in counts}
+
+
+def _speeds(family: Mapping[int, Comparison], measure: Measure) -> Figures:
+    figures: Figures = defaultdict(dict)
+    for value, item in family.items():
+        for name, row in _loaders(item):
+            if speed := row.figure(measure):
+                figures[name][value] = speed
+    return figures
+
+
+def _typical(cases: Sequence[Figures]) -> tuple[Figures, int]:
+    """Medians over the cases with the most points, so that no line is spared the hard ones."""
+    alike = defaultdict(list)
+    for case in cases:
+        alike[frozenset((name, x) for name, points in case.items() for x in points)].append(case)
+    chosen = alike[max(alike, key=lambda points: (len(points), len(alike[points])))] if alike else [{}]
+    medians = {name: {x: median(case[name][x] for case in chosen) for x in xs} for name, xs in chosen[0].items()}
+    return medians, len(chosen)
+
+
+def _chart(title: str, subtitle: str, label: str, figures: Figures, palette: Mapping[str, str]) -> Chart:
+    places = sorted({x for points in figures.values() for x in points})
+    found = {name: dict(sorted(points.items())) for name, points in figures.items() if points}
+    series = [plots.Line(list(map(places.index, ys)), list(ys.values()), palette[name]) for name, ys in found.items()]
+    ticks, is_share = [f"{x:,}" for x in places], subtitle.startswith("share of replay")
+    if is_share:
+        svg = plots.lines(series, label, percent, ticks=ticks, level=1, speeds=True)
+    else:
+        svg = plots.lines(series, label, ticks=ticks, speeds=True)
+    return Chart(title, subtitle, svg, {name: palette[name] for name in found})
