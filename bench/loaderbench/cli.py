@@ -57,8 +57,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--time-limit", metavar="SECONDS", type=float, help="for each run, in place of the suite's")
 
-    report = command("report", _report, "Write report.md and report.csv from a folder's records, and print the tables.")
-    report.add_argument("folder", metavar="DIR", type=Path)
+    report = command("report", _report, "Write report.html, report.md and report.csv from a folder's records.")
+    report.add_argument("folder", metavar="DIR", type=Path, help="a suite's results, or a folder of such folders")
+    report.add_argument("--history", metavar="DIR", type=Path, nargs="+", default=[], help="more earlier results")
+    report.add_argument("--plot", metavar="FILE.svg", type=Path, help="also write the answer as one small plot")
 
     check = command("check", _check, "Apply the regression rules to a folder's records. Exits with 1 on a regression.")
     check.add_argument("folder", metavar="DIR", type=Path)
@@ -114,12 +116,12 @@ def _run(arguments: argparse.Namespace) -> int:
     overrides |= {} if arguments.data is None else {"data": arguments.data}
     plan = make_plan(find_suite(arguments.suite), overrides, arguments.time_limit)
 
-    from loaderbench.results.tables.report import write_report
+    from loaderbench.results.writing import write_reports
     from loaderbench.suites.runner import notebook_path, run_plan
 
     folder = arguments.out or Path("runs", plan.manifest.suite)
     records = run_plan(plan, folder)
-    print(f"\n{write_report(folder)}\nThe records, executed notebooks, report.md and report.csv are in {folder}.")
+    print(f"\n{write_reports(folder)}\nOpen {folder / 'report.html'}. The records, notebooks and tables are beside it.")
     if failed := [record for record in records if record.status == "failed"]:
         _complain(
             f"{len(failed)} of {len(records)} runs failed; {notebook_path(folder, failed[0].slot)} shows where the "
@@ -133,9 +135,10 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> int:
-    from loaderbench.results.tables.report import write_report
+    from loaderbench.results.writing import write_reports
 
-    print(write_report(arguments.folder), end="")
+    print(write_reports(arguments.folder, arguments.history, arguments.plot))
+    print(f"Open {arguments.folder / 'report.html'}.")
     return 0
 
 
