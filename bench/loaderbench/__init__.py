@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from loaderbench.data.arrays import ArrayDataset as ArrayDataset
+    from loaderbench.data.graphs.opening import open_graph as open_graph
     from loaderbench.data.opening import open_dataset as open_dataset
     from loaderbench.data.packed.writer import pack as pack
     from loaderbench.diagnosis.doctor import diagnose as diagnose
     from loaderbench.diagnosis.parity import compare as compare
     from loaderbench.diagnosis.profiler import TimeProfiler as TimeProfiler
+    from loaderbench.loading.graphs.clusters import ClusterLoader as ClusterLoader
+    from loaderbench.loading.graphs.neighbours import NeighborLoader as NeighborLoader
+    from loaderbench.loading.graphs.whole import FullGraphLoader as FullGraphLoader
     from loaderbench.loading.loader import TensorizedLoader as TensorizedLoader
     from loaderbench.loading.tuples import PairSampler as PairSampler
     from loaderbench.loading.tuples import TripletSampler as TripletSampler
@@ -28,11 +32,23 @@ _HOMES = {
     "open_dataset": "data.opening",
     "pack": "data.packed.writer",
 }
+_GRAPH_HOMES = {  # they need an extra, so `import *` leaves them out
+    "ClusterLoader": "loading.graphs.clusters",
+    "FullGraphLoader": "loading.graphs.whole",
+    "NeighborLoader": "loading.graphs.neighbours",
+    "open_graph": "data.graphs.opening",
+}
 
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _GRAPH_HOMES:
+        try:
+            return getattr(import_module(f"loaderbench.{_GRAPH_HOMES[name]}"), name)
+        except ModuleNotFoundError as error:
+            cure = 'In a checkout of loaderbench, run `pip install ".[graph]"`.'
+            raise ModuleNotFoundError(f"{name} needs {error.name}. {cure}", name=error.name) from error
     if name not in _HOMES:
         raise AttributeError(f"module 'loaderbench' has no attribute {name!r}")
     return getattr(import_module(f"loaderbench.{_HOMES[name]}"), name)

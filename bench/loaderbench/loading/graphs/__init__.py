@@ -1,0 +1,1 @@
+"""Batches of one large graph, for PyTorch Geometric's layers."""

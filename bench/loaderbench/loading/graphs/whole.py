@@ -1,0 +1,30 @@
+"""`FullGraphLoader`: the whole graph as each epoch's one batch."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch_geometric.data import Data
+
+from loaderbench.loading.graphs.loader import GraphLoader, Maker, check_graph
+from loaderbench.loading.ids.dataset import TensorizedIds
+from loaderbench.loading.job import Job
+
+
+class FullGraphLoader(GraphLoader):
+    """Its batch shares the graph's tensors, and has `n_id` and `batch_size` as the other loaders' do."""
+
+    def __init__(self, graph: Data, *, seed: int | None = None, transform: Callable[[Data], Any] | None = None) -> None:
+        check_graph(graph)
+        super().__init__(graph, TensorizedIds(torch.arange(1), 1, seed=0), seed, 0, transform)
+
+    def _maker(self) -> Maker:
+        def prepare(job: Job) -> Data:
+            batch = copy.copy(self.graph)
+            batch.batch_size = batch.num_nodes
+            if "n_id" not in batch:
+                batch.n_id = torch.arange(batch.batch_size)
+            return batch
+
+        return Maker(prepare, lambda batch: batch)
