@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from loaderbench.loading.graphs.clusters import ClusterLoader as ClusterLoader
     from loaderbench.loading.graphs.neighbours import NeighborLoader as NeighborLoader
     from loaderbench.loading.graphs.whole import FullGraphLoader as FullGraphLoader
+    from loaderbench.loading.ids.dataset import TensorizedIds as TensorizedIds
     from loaderbench.loading.loader import TensorizedLoader as TensorizedLoader
     from loaderbench.loading.tuples import PairSampler as PairSampler
     from loaderbench.loading.tuples import TripletSampler as TripletSampler
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ArrayDataset": "data.arrays",
     "PairSampler": "loading.tuples",
+    "TensorizedIds": "loading.ids.dataset",
     "TensorizedLoader": "loading.loader",
     "TimeProfiler": "diagnosis.profiler",
     "TripletSampler": "loading.tuples",
