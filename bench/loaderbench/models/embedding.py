@@ -24,4 +24,9 @@ def build_embedder(backbone: str, shape: tuple[int, int, int], seed: int = 0) ->
                 body.conv1 = nn.Conv2d(shape[0], 64, 7, stride=2, padding=3, bias=False)
         else:
             body = MODELS[backbone](shape, FEATURES)
-        return nn.Sequential(body, nn.Linear(FEATURES, 256), nn.ReLU(inplace=True), nn.Linear(256, 10))
+        return with_head(body)
+
+
+def with_head(backbone: nn.Module) -> nn.Module:
+    """Two more layers turn the backbone's 512 features into an embedding of ten dimensions."""
+    return nn.Sequential(backbone, nn.Linear(FEATURES, 256), nn.ReLU(inplace=True), nn.Linear(256, 10))

@@ -23,7 +23,9 @@ NO_ADDRESS = (
 )
 
 
-def stamp_all(checkout: Path, repository: str | None = None, only: Sequence[str] = (), check: bool = False) -> list[str]:
+def stamp_all(
+    checkout: Path, repository: str | None = None, only: Sequence[str] = (), check: bool = False
+) -> list[str]:
     """Bring the notebooks into step, or with `check` leave them. Returns the names of those that were out of step."""
     folder = checkout / "notebooks"
     paths = {path.stem: path for path in sorted(folder.glob("*.ipynb"))}

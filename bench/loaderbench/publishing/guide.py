@@ -22,6 +22,7 @@ from loaderbench.suites.parameters import read_parameters
 KEPT, FENCED = "export", "export-fenced"
 ON_PYPI = {"ignite": "pytorch-ignite", "PIL": "pillow"}
 OPENING = re.compile(r'lb\.open_dataset\(data, split="(train|val)"')
+DOWNLOAD = 'CIFAR10("data", download=True, train={}'
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
@@ -68,8 +69,7 @@ def _kept(source: NotebookNode) -> list[NotebookNode]:
             blocks = re.findall(r"^```python\n(.*?)\n```$", cell.source, re.MULTILINE | re.DOTALL)
             cells += [new_code_cell(block, metadata={"tags": [FENCED]}) for block in blocks]
         elif tagged(cell, KEPT) and cell.cell_type == "code":
-            download = r'CIFAR10("data", download=True, train={}'
-            cells.append(new_code_cell(OPENING.sub(lambda call: download.format(call[1] == "train"), cell.source)))
+            cells.append(new_code_cell(OPENING.sub(lambda call: DOWNLOAD.format(call[1] == "train"), cell.source)))
         elif tagged(cell, KEPT):
             parts = [part for part in cell.source.split("\n\n") if not part.startswith(("# ", BADGE))]
             cells.append(new_markdown_cell("\n\n".join(parts)))
