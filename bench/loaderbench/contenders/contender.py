@@ -1,8 +1,9 @@
 """What a loader under test is asked to do, and what it answers."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 import torch
 
-from loaderbench.machine import cores
+from loaderbench.machine import cores_per_rank
 
 
 class UnavailableError(RuntimeError):
@@ -50,6 +51,9 @@ class Job:
     `content` is a digest of the samples, such as the source's fingerprint with the split. It names prepared files,
     and is computed by reading every sample if left out. `device` and `channels_last` say what the training step will
     want: a contender that can deliver it does, and the step converts the others' batches.
+
+    With several `ranks`, each gets batches of `batch_size` from its own share. A shuffled job is split anew each epoch,
+    and every rank takes as many steps. Any other gives each sample to exactly one rank.
     """
 
     dataset: Any
@@ -62,12 +66,18 @@ class Job:
     storage: Storage = field(default_factory=Storage)
     batch_transform: Callable[..., Any] | None = None
     content: str | None = None
+    ranks: int = 1
 
     @property
     def batches(self) -> int:
         """The length of an epoch."""
-        whole, rest = divmod(len(self.dataset), self.batch_size)
+        whole, rest = divmod(len(self.dataset), self.batch_size * self.ranks)
         return whole + bool(rest and not self.drop_last)
+
+    @property
+    def images(self) -> int:
+        """In an epoch, over all ranks."""
+        return min(len(self.dataset), self.batches * self.batch_size * self.ranks)
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,11 @@ class Contender(ABC):
     departs from the job. An iterator that is dropped in mid-epoch must stop its work.
     """
 
+    shards = False  # whether it can split a job among ranks
+
     def __init__(self, job: Job) -> None:
+        if job.ranks > 1 and not self.shards:
+            raise UnsupportedError("This loader is not set up to split its data among ranks. Run it with ranks 1.")
         self.job = job
         self.notes: list[str] = []
         self._preparation: Preparation | None = None
@@ -113,9 +127,16 @@ class Contender(ABC):
     def loader(self, workers: int) -> Batches:
         """A new loader, for the transform that the data set has now."""
 
+    def loader_from(self, epoch: int, workers: int) -> Batches:
+        """A loader for a run that goes on at an epoch. One that cannot be set to it gets a new seed instead."""
+        later = copy.copy(self)
+        later.job = replace(self.job, seed=self.job.seed + 1000 * epoch)
+        return later.loader(workers)
+
     def worker_counts(self) -> list[int]:
-        """The worker counts worth trying on this machine: powers of two, and all the cores."""
-        return sorted({2**power for power in range(cores().bit_length())} | {cores()})
+        """The worker counts worth trying on this machine: powers of two, and all the cores of a rank."""
+        most = cores_per_rank()
+        return sorted({2**power for power in range(most.bit_length())} | {most})
 
     def warm_up(self, workers: int) -> int:
         """How many batches a new iterator gives before it is at its steady speed."""

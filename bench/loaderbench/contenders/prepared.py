@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import xxhash
+from filelock import FileLock
 from torchvision.datasets import ImageFolder
 
 from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
@@ -17,22 +18,29 @@ from loaderbench.data.atomic import atomic_path
 from loaderbench.data.cache import cache_dir
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.photos import PhotoDataset
+from loaderbench.diagnosis.ownership import is_users_module
 
 
 def prepared(job: Job, name: str, settings: object, write: Callable[[Path], object]) -> Preparation:
     """The file or folder that `write(path)` makes from the job's samples, made once for each content and settings.
 
     `settings` is whatever else decides the bytes, the writer's version included; its `repr` goes into the key.
+    Of the processes that ask at the same time, such as the ranks on a machine, one writes and the others wait.
     """
     key = digest_of([job.content or content_digest(job.dataset), settings])
     path = cache_dir() / "prepared" / f"{key}-{name}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_dir() / "locks" / f"{path.name}.lock"):
+        return _found_or_written(path, write)
+
+
+def _found_or_written(path: Path, write: Callable[[Path], object]) -> Preparation:
     receipt = path.with_name(f"{path.name}.json")
     if path.exists() and receipt.exists():
         facts = json.loads(receipt.read_text())
         if facts["size"] == sum(file.stat().st_size for file in files_of(path)):
             return Preparation(path, facts["seconds"], facts["size"], cached=True)
     discard(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
     start = time.perf_counter()
     with atomic_path(path) as temporary:
         write(temporary)
@@ -73,7 +81,8 @@ def untransformed(dataset: Any) -> Any:
 def content_digest(dataset: Any) -> str:
     """A digest of every image and label, before the transform."""
     plain, digest = untransformed(dataset), xxhash.xxh3_128()
-    if hasattr(plain, "data") and hasattr(plain, "targets") and getattr(plain, "target_transform", None) is None:
+    stored = hasattr(plain, "data") and hasattr(plain, "targets") and getattr(plain, "target_transform", None) is None
+    if stored and not is_users_module(type(plain).__getitem__.__module__):
         samples: Any = [(plain.data, plain.targets)]
     else:
         samples = (plain[index] for index in range(len(plain)))

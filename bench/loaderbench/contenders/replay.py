@@ -42,6 +42,8 @@ def replayed(loader: Iterable[Any], job: Job) -> Replayed:
 class Replay(Contender):
     """A shuffled job is training, and is replayed. Any other is validation, which needs every sample."""
 
+    shards = True
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._stock = Stock(replace(job, storage=Storage()))

@@ -2,17 +2,19 @@
 
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader, DistributedSampler, default_collate
 
 from loaderbench.contenders.contender import Batches, Contender, Job, Preparation, UnavailableError, UnsupportedError
 from loaderbench.contenders.jpeg_folder import jpeg_folder, with_jpeg_folder
 from loaderbench.contenders.prepared import holds_photos
+from loaderbench.machine import local_ranks
+from loaderbench.parallel.collectives import own_rank, own_share
 
 SHARED_MEMORY = Path("/dev/shm")
 PREFETCH_FACTOR = 2
@@ -20,6 +22,8 @@ PREFETCH_FACTOR = 2
 
 class Stock(Contender):
     """Persistent workers, pinned batches for a GPU, and a batch transform run in the workers."""
+
+    shards = True
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -41,17 +45,24 @@ class Stock(Contender):
         if shortage := self._shortage(workers):
             raise UnavailableError(shortage)
         job, preparation = self.job, self.prepare()
+        dataset = with_jpeg_folder(job, preparation) if preparation.path else job.dataset
+        order: dict[str, Any] = {"shuffle": job.shuffle}
+        seed = job.seed
+        if job.ranks > 1:
+            # DistributedSampler would pad a validation set, and so count some samples twice.
+            order = {"sampler": _Reshuffling(job) if job.shuffle else own_share(range(len(dataset)))}
+            seed = seed * job.ranks + own_rank()  # or all ranks' workers would draw the same augmentation
         return DataLoader(
-            with_jpeg_folder(job, preparation) if preparation.path else job.dataset,
+            dataset,
             batch_size=job.batch_size,
-            shuffle=job.shuffle,
             drop_last=job.drop_last,
-            generator=torch.Generator().manual_seed(job.seed),
+            generator=torch.Generator().manual_seed(seed),
             collate_fn=partial(_collate, job.batch_transform) if job.batch_transform else None,
             num_workers=workers,
             persistent_workers=workers > 0,
             prefetch_factor=PREFETCH_FACTOR if workers else None,
             pin_memory=job.device.type == "cuda",
+            **order,
         )
 
     @cached_property
@@ -64,7 +75,7 @@ class Stock(Contender):
         if not workers or not SHARED_MEMORY.is_dir():
             return None
         # Beyond those prefetched, the loop holds one batch while it receives the next.
-        needed = (workers * PREFETCH_FACTOR + 2) * self._batch_bytes
+        needed = (workers * PREFETCH_FACTOR + 2) * self._batch_bytes * local_ranks()
         free = shutil.disk_usage(SHARED_MEMORY).free
         if needed <= free:
             return None
@@ -72,6 +83,18 @@ class Stock(Contender):
             f"DataLoader with {workers} workers needs {math.ceil(needed / 2**20)} MiB of shared memory, and "
             f"{free // 2**20} MiB is free. Enlarge it (docker run --shm-size), or use fewer workers or a smaller batch."
         )
+
+
+class _Reshuffling(DistributedSampler[int]):
+    """Calls `set_epoch` itself, as a training script must."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job.dataset, seed=job.seed * 10_000, drop_last=job.drop_last)  # it adds the epoch to the seed
+
+    def __iter__(self) -> Iterator[int]:
+        indices = super().__iter__()
+        self.set_epoch(self.epoch + 1)
+        return indices
 
 
 def _collate(batch_transform: Callable[..., Any], samples: list[Any]) -> Any:

@@ -4,7 +4,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from loaderbench.contenders.contender import Batches, Contender, Preparation
+from loaderbench.contenders.contender import Contender, Preparation
 from loaderbench.contenders.jpeg_folder import jpeg_folder, with_jpeg_folder
 from loaderbench.contenders.prepared import holds_photos, prepared
 from loaderbench.data.opening import open_dataset
@@ -13,6 +13,8 @@ from loaderbench.loading.loader import TensorizedLoader
 
 
 class Tensorized(Contender):
+    shards = True
+
     def _prepare(self) -> Preparation:
         job, storage = self.job, self.job.storage
         if not holds_photos(job.dataset):
@@ -36,7 +38,7 @@ class Tensorized(Contender):
             return with_jpeg_folder(self.job, preparation)
         return open_dataset(preparation.path, transform=source.transform, target_transform=source.target_transform)
 
-    def loader(self, workers: int) -> Batches:
+    def loader(self, workers: int) -> TensorizedLoader:
         job = self.job
         return TensorizedLoader(
             self._dataset(),
@@ -48,7 +50,13 @@ class Tensorized(Contender):
             channels_last=job.channels_last,
             device=None if job.device.type == "cpu" else job.device,
             batch_transform=job.batch_transform,
+            distributed=job.ranks > 1,
         )
+
+    def loader_from(self, epoch: int, workers: int) -> TensorizedLoader:
+        loader = self.loader(workers)
+        loader.set_epoch(epoch)
+        return loader
 
     def worker_counts(self) -> list[int]:
         return [0, *super().worker_counts()]

@@ -42,6 +42,17 @@ class Ledger:
         finally:
             self.leave()
 
+    def wait_in(self, bucket: str, wait: Callable[[], object]) -> None:
+        """Charge a wait on any thread, while the counted thread is blocked on that one."""
+        self._synchronize()
+        start = self._clock()
+        wait()
+        self._synchronize()
+        if self._thread is not None:
+            waited = self._clock() - start
+            self._seconds[bucket] += waited
+            self._since += waited
+
     def rest_in(self, bucket: str) -> None:
         """Change the outermost bucket."""
         if self._open[:1] != [bucket] and self._settle():

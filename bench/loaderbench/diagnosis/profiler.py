@@ -12,6 +12,7 @@ from loaderbench.diagnosis.ledger import Ledger
 from loaderbench.diagnosis.synchronize import CudaWork
 
 START_UP, DATA, TRANSFER, STEP, EVALUATION, ENGINE = "start-up", "data", "transfer", "step", "evaluation", "engine"
+OTHER_RANKS = "other ranks"
 
 
 class TimeProfiler:
@@ -61,6 +62,10 @@ class TimeProfiler:
             yield
         finally:
             self._ledger.leave()
+
+    def wait_in(self, bucket: str, wait: Callable[[], object]) -> None:
+        """Charge `wait()` to a bucket from inside a backward hook, which CUDA runs on a thread of its own."""
+        self._ledger.wait_in(bucket, wait)
 
     @property
     def seconds(self) -> dict[str, float]:

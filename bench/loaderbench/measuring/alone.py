@@ -12,6 +12,7 @@ from loaderbench.contenders.contender import Contender, UnsupportedError
 from loaderbench.contenders.prepared import files_of
 from loaderbench.measuring.memory import memory_in_use, peak_memory, release_memory
 from loaderbench.measuring.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
+from loaderbench.parallel.collectives import gathered
 from loaderbench.results.record import Case
 
 SHORT_EPOCH = 3.0  # seconds
@@ -46,13 +47,17 @@ def worker_choices(contender: Contender, workers: int | None) -> list[int]:
     """The count that was asked for, or all that are worth trying."""
     if workers is not None and (not isinstance(workers, int) or workers < 0):
         raise ValueError(f"workers is {workers!r}. Give a whole number, 0 or more, or None to try several.")
-    return contender.worker_counts() if workers is None else [workers]
+    first, *others = gathered(contender.worker_counts() if workers is None else [workers])  # machines may differ
+    return [count for count in first if all(count in counts for counts in others)]
 
 
 def measure_alone(
     contender: Contender, workers: int | None = None, effort: Effort | None = None, name: str = "alone"
 ) -> Case:
-    """Prepare the contender and time it at `workers`, or at its best count. Imports are outside every figure."""
+    """Prepare the contender and time it at `workers`, or at its best count. Imports are outside every figure.
+
+    Several ranks load their shares side by side. Speed and memory are then of all together, and workers are a rank's.
+    """
     effort, clock = effort or Effort(), finished_clock()
     counts, preparation = worker_choices(contender, workers), contender.prepare()
     if counts[:2] == [0, 1] and counts[2:]:
@@ -66,21 +71,23 @@ def measure_alone(
     timing, notes = trials[best].timing, []
     fields: dict[str, Any] = {}
     if effort.first_batch:  # the first loader pays for compiling, and the best may have more workers to start
-        fields["first_batch_seconds"] = max(trials[counts[0]].first_batch, trials[best].first_batch)
+        fields["first_batch_seconds"] = max(gathered(max(trials[counts[0]].first_batch, trials[best].first_batch)))
     if preparation.path:
         fields |= {"preparation_seconds": preparation.seconds, "file_bytes": preparation.size}
     if effort.memory:
-        fields |= _memory(contender, best, effort.memory, before, clock)
+        readings = gathered(_memory(contender, best, effort.memory, before, clock))
+        fields |= {name: sum(reading[name] for reading in readings) for name in readings[0]}
 
     if effort.cold:
-        timing = _cold_epochs(contender, best, max(effort.epochs, 1), clock)
+        timing = _together(_cold_epochs(contender, best, max(effort.epochs, 1), clock))
     elif effort.epochs and len(contender.job.dataset) / timing.speed <= effort.longest_epoch:
-        timing = _warm_epochs(contender, best, timing.speed, effort, clock)
+        timing = _together(_warm_epochs(contender, best, timing.speed, effort, clock))
     elif effort.epochs:
         notes.append("Timed on part of an epoch.")
     return Case(
         name=name,
         images=timing.images,
+        epoch_images=contender.job.images,
         epoch_seconds=timing.seconds,
         workers=best,
         sweep={count: trial.timing.speed for count, trial in trials.items()} if len(trials) > 1 else {},
@@ -90,6 +97,13 @@ def measure_alone(
     )
 
 
+def _together(timing: Timing) -> Timing:
+    """Training goes at the pace of its slowest rank."""
+    timings = gathered(timing)
+    slowest = min(timings, key=lambda each: each.speed)
+    return Timing(slowest.images * len(timings), slowest.seconds)
+
+
 def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _Trial:
     start = clock()
     loader = contender.loader(workers)
@@ -97,7 +111,7 @@ def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _T
         stream = chain(iter([next(batches)]), batches)
         first_batch = clock() - start
         timing = time_windows(stream, contender.warm_up(workers), max(workers, 1), effort.window, effort.windows, clock)
-    return _Trial(timing, first_batch, contender.fused(loader))
+    return _Trial(_together(timing), first_batch, contender.fused(loader))
 
 
 def _memory(contender: Contender, workers: int, seconds: float, before: int, clock: Clock) -> dict[str, int]:

@@ -11,6 +11,7 @@ from loaderbench.contenders.contender import Contender
 from loaderbench.contenders.replay import replayed
 from loaderbench.measuring.alone import worker_choices
 from loaderbench.measuring.timing import Clock, endless, finished_clock
+from loaderbench.parallel.collectives import gathered
 
 BLOCK_SECONDS = 0.2
 FEWEST_STEPS = 8
@@ -31,9 +32,13 @@ def measure_beside_replay(
     """Choose the workers with the model running, since they share its cores, then measure for about `seconds`.
 
     `step` trains a model that is thrown away. The winner is measured afresh, so that its luck in the sweep is not kept.
+    Several ranks all read rank 0's clock, so that they take the same number of steps and make the same choice.
     """
-    counts, clock = worker_choices(contender, workers), finished_clock()
+    counts, own_clock = worker_choices(contender, workers), finished_clock()
     cached = replayed(contender.loader(counts[0]), contender.job)
+
+    def clock() -> float:
+        return gathered(own_clock())[0]
 
     def ratios(count: int, budget: float) -> list[float]:
         return paired_ratios(step, contender.loader(count), cached, contender.warm_up(count) + 4, budget, clock)

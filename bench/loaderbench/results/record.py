@@ -32,6 +32,7 @@ class Case(Frozen):
     status: Status = "ok"  # "unavailable": this loader has no such operation
     message: str = ""
     images: int = Field(0, ge=0)  # in each timed epoch
+    epoch_images: int | None = None  # in a whole epoch, of which the timed one may be a part
     epoch_seconds: tuple[Positive, ...] = ()  # steady epochs only, without warm-up
     workers: int | None = None
     sweep: dict[int, Number] = {}  # worker count -> images a second
@@ -61,6 +62,7 @@ class Epoch(Frozen):
     train_accuracy: Share | None = None  # re-evaluated on a fixed sample
     val_accuracy: Share | None = None
     val_top5: Share | None = None
+    ranks: int = Field(default=1, ge=1)  # a run may be resumed on another count
 
 
 class Training(Frozen):
@@ -75,6 +77,14 @@ class Training(Frozen):
     # Speed with the loader over speed with cached batches, for each pair of adjacent blocks of steps.
     replay_ratios: tuple[Positive, ...] = ()
     peak_memory_bytes: int | None = None  # all processes
+    # On several ranks, `images` and memory are of all together, and `profile` is the straggler's.
+    rank_profiles: tuple[dict[str, Seconds], ...] = ()
+    straggler: int | None = Field(default=None, ge=0)  # the rank that waited least for the others
+
+    @property
+    def timed_epochs(self) -> tuple[Epoch, ...]:
+        """Those that ran on this record's rank count. A resumed run may have none."""
+        return tuple(epoch for epoch in self.epochs if epoch.ranks == max(len(self.rank_profiles), 1))
 
     @property
     def diverged(self) -> bool:
@@ -150,10 +160,15 @@ class Record(Frozen):
     key: str | None = None  # the runner's digest of code, data and parameters
     environment: Environment
     notes: tuple[str, ...] = ()  # where this loader cannot match the recipe
+    unit: str = "images"  # what the speeds count
     training: Training | None = None
     cases: tuple[Case, ...] = ()
     metrics: tuple[Metric, ...] = ()
     curves: tuple[Curve, ...] = ()
+
+    @property
+    def ranks(self) -> int:
+        return self.parameters.get("ranks") or 1
 
     @model_validator(mode="after")
     def _measured_or_explained(self) -> Self:

@@ -1,10 +1,11 @@
 """The one call with which a notebook writes its record."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from loaderbench.data.fingerprint import fingerprint
+from loaderbench.own.paths import data_fingerprint, short_name
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.folder import record_path
 from loaderbench.results.record import VERSION, Case, Curve, Metric, Record, Slot, Status, Training
@@ -21,18 +22,21 @@ def save_record(
     metrics: Iterable[Metric] = (),
     curves: Iterable[Curve] = (),
     notes: Iterable[str] = (),
+    unit: str = "images",
     unavailable: str | None = None,
 ) -> Record:
     """Write the record of this run, with the commit, versions, hardware and data fingerprint, and return it.
 
-    `parameters` must hold "loader"; "data", "seed" and "device" are read when present. Without a `path` the record
-    goes under runs/NOTEBOOK, where `loaderbench report` can tabulate it. `unavailable` says why the loader cannot
-    run here, and the cure. A loss that is not finite marks the run as failed.
+    `parameters` must hold "loader"; "data", "seed", "device" and "ranks" are read when present. Only rank 0 writes.
+    Without a `path` the record goes under runs/NOTEBOOK, where `loaderbench report` can tabulate it. `unavailable` says
+    why the loader cannot run here, and the cure. A loss that is not finite marks the run as failed.
     """
     data = parameters.get("data")
     stored = portable(parameters)
-    names = [Path(str(stored[name])).stem for name in ("data", "model") if stored.get(name)]
-    slot = Slot(experiment="-".join(names) or notebook, loader=parameters["loader"], seed=parameters.get("seed") or 0)
+    ranks = parameters.get("ranks") or 1
+    names = [Path(str(short_name(stored[name]))).stem for name in ("data", "model") if stored.get(name)] or [notebook]
+    names += [f"{ranks}-ranks"] if ranks > 1 else []
+    slot = Slot(experiment="-".join(names), loader=short_name(parameters["loader"]), seed=parameters.get("seed") or 0)
     status: Status = "ok"
     message = ""
     if unavailable:
@@ -46,15 +50,17 @@ def save_record(
         status=status,
         message=message,
         parameters=stored,
-        data_fingerprint=fingerprint(data) if data and not unavailable else None,
+        data_fingerprint=data_fingerprint(data) if data and not unavailable else None,
         environment=describe_environment(str(parameters.get("device") or "cpu")),
         notes=tuple(notes),
+        unit=unit,
         training=training,
         cases=tuple(cases),
         metrics=tuple(metrics),
         curves=tuple(curves),
     )
-    write_json(record, Path(path) if path else record_path(Path("runs", notebook), slot))
+    if ranks == 1 or os.environ.get("RANK", "0") == "0":
+        write_json(record, Path(path) if path else record_path(Path("runs", notebook), slot))
     return record
 
 

@@ -43,6 +43,7 @@ def execute(
                 stdout_file=progress,
                 stderr_file=progress,
                 progress_bar=False,
+                skip_cells_with_tag="setup",  # they install packages
             )
         except papermill.PapermillExecutionError as error:
             return f"{error.ename}: {error.evalue}"

@@ -14,18 +14,28 @@ def _shift(size: Size) -> Any:
     return transforms.RandomCrop(size, padding=4 if min(size) >= 32 else 2)
 
 
-AUGMENTATIONS: dict[str, Callable[[Size], list[Any]]] = {
-    "none": lambda size: [],
-    "crop": lambda size: [_shift(size)],
-    "flip-crop": lambda size: [transforms.RandomHorizontalFlip(), _shift(size)],
-    "flip-crop-erase": lambda size: [transforms.RandomHorizontalFlip(), _shift(size), transforms.RandomErasing()],
-    "resized-crop": lambda size: [transforms.RandomResizedCrop(size, (0.3, 1.0)), transforms.RandomHorizontalFlip()],
-    "trivial-augment": lambda size: [
+def _shift_and_cut(size: Size, mean: Sequence[float]) -> list[Any]:
+    """FFCV's CIFAR-10 recipe: a shift of up to 2 pixels and a hole of 4 x 4, both filled with the mean colour."""
+    fill, hole = tuple(round(255 * value) for value in mean), min(16 / (size[0] * size[1]), 1)
+    return [
+        transforms.RandomCrop(size, padding=2, fill=fill if len(fill) > 1 else fill[0]),
+        transforms.RandomErasing(p=1, scale=(hole, hole), ratio=(1, 1)),
+    ]
+
+
+AUGMENTATIONS: dict[str, Callable[[Size, Sequence[float]], list[Any]]] = {
+    "none": lambda size, _: [],
+    "crop": lambda size, _: [_shift(size)],
+    "flip-crop": lambda size, _: [transforms.RandomHorizontalFlip(), _shift(size)],
+    "flip-crop-erase": lambda size, _: [transforms.RandomHorizontalFlip(), _shift(size), transforms.RandomErasing()],
+    "resized-crop": lambda size, _: [transforms.RandomResizedCrop(size, (0.3, 1.0)), transforms.RandomHorizontalFlip()],
+    "trivial-augment": lambda size, _: [
         transforms.RandomHorizontalFlip(),
         _shift(size),
         transforms.TrivialAugmentWide(),
         transforms.RandomErasing(p=0.1),
     ],
+    "flip-shift-cutout": lambda size, mean: [transforms.RandomHorizontalFlip(), *_shift_and_cut(size, mean)],
 }
 
 
@@ -33,7 +43,7 @@ def build_transform(augmentation: str, size: Size, mean: Sequence[float], std: S
     """The named augmentation, normalised to float32. Erasing comes after the normalisation, as is usual."""
     if augmentation not in AUGMENTATIONS:
         raise ValueError(f"augmentation is {augmentation!r}. Choose from {', '.join(AUGMENTATIONS)}.")
-    steps = AUGMENTATIONS[augmentation](size)
+    steps = AUGMENTATIONS[augmentation](size, mean)
     last = [step for step in steps if isinstance(step, transforms.RandomErasing)]
     first = [step for step in steps if step not in last]
     return transforms.Compose([*first, transforms.ToTensor(), transforms.Normalize(mean, std), *last])

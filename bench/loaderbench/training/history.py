@@ -1,11 +1,15 @@
 """A trainer's epochs, as a record holds them."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
 from loaderbench.diagnosis.profiler import START_UP, TimeProfiler
 from loaderbench.measuring.memory import memory_in_use
+from loaderbench.parallel.collectives import gathered
+from loaderbench.parallel.profiles import rank_fields
 from loaderbench.results.record import Epoch, Training
 
 
@@ -18,25 +22,34 @@ class History:
 
     def __init__(self, trainer: Engine, profiler: TimeProfiler) -> None:
         self.epochs: list[Epoch] = []
+        self.notes: list[str] = []
         self._trainer, self._profiler = trainer, profiler
         self._started = self._seconds = 0.0
         self._peak_memory = 0
         trainer.add_event_handler(Events.EPOCH_STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._stop)
 
+    def resume(self, epochs: Sequence[Epoch]) -> None:
+        """Begin with the epochs of an interrupted run, if there are any, and note that for the record."""
+        self.epochs += epochs
+        if epochs:
+            self.notes.append(f"Resumed after epoch {len(epochs)}; the profile covers the rest.")
+        if any(epoch.ranks != idist.get_world_size() for epoch in epochs):
+            self.notes.append("Epochs that ran on another number of ranks are left out of the speed.")
+
     def add(self, **accuracies: float | None) -> Epoch:
         """Keep the epoch that has just ended, with `train_accuracy`, `val_accuracy` or `val_top5`."""
         metrics = self._trainer.state.metrics
         loss, running = float(metrics["loss"]), metrics["accuracy"]
-        self.epochs.append(Epoch(seconds=self._seconds, loss=loss, running_accuracy=running, **accuracies))
+        ranks = idist.get_world_size()
+        self.epochs.append(Epoch(seconds=self._seconds, loss=loss, running_accuracy=running, ranks=ranks, **accuracies))
         return self.epochs[-1]
 
     def training(self, images: int, **fields: Any) -> Training:
-        """The whole run, given the images in an epoch and any other fields of `Training`."""
-        profile = self._profiler.seconds
-        return Training(
-            images=images, epochs=tuple(self.epochs), profile=profile, peak_memory_bytes=self._peak_memory, **fields
-        )
+        """The whole run, given the images in an epoch and any other fields of `Training`. Call it on every rank."""
+        fields |= rank_fields(self._profiler.seconds)
+        memory = sum(gathered(self._peak_memory))
+        return Training(images=images, epochs=tuple(self.epochs), peak_memory_bytes=memory, **fields)
 
     def _clock(self) -> float:
         seconds = self._profiler.seconds

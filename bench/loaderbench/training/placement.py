@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import ignite.distributed as idist
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": t
 
 
 class Placement:
-    """Makes every loader's batches alike before the model sees them. `device` may be "auto"."""
+    """Makes every loader's batches alike before the model sees them. `device` may be "auto". Each rank has its GPU."""
 
     def __init__(self, device: str = "auto", precision: str = "float32", channels_last: bool = True) -> None:
         if precision not in PRECISIONS:
@@ -46,6 +47,10 @@ def _device(name: str) -> torch.device:
         raise ValueError(f"device is {name!r}. Choose from auto, cpu, cuda, cuda:N.")
     if kind == "cpu":
         return torch.device("cpu")
+    if idist.get_world_size() > 1:
+        if number:
+            raise ValueError(f"device is {name!r}, but each rank needs its own GPU. Use cuda and CUDA_VISIBLE_DEVICES.")
+        number = str(idist.get_local_rank())
     if int(number or 0) >= torch.cuda.device_count():
         raise ValueError(f"device is {name!r}, but torch finds {torch.cuda.device_count()} GPUs. Use cpu.")
     device = torch.device("cuda", int(number or 0))

@@ -12,6 +12,8 @@ import torch
 
 from loaderbench.contenders.contender import Batches, Contender, Job, Preparation, UnsupportedError, require
 from loaderbench.contenders.prepared import holds_photos, prepared, untransformed
+from loaderbench.contenders.replay import Replayed
+from loaderbench.parallel.collectives import own_share
 
 CURE = (
     "FFCV builds against OpenCV 4 and libjpeg-turbo: create the environment in environment.yml, or install "
@@ -32,6 +34,8 @@ def torch_threads_kept() -> Iterator[None]:
 
 class Ffcv(Contender):
     """Random order from the page cache, or quasi-random order for a file larger than memory, as its guide advises."""
+
+    shards = True
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -70,24 +74,31 @@ class Ffcv(Contender):
         job, preparation, pipelines = self.job, self.prepare(), self._pipelines()
         orders = self._ffcv.loader.OrderOption
         fits = preparation.size < psutil.virtual_memory().available
-        quasi = job.shuffle and self._photos and not fits
+        quasi = job.shuffle and self._photos and not fits and job.ranks == 1  # it cannot split that order
         note = "The file is larger than memory, so the order is FFCV's quasi-random one."
         if quasi and note not in self.notes:
             self.notes.append(note)
+        # Its own option would pad a validation set, and so count some samples twice.
+        indices = None if job.shuffle or job.ranks == 1 else np.array(own_share(range(len(job.dataset))), np.uint64)
+        if indices is not None and not len(indices):
+            return Replayed([], 0)
         mapping = mapping_reused() if fits and not self._photos else nullcontext()  # photos are timed in whole epochs
         with torch_threads_kept(), compiled_operations_reused(), mapping:
-            return Epochs(
-                self._ffcv.Loader(
-                    str(preparation.path),
-                    batch_size=job.batch_size,
-                    num_workers=min(max(workers, 1), numba.config.NUMBA_NUM_THREADS),  # type: ignore[attr-defined]
-                    os_cache=not quasi,
-                    order=orders.QUASI_RANDOM if quasi else orders.RANDOM if job.shuffle else orders.SEQUENTIAL,
-                    seed=job.seed * 10_000,  # FFCV adds the epoch, so adjacent seeds would share their orders
-                    drop_last=job.drop_last,
-                    pipelines={"image": pipelines.image, "label": pipelines.label},
-                )
+            loader = self._ffcv.Loader(
+                str(preparation.path),
+                batch_size=job.batch_size,
+                num_workers=min(max(workers, 1), numba.config.NUMBA_NUM_THREADS),  # type: ignore[attr-defined]
+                os_cache=not quasi,
+                order=orders.QUASI_RANDOM if quasi else orders.RANDOM if job.shuffle else orders.SEQUENTIAL,
+                seed=job.seed * 10_000,  # FFCV adds the epoch, so adjacent seeds would share their orders
+                distributed=job.shuffle and job.ranks > 1,
+                indices=indices,
+                drop_last=job.drop_last,
+                pipelines={"image": pipelines.image, "label": pipelines.label},
             )
+        # An epoch is as long as this. A rank's padding could complete a batch that the other loaders drop.
+        loader.first_traversal_order = loader.first_traversal_order[: job.batches * job.batch_size]
+        return Epochs(loader)
 
 
 def array_shape(dataset: Any) -> tuple[int, int, int]:

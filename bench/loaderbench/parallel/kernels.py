@@ -1,0 +1,143 @@
+"""One IPython kernel a rank, which torchrun starts and watches."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import zmq
+from jupyter_client.blocking.client import BlockingKernelClient
+
+from loaderbench.machine import cores
+
+POLL_SECONDS = 0.2
+GRACE_SECONDS = 10.0  # after one rank's error, for the others to reach the end of the cell
+CURE = "The other ranks were stopped. Run the notebook again: it goes on from its last checkpoint, if it kept one."
+
+
+class RankError(RuntimeError):
+    """A rank died or raised. `details` is its traceback, or the end of torchrun's log."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class RankKernels:
+    """The ranks live while this process holds their standard input open, so none outlives it, however it ends."""
+
+    def __init__(self, ranks: int) -> None:
+        self.stopped = False
+        self._ranks = ranks
+        self._clients: list[BlockingKernelClient] = []
+        self._folder = tempfile.TemporaryDirectory(prefix="loaderbench-ranks-")
+        self._log = Path(self._folder.name, "torchrun.log")
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+        torchrun += [f"--nproc-per-node={ranks}", f"--log-dir={self._folder.name}"]
+        environment = {"OMP_NUM_THREADS": str(max(cores() // ranks, 1))} | dict(os.environ)
+        environment.pop("JPY_PARENT_PID", None)  # it names this kernel's parent, not theirs
+        with self._log.open("wb") as log:
+            self._torchrun = subprocess.Popen(
+                [*torchrun, "-m", "loaderbench.parallel.rank", self._folder.name],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=environment,
+            )
+
+    def execute(self, code: str, show: Callable[[str, dict[str, Any]], None]) -> None:
+        """Run code on every rank, and `show` rank 0's messages. The ranks outlast an error only if all are idle."""
+        try:
+            self._connect()
+            errors = self._await([client.execute(code, stop_on_error=False) for client in self._clients], show)
+        except BaseException:
+            self.stop(patience=0)
+            raise
+        if errors:
+            raise errors[0]
+
+    def stop(self, patience: float = 2.0) -> None:
+        """Give idle ranks `patience` seconds to exit in good order."""
+        if self.stopped:
+            return
+        self.stopped = True
+        if patience:
+            for client in self._clients:
+                client.shutdown()
+            with suppress(subprocess.TimeoutExpired):
+                self._torchrun.wait(patience)
+        try:
+            self._torchrun.communicate(timeout=GRACE_SECONDS)  # which closes the ranks' input
+        except subprocess.TimeoutExpired:
+            self._torchrun.terminate()
+        for client in self._clients:
+            client.stop_channels()
+        self._folder.cleanup()
+
+    def _connect(self) -> None:
+        for rank in range(len(self._clients), self._ranks):
+            connection = Path(self._folder.name, f"{rank}.json")
+            while not connection.exists():
+                self._check_alive()
+                time.sleep(POLL_SECONDS / 4)
+            client = BlockingKernelClient(connection_file=str(connection))
+            client.load_connection_file()
+            client.start_channels(stdin=False, hb=False)
+            self._clients.append(client)
+            while not _answers(client):
+                self._check_alive()
+
+    def _await(self, requests: list[str], show: Callable[[str, dict[str, Any]], None]) -> list[RankError]:
+        """The errors in the order of their coming, once every rank is idle again."""
+        busy, errors, deadline = set(range(self._ranks)), [], float("inf")
+        channels: list[Any] = [client.iopub_channel for client in self._clients]
+        while busy:
+            self._check_alive()
+            if time.monotonic() > deadline:
+                raise RankError(f"{errors[0]}\n{CURE}", errors[0].details)
+            zmq.select([channel.socket for channel in channels], [], [], POLL_SECONDS)
+            messages = [(rank, channel.get_msg()) for rank, channel in enumerate(channels) if channel.msg_ready()]
+            for rank, message in messages:
+                kind, content = message["msg_type"], message["content"]
+                ours = message["parent_header"].get("msg_id") == requests[rank]
+                if kind == "status" and ours and content["execution_state"] == "idle":
+                    busy.discard(rank)
+                elif kind == "error" and ours:
+                    summary = f"Rank {rank} of {self._ranks} raised {content['ename']}: {content['evalue']}"
+                    errors.append(RankError(summary, "\n".join(content["traceback"])))
+                    deadline = min(deadline, time.monotonic() + GRACE_SECONDS)
+                elif rank == 0:
+                    show(kind, content)
+        return errors
+
+    def _check_alive(self) -> None:
+        if self._torchrun.poll() is not None:
+            log = self._log.read_text(errors="replace")
+            raise RankError(f"{cause_of_death(log, self._ranks)} {CURE}", "\n".join(log.splitlines()[-40:]))
+
+
+def _answers(client: BlockingKernelClient) -> bool:
+    try:
+        client.wait_for_ready(GRACE_SECONDS)
+    except RuntimeError:
+        return False
+    return True
+
+
+def cause_of_death(log: str, ranks: int) -> str:
+    """From torchrun's last report. It also lists the ranks that torchrun itself then ended, with SIGTERM."""
+    ends = [(int(rank), int(code)) for rank, code in re.findall(r"rank +: (\d+) .*\n +exitcode +: (-?\d+)", log)]
+    if not ends:
+        return f"torchrun ended before its ranks had finished. Its last output: {log.strip()[-200:] or 'none'}."
+    rank, code = min(reversed(ends), key=lambda end: end[1] == -signal.SIGTERM)  # its own guess comes last
+    if code > 0:
+        return f"Rank {rank} of {ranks} exited with status {code}."
+    hint = ", perhaps for want of memory" if code == -signal.SIGKILL else ""
+    return f"Rank {rank} of {ranks} was killed by signal {-code} ({signal.strsignal(-code)}){hint}."
