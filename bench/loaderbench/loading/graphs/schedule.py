@@ -32,6 +32,7 @@ class Schedule(Progress):
         inner = ids.dataset if isinstance(ids, DataLoader) else ids
         self._tensorized = inner if isinstance(inner, TensorizedIds) else None
         self._stock = ids if isinstance(ids, DataLoader) and self._tensorized is None else None
+        self._shared = self._tensorized is not None and isinstance(self._tensorized._progress, SharedProgress)
         self._blank: Any = DataLoader(cast(Any, ()))
         self._identity: list[Any] | None = None
         self._look: Cursor | None = None  # the start of the latest distributed pass
@@ -61,8 +62,7 @@ class Schedule(Progress):
             )
         self._identity = identity
         cursor, jobs = self.begin(self._samplers())
-        shared = self._tensorized is not None and isinstance(self._tensorized._progress, SharedProgress)
-        self._look = replace(cursor) if shared and not again and len(self) > cursor.batches + 1 else None
+        self._look = replace(cursor) if self._shared and not again and len(self) > cursor.batches + 1 else None
         return cursor, jobs
 
     def save(self) -> dict[str, Any]:
@@ -91,6 +91,12 @@ class Schedule(Progress):
             with borrowed_globals():
                 iter(self._stock)  # the first pass of such a loader draws one number more than the later ones
         return self._stock
+
+    def _roots(self, loader: DataLoader[Any]) -> list[int]:
+        if self._seeds is None and self._seed is None and self._shared and self._tensorized is not None:
+            # The ranks have agreed on these, so one rank's state serves them all.
+            self._seeds = [int(seed) for seed in self._tensorized.state_dict(batches=0)["seeds"]]
+        return super()._roots(loader)
 
     def _batches(self, loader: DataLoader[Any], epoch: int, start: int) -> Iterator[Any]:
         if self._was_read and isinstance(self._ids, Iterator):
