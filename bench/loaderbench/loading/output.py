@@ -56,6 +56,11 @@ class Arriving:
     complete: Callable[[], Any]
 
 
+def amended(batch: Any, change: Callable[[Any], Any]) -> Any:
+    """`change(batch)`, which for a batch that is still arriving has to wait."""
+    return Arriving(lambda: change(batch.complete())) if type(batch) is Arriving else change(batch)
+
+
 def place(batch: Any, pin: bool, device: torch.device | None) -> Any:
     if device is not None and type(batch) is Arriving:
         return batch.complete()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from loaderbench.loading.gpu import torch_kernel
-from loaderbench.loading.gpu.recipe import ERASED_NOISY, NOT_ERASED, Blend, Recipe
+from loaderbench.loading.gpu.recipe import ERASED_FLAT, ERASED_NOISY, Blend, Recipe
 from loaderbench.loading.kernels.erase import NOISE_FACTOR, NOISE_TERM
 from loaderbench.loading.transforms.erase import normal_quantiles
 
@@ -19,20 +19,28 @@ class Kernel(NamedTuple):
     description: str
 
 
+_TORCH = Kernel(torch_kernel.launch, "torch operations")
+
+
 @cache
 def kernel_for(device: torch.device) -> Kernel:
     """Triton may be missing, lack a C compiler for its launcher, or not know the GPU: only a trial tells."""
     try:
         kernel = Kernel(import_module("loaderbench.loading.gpu.triton_kernel").launch, "one Triton kernel")
-        recipe = Recipe(((9.0,), (2.0,), (1.0,), (0.0,), (1.0,), (0.0,)), 0, NOT_ERASED, "float32", False)
-        images = torch.tensor([[[[1, 2]]]], dtype=torch.uint8, device=device)
-        table = torch.tensor([[0, 0, 0, 0, 1]], device=device)
-        if Maker(recipe, (1, 3), device, kernel).make(images, table, 0, 1, None).flatten().tolist() != [19, 5, 3]:
-            raise RuntimeError("its trial gave wrong pixels")
+        for border, erasing, dtype in (0, ERASED_FLAT, "bfloat16"), (2, ERASED_NOISY, "float32"):
+            recipe = Recipe(((9.0,), (2.0,), (1.0,), (4.0,), (0.5,), (3.0,)), border, erasing, dtype, False)
+            if not torch.allclose(_trial(recipe, device, kernel), _trial(recipe, device, _TORCH), atol=1e-4):
+                raise RuntimeError("its trial gave wrong pixels")
         return kernel
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        return Kernel(torch_kernel.launch, f"torch operations, since Triton does not run here ({cause})")
+        return _TORCH._replace(description=f"{_TORCH.description}, since Triton does not run here ({cause})")
+
+
+def _trial(recipe: Recipe, device: torch.device, kernel: Kernel) -> torch.Tensor:
+    images = torch.arange(12, dtype=torch.uint8, device=device).view(2, 1, 2, 3)
+    table = torch.tensor([[1, -1, 0, 0, 1, 0, 0, 2, 2, 7], [0, 0, -2, 1, 0, 1, 2, 1, 2, 2**52]], device=device)
+    return Maker(recipe, (3, 4), device, kernel).make(images, table, 0, 2, Blend(1, 1, 3, 4, 0.75, 0.25))
 
 
 class Maker:

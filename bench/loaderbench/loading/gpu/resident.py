@@ -69,8 +69,9 @@ class Resident(ABC):
     @abstractmethod
     def tool(self) -> str: ...
 
+    @staticmethod
     @abstractmethod
-    def columns(self, leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+    def columns(leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
         """The table for some rows of a leaf that is stored from row `start` on, and the fields that the host reads."""
 
     @abstractmethod
@@ -143,13 +144,17 @@ class ResidentImages(Resident):
         only([[(field.shape, field.dtype) for field in fields] for fields in samples], "their labels' shape or type")
         self.sample_bytes = sum(field.nbytes for field in samples[0])
         if fetcher.mix is not None:
-            self.sample_bytes = 4 * only([option.num_classes for option in fetcher.mix.options], "num_classes")
+            classes = {option.num_classes for option in fetcher.mix.options}
+            if len(classes) > 1:
+                raise OffDeviceError("the batch transforms differ in num_classes")
+            self.sample_bytes = 4 * classes.pop()
         super().__init__(fetcher, device, {leaf: [leaf.images.transpose(0, 2, 3, 1)] for leaf in leaves})
 
     def tool(self) -> str:
         return kernel_for(self.device).description
 
-    def columns(self, leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+    @staticmethod
+    def columns(leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
         table, _ = tabulate(leaf.pipeline.first.plan, job.draws(), rows + start, leaf.images.shape[2:])
         return leaf.finish(job, rows, table, collated=True)
 
@@ -192,7 +197,8 @@ class ResidentTensors(Resident):
     def tool(self) -> str:
         return "one gather a tensor"
 
-    def columns(self, leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+    @staticmethod
+    def columns(leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
         return [torch.from_numpy(rows + start)]
 
     def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:

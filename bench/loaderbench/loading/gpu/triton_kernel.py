@@ -36,7 +36,6 @@ def launch(
         blend is not None,
         recipe.channels_last,
         _PIXELS,
-        enable_fp_fusion=False,  # the CPU rounds after multiplying too
     )
 
 
