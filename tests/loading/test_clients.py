@@ -85,6 +85,10 @@ def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
         assert seen["accelerate ours"] == seen["accelerate stock"]
         assert "leave it out of prepare()" in seen["warned ours"]
         assert sum(label >= 20 for label in seen["weighted"]) / 5000 == pytest.approx(0.7, abs=0.025)
+        assert seen["resumed 2"] == seen["distributed"][2:] and seen["resumed 3"] == seen["distributed"][3:]
+        assert seen["distributed"][:3] != seen["distributed"][3:]
+    for name in ("validated", "predicted"):
+        assert sorted(label for seen in ranks for batch in seen[name] for label in batch) == list(range(5))
     assert ranks[0]["weighted"] != ranks[1]["weighted"]
-    for name in ("lightning ours", "accelerate ours", "cure"):
+    for name in ("lightning ours", "accelerate ours", "cure", "distributed"):
         assert sorted(label for seen in ranks for batch in seen[name][:3] for label in batch) == list(range(24))

@@ -10,7 +10,8 @@ import lightning
 import numpy as np
 import torch
 from accelerate import Accelerator
-from torch.utils.data import DataLoader, DistributedSampler, WeightedRandomSampler
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.utils.data import DataLoader, DistributedSampler, Subset, WeightedRandomSampler
 from torchvision import transforms as T
 
 import loaderbench as lb
@@ -33,6 +34,12 @@ class Recorder(lightning.LightningModule):
         self.batches.append(batch)
         return self.weight * batch[0].sum()
 
+    def validation_step(self, batch, number):
+        self.batches.append(batch)
+
+    def predict_step(self, batch, number):
+        return batch
+
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -44,6 +51,23 @@ def trainer(**options):
 
 def labels(batches):
     return [batch[1].tolist() for batch in batches]
+
+
+def distributed_under_lightning(out):
+    def shuffled():
+        return lb.TensorizedLoader(DATASET, 4, shuffle=True, distributed=True)
+
+    two = {"devices": 2, "strategy": "ddp", "max_epochs": 2}
+    whole, checker = Recorder(shuffled), Recorder()
+    saver = ModelCheckpoint(out, "{step}", every_n_train_steps=1, save_top_k=-1)
+    trainer(**two, callbacks=[saver], enable_checkpointing=True).fit(whole)
+    seen = {"distributed": labels(whole.batches)}
+    for stop in (2, 3):
+        trainer(**two).fit(rest := Recorder(), shuffled(), ckpt_path=out / f"step={stop}.ckpt")
+        seen[f"resumed {stop}"] = labels(rest.batches)
+    five = lb.TensorizedLoader(Subset(DATASET, range(5)), 2, distributed=True)
+    trainer(**two).validate(checker, five, verbose=False)
+    return {**seen, "validated": labels(checker.batches), "predicted": labels(trainer(**two).predict(checker, five))}
 
 
 def main(out):
@@ -58,6 +82,7 @@ def main(out):
         trainer(devices=2, strategy="ddp", max_epochs=2).fit(model)
         seen[f"lightning {name}"], seen[f"dtype {name}"] = labels(model.batches), str(model.batches[0][0].dtype)
     torch.manual_seed(int(os.environ["RANK"]))
+    seen |= distributed_under_lightning(out)
     weighted = WeightedRandomSampler([0.3 / 20] * 20 + [0.7 / 4] * 4, 5000)
     seen["weighted"] = labels(lb.TensorizedLoader(DATASET, 5000, sampler=weighted))[0]
     accelerator = Accelerator(cpu=True)

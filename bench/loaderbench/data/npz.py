@@ -10,8 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from loaderbench.data.arrays import ArrayDataset
+from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.labels import listed, number_labels
+from loaderbench.data.sharing import shared_array
 from loaderbench.data.splits import choose_split, split_named
+from loaderbench.process_group import on_many_ranks
 
 _ROLES = {"x": 0, "images": 0, "data": 0, "y": 1, "labels": 1, "targets": 1}
 _CLASS_KEYS = ("classes", "class_names", "label_names")
@@ -38,7 +41,6 @@ def open_npz(path: Path, split: str | None, classes: Sequence[str] | None) -> Ar
     keys = npz_splits(path)
     split = choose_split(split, keys, path)
     with _reading(path), np.load(path, allow_pickle=False) as archive:
-        images = archive[keys[split][0]]
         labels = {name: archive[key] for name, (_, key) in keys.items()}
         if classes is None:
             classes = next((archive[key].ravel().tolist() for key in _CLASS_KEYS if key in archive), None)
@@ -47,8 +49,17 @@ def open_npz(path: Path, split: str | None, classes: Sequence[str] | None) -> Ar
         labels = {name: values.argmax(1) for name, values in labels.items()}
     labels = {name: values[:, 0] if values.shape[1:] == (1,) else values for name, values in labels.items()}
     targets, classes = number_labels(labels, classes, path)
+
+    def pixels() -> np.ndarray:
+        with _reading(path), np.load(path, allow_pickle=False) as archive:
+            images = archive[keys[split][0]]
+        return _as_pixels(images)
+
+    state = path.stat()
+    key = digest_of([path.resolve(), state.st_size, state.st_mtime_ns, state.st_ctime_ns, keys[split][0]])
+    images = shared_array(key, pixels) if on_many_ranks() else pixels()
     try:
-        return ArrayDataset(_as_pixels(images), targets[split], classes=classes)
+        return ArrayDataset(images, targets[split], classes=classes)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{keys[split][0]} of {path}: {error}") from error
 

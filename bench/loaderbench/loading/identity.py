@@ -12,40 +12,27 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from torchvision.datasets import DatasetFolder
 
 from loaderbench.data.photos import PhotoDataset
-
-_PROBES = 64
+from loaderbench.loading.probe import PROBES, probe
 
 
 def identity(dataset: Any) -> str:
     """A quick digest for checkpoints. It ignores transforms, labels and folders, which may change within one job."""
     parts: list[Any] = [len(dataset) if hasattr(dataset, "__len__") else None]
     if isinstance(dataset, Subset):
-        parts += [identity(dataset.dataset), _probe(dataset.indices)]
+        parts += [identity(dataset.dataset), probe(dataset.indices)]
     elif isinstance(dataset, ConcatDataset):
         parts += map(identity, dataset.datasets)
     elif isinstance(dataset, PhotoDataset):
         parts.append(dataset.identity())
     elif isinstance(dataset, TensorDataset):
-        parts.append(_probe(dataset.tensors[0]))
+        parts.append(probe(dataset.tensors[0]))
     elif isinstance(getattr(dataset, "data", None), np.ndarray | torch.Tensor):
-        parts.append(_probe(dataset.data))
+        parts.append(probe(dataset.data))
     elif isinstance(dataset, DatasetFolder):
-        parts += [Path(path).name for path, _ in dataset.samples[:: len(dataset.samples) // _PROBES + 1]]
+        parts += [Path(path).name for path, _ in dataset.samples[:: len(dataset.samples) // PROBES + 1]]
     else:
         parts.append(type(dataset).__name__)
     return xxhash.xxh3_64_hexdigest(repr(parts).encode())
-
-
-def _probe(values: Any) -> str:
-    """The digest of a few evenly spaced entries."""
-    if isinstance(values, torch.Tensor) and values.layout != torch.strided:
-        return str(values.shape)
-    spaced = values[:: len(values) // _PROBES + 1]
-    if isinstance(spaced, torch.Tensor):
-        spaced = spaced.detach().cpu()
-        spaced = spaced.float() if spaced.dtype == torch.bfloat16 else spaced
-    array = np.ascontiguousarray(spaced)
-    return "" if array.dtype.hasobject else xxhash.xxh3_64_hexdigest(array.tobytes())
 
 
 class _Digester(pickle.Pickler):

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -12,14 +11,20 @@ from loaderbench.loading import order
 from loaderbench.loading.buffers import Buffers, PinnedBuffers
 from loaderbench.loading.explanation import Explanation, explain
 from loaderbench.loading.fetcher import Fetcher, Request, transform_batch
+from loaderbench.loading.gpu.feed import DeviceFeed, serves
 from loaderbench.loading.identity import identity
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import DTYPES, Format, place
 from loaderbench.loading.passes import Pass, Replay
 from loaderbench.loading.processes import Workers
-from loaderbench.loading.progress import STATE_VERSION, Cursor, Progress
+from loaderbench.loading.progress import Cursor, Progress, check_version, checked_seed
+from loaderbench.loading.ranks.joining import RankSampler, join
+from loaderbench.loading.ranks.progress import SharedProgress
+from loaderbench.loading.ranks.shares import deliver
+from loaderbench.loading.ranks.steps import is_fixed
 from loaderbench.loading.threads import Outcomes, Pace, default_threads, in_process
 from loaderbench.loading.tuples import PairSampler, TripletSampler
+from loaderbench.machine import cores
 
 
 class _Unset(int):
@@ -36,6 +41,7 @@ class TensorizedLoader(DataLoader[Any]):
     - `dtype` and `channels_last` set the images' type and memory format, and `device` moves whole batches.
     - `batch_transform` is called with each batch's fields, as MixUp and CutMix are.
     - `skip_bad` drops samples whose files cannot be read, and lists them in `skipped`.
+    - `distributed` splits each epoch among the ranks of the process group. `batch_size` is then one rank's.
     """
 
     def __init__(
@@ -60,12 +66,11 @@ class TensorizedLoader(DataLoader[Any]):
         device: torch.device | str | int | None = None,
         batch_transform: Callable[..., Any] | None = None,
         skip_bad: bool = False,
+        distributed: bool = False,
         **kwargs: Any,
     ) -> None:
         if dtype is not None and dtype not in DTYPES:
             raise ValueError(f"dtype is {dtype!r}. Use one of {', '.join(map(str, DTYPES))}, or None.")
-        if seed is not None and not isinstance(seed, Integral):
-            raise TypeError(f"seed is {seed!r}. Use a whole number, or None to follow torch.manual_seed.")
         if skip_bad and isinstance(batch_sampler, PairSampler | TripletSampler):
             raise ValueError("skip_bad would misalign pairs and triplets. Remove the bad files, or pack with skip_bad.")
         super().__init__(
@@ -85,12 +90,37 @@ class TensorizedLoader(DataLoader[Any]):
             **kwargs,
         )
         # Only now: Lightning carries what is set after DataLoader's constructor over to the loader that it rebuilds.
-        self.seed, self.dtype, self.channels_last = None if seed is None else int(seed), dtype, channels_last
+        self.seed, self.dtype, self.channels_last = checked_seed(seed), dtype, channels_last
         self.device = None if device is None else torch.device(device)
         self.batch_transform, self.skip_bad = batch_transform, skip_bad
         self.skipped: dict[Any, str] = {}
         self._progress, self._buffers, self._workers, self._pace = Progress(self.seed), Buffers(), Workers(), Pace()
         self._chosen_prefetch = kwargs.get("prefetch_factor") or 0
+        self._feed, self.distributed = DeviceFeed(), distributed
+        if distributed:  # not by assignment: a loader that Lightning rebuilds has a sharding sampler already
+            vars(self)["_progress"] = join(self) or self._progress
+
+    @property
+    def sampler(self) -> Any:
+        """With `distributed`, this rank's indices as a DistributedSampler, which frameworks know to leave alone."""
+        return RankSampler(self) if isinstance(vars(self).get("_progress"), SharedProgress) else vars(self)["sampler"]
+
+    @sampler.setter
+    def sampler(self, sampler: Any) -> None:
+        vars(self)["sampler"] = sampler
+
+    @property
+    def _index_sampler(self) -> Any:
+        return vars(self)["sampler"] if self.batch_sampler is None else self.batch_sampler
+
+    @property
+    def dropped(self) -> int:
+        """The samples that the latest pass left out, because they were too few for another step on every rank."""
+        return self._progress.dropped if isinstance(self._progress, SharedProgress) else 0
+
+    def __len__(self) -> int:
+        progress = self._progress
+        return progress.dealer(self).count_batches() if isinstance(progress, SharedProgress) else super().__len__()
 
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
@@ -137,11 +167,7 @@ class TensorizedLoader(DataLoader[Any]):
         """Have the next pass go on from there."""
         if isinstance(self.dataset, IterableDataset):
             return
-        if state.get("version") != STATE_VERSION:
-            raise ValueError(
-                f"This is not a TensorizedLoader state of version {STATE_VERSION}. "
-                "Pass what state_dict() returned, and upgrade loaderbench if a newer release saved it."
-            )
+        check_version(state, "TensorizedLoader")
         if state["dataset"] != identity(self.dataset):
             raise ValueError(
                 "The state was saved with another data set: its length, samples or split differ. "
@@ -155,10 +181,11 @@ class TensorizedLoader(DataLoader[Any]):
             reason = "an IterableDataset is handed to DataLoader"
             return Explanation(type(self.dataset).__name__, reason, f"{self.num_workers} worker processes", ())
         fetcher = Fetcher(self._request(), Buffers())
+        device = self._feed.describe(self) if serves(self.device) else None
         if self._uses_processes(fetcher):
-            return explain(fetcher, f"{self.num_workers} worker processes")
+            return explain(fetcher, f"{self.num_workers} worker processes", device)
         threads = self._threads(fetcher)
-        return explain(fetcher, f"up to {threads} threads" if threads else "no workers")
+        return explain(fetcher, f"up to {threads} threads" if threads else "no workers", device)
 
     def check_worker_number_rationality(self) -> None:
         """DataLoader's warning is about processes. It still comes, from the inner DataLoader, where they are used."""
@@ -169,8 +196,8 @@ class TensorizedLoader(DataLoader[Any]):
     def __getattr__(self, name: str) -> Any:
         if name == "_is_accelerate_prepared":  # asked just before Accelerate swaps this for a DataLoader of its own
             cure = (
-                "To keep this loader, leave it out of prepare(), and give it sampler=DistributedSampler(dataset) and "
-                "device=accelerator.device."
+                "To keep this loader, leave it out of prepare(), and give it device=accelerator.device, and "
+                "distributed=True or a DistributedSampler."
             )
             if lost := [name for name in self._extras() if name != "device"]:
                 raise ValueError(f"Accelerate rebuilds loaders as plain DataLoaders, without {', '.join(lost)}. {cure}")
@@ -201,15 +228,30 @@ class TensorizedLoader(DataLoader[Any]):
     def _threads(self, fetcher: Fetcher) -> int:
         if fetcher.source is None:
             return 0
-        return default_threads(fetcher.source.decodes) if isinstance(self.num_workers, _Unset) else self.num_workers
+        if not isinstance(self.num_workers, _Unset):
+            return self.num_workers
+        threads = default_threads(fetcher.source.decodes)
+        if isinstance(self._progress, SharedProgress):  # only torchrun tells how many ranks share the machine
+            return max(1, min(threads, cores() // self._progress.meeting.neighbours))
+        return threads
 
     def _start(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
+        cursor, outcomes = self._feed.start(self, begin) if serves(self.device) else self._on_host(begin)
+        if not isinstance(self._progress, SharedProgress):
+            return cursor, outcomes
+        keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
+        return cursor, deliver(outcomes, Fetcher(self._request(), Buffers()) if keeps_step else None)
+
+    def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         pinned = PinnedBuffers(torch.cuda.current_device()) if self._pins() else None
         fetcher = Fetcher(self._request(), pinned or self._buffers)
         cursor, jobs = begin()
+        return cursor, self._outcomes(fetcher, jobs)
+
+    def _outcomes(self, fetcher: Fetcher, jobs: Iterator[Job]) -> Outcomes:
         if self._uses_processes(fetcher):
-            return cursor, self._workers.run(self, fetcher, jobs, self._pins())
+            return self._workers.run(self, fetcher, jobs, self._pins())
         threads = self._threads(fetcher)
         ahead = threads * max(self._chosen_prefetch, 1)
         self._buffers.spares = ahead + 3  # the caller holds up to two, and one is being handed over
-        return cursor, in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)
+        return in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)

@@ -39,12 +39,12 @@ def batches(index_sampler: Any, batched: bool, seeds: Sequence[int], epoch: int,
     """
     keys = [derive(seed, epoch, -1) for seed in seeds]
     if not batched:
-        return _from((([index] for index in _privately(index_sampler, keys))), start)
+        return _from((([index] for index in privately(index_sampler, keys))), start)
     if type(index_sampler) is not BatchSampler:
-        return _from(map(list, _privately(index_sampler, keys)), start)
+        return _from(map(list, privately(index_sampler, keys)), start)
     order = _whole_epoch(index_sampler.sampler, keys)
     if order is None:
-        return _from(_privately(index_sampler, keys), start)
+        return _from(privately(index_sampler, keys), start)
     return _slices(order, index_sampler.batch_size, index_sampler.drop_last, start)
 
 
@@ -82,7 +82,7 @@ def _from(all_batches: Iterator[list[Any]], start: int) -> Iterator[list[Any]]:
     yield from all_batches
 
 
-def _privately(sampler: Iterable[Any], keys: list[int]) -> Iterator[Any]:
+def privately(sampler: Iterable[Any], keys: list[int]) -> Iterator[Any]:
     """Read a sampler no earlier than DataLoader would, with global generators that nothing else draws from."""
     own, items = GlobalStates.seeded(*keys), None
     while True:

@@ -1,7 +1,7 @@
 """Where a loader stands: its seed, its epoch, and the samples taken from it. This is what a checkpoint holds."""
 
 import random
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import BatchSampler, DataLoader
 
 from loaderbench.loading import order
 from loaderbench.loading.job import Job
@@ -43,9 +43,13 @@ class Progress:
         self._next = Cursor(0)
         self._current: Cursor | None = None
 
-    def next_epoch(self, loader: Sized) -> int:
+    @property
+    def rolls_over(self) -> bool:
+        return self._next.rolls_over
+
+    def next_epoch(self, loader: DataLoader[Any]) -> int:
         with suppress(TypeError):  # a sampler need not have a length
-            if self._next.rolls_over and self._next.batches >= len(loader):
+            if self._next.rolls_over and self._is_over(loader, self._next):
                 return self._next.epoch + 1
         return self._next.epoch
 
@@ -64,7 +68,7 @@ class Progress:
         else:
             self._origins[cursor.epoch] = sampler_state(loader)
         batches = self._batches(loader, cursor.epoch, cursor.position)
-        passed, expected = _witnesses(next(batches)), _witnesses(cursor.last_indices)
+        passed, expected = witnesses(next(batches)), witnesses(cursor.last_indices)
         if expected and passed[-len(expected) :] != expected[-len(passed) :]:
             raise ValueError(
                 "The sampler does not repeat the order of the saved epoch. Resume with the same shuffle, sampler and "
@@ -73,8 +77,8 @@ class Progress:
         self._current, self._next = cursor, Cursor(cursor.epoch + 1)
         first = list(islice(batches, 1))
         if not first and cursor.rolls_over:
-            return self.begin(loader)
-        return cursor, _jobs(self._key(loader, cursor.epoch), cursor.position, chain(first, batches))
+            return Progress.begin(self, loader)
+        return cursor, self._jobs(loader, self._key(loader, cursor.epoch), cursor.position, chain(first, batches))
 
     def end(self, cursor: Cursor) -> None:
         if self._current is cursor:
@@ -94,7 +98,7 @@ class Progress:
 
         def read() -> list[Job]:
             restore_samplers(loader, origin)
-            jobs = _jobs(key, 0, islice(self._batches(loader, epoch, 0), 1, None))
+            jobs = self._jobs(loader, key, 0, islice(self._batches(loader, epoch, 0), 1, None))
             return list(jobs if numbers is None else islice(jobs, numbers.start, numbers.stop, numbers.step))
 
         try:
@@ -105,8 +109,9 @@ class Progress:
         finally:
             restore_samplers(loader, now)
 
-    def state(self, loader: DataLoader[Any]) -> dict[str, Any]:
-        cursor = self._current or self._next
+    def state(self, loader: DataLoader[Any], upcoming: bool = False) -> dict[str, Any]:
+        """Where the latest pass stands, or where the `upcoming` one starts."""
+        cursor = self._next if upcoming else self._current or self._next
         now = sampler_state(loader)
         return {
             "version": STATE_VERSION,
@@ -115,7 +120,7 @@ class Progress:
             "position": cursor.position,
             "batches": cursor.batches,
             "rank": rank(loader),
-            "last_indices": _witnesses(cursor.last_indices),
+            "last_indices": witnesses(cursor.last_indices),
             "samplers": now,
             "samplers_at_start": self._origins[cursor.epoch] if cursor.position else now,
         }
@@ -124,9 +129,19 @@ class Progress:
         restore_samplers(loader, state["samplers"])
         self._seeds = [int(seed) for seed in state["seeds"]]
         self._origins = {state["epoch"]: state["samplers_at_start"]}
-        witnesses = state["last_indices"] if state["rank"] == rank(loader) else ()
+        last = state["last_indices"] if state["rank"] == rank(loader) else ()
         self._current = None
-        self._next = Cursor(state["epoch"], state["position"], state["batches"], witnesses, state["position"] > 0)
+        self._next = Cursor(state["epoch"], state["position"], state["batches"], last, state["position"] > 0)
+
+    def _is_over(self, loader: DataLoader[Any], cursor: Cursor) -> bool:
+        sampler: Any = loader._index_sampler
+        if type(sampler) is not BatchSampler:
+            return cursor.batches >= len(loader)
+        left = len(sampler.sampler) - cursor.position  # type: ignore[arg-type]  # the batch size may have changed
+        return not self._makes_a_batch(loader, max(left, 0), sampler)
+
+    def _makes_a_batch(self, loader: DataLoader[Any], count: int, sampler: BatchSampler) -> bool:
+        return count >= (sampler.batch_size if sampler.drop_last else 1)
 
     def _roots(self, loader: DataLoader[Any]) -> list[int]:
         """Stand-ins for torch's, NumPy's and Python's generators. As in DataLoader, they are drawn on first use."""
@@ -146,13 +161,29 @@ class Progress:
         seeds = self._roots(loader)
         if loader.generator is not None and not (loader.persistent_workers and epoch):
             _draw_seed(loader.generator)  # DataLoader takes one number first: with it, the order is DataLoader's own
+        return self._read(loader, seeds, epoch, start)
+
+    def _read(self, loader: DataLoader[Any], seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
         return order.batches(loader._index_sampler, loader._auto_collation, seeds, epoch, start)
 
+    def _jobs(self, loader: DataLoader[Any], key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
+        for indices in batches:
+            yield Job(key, range(position, position + len(indices)), indices)
+            position += len(indices)
 
-def _jobs(key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
-    for indices in batches:
-        yield Job(key, range(position, position + len(indices)), indices)
-        position += len(indices)
+
+def check_version(state: dict[str, Any], owner: str) -> None:
+    if state.get("version") != STATE_VERSION:
+        raise ValueError(
+            f"This is not a {owner} state of version {STATE_VERSION}. "
+            "Pass what state_dict() returned, and upgrade loaderbench if a newer release saved it."
+        )
+
+
+def checked_seed(seed: Any) -> int | None:
+    if seed is not None and not isinstance(seed, Integral):
+        raise TypeError(f"seed is {seed!r}. Use a whole number, or None to follow torch.manual_seed.")
+    return None if seed is None else int(seed)
 
 
 def _draw_seed(generator: torch.Generator | None) -> int:
@@ -160,10 +191,10 @@ def _draw_seed(generator: torch.Generator | None) -> int:
     return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
 
 
-def _witnesses(indices: Any) -> list[int]:
+def witnesses(indices: Any) -> list[int]:
     """The last few indices of a batch, by which two readings of a sampler are seen to agree."""
     return [int(index) if isinstance(index, Integral) else -1 for index in indices[-_WITNESSES:]]
 
 
 def _order_of(jobs: list[Job]) -> list[list[int]]:
-    return [_witnesses(job.indices) for job in jobs]
+    return [witnesses(job.indices) for job in jobs]

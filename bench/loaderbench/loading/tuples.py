@@ -36,7 +36,9 @@ class _Classes:
         return self.members[self.starts[other] + below(self.sizes[other], for_member)]
 
 
-class _TupleSampler(Sampler[list[int]], ABC):
+class TupleSampler(Sampler[list[int]], ABC):
+    width: int  # samples a tuple
+
     def __init__(
         self,
         labels: ArrayLike,
@@ -53,8 +55,13 @@ class _TupleSampler(Sampler[list[int]], ABC):
         self.anchors_per_batch, self.drop_last = int(batch_size), drop_last
         self.sampler, self.generator = sampler, generator
 
+    @property
+    def anchors(self) -> int:
+        """How many an epoch has."""
+        return len(self._classes.of if self.sampler is None else self.sampler)
+
     def __len__(self) -> int:
-        whole, rest = divmod(len(self._classes.of if self.sampler is None else self.sampler), self.anchors_per_batch)
+        whole, rest = divmod(self.anchors, self.anchors_per_batch)
         return whole + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[list[int]]:
@@ -80,7 +87,7 @@ class _TupleSampler(Sampler[list[int]], ABC):
     def _partners(self, anchors: np.ndarray, uniform: np.ndarray) -> list[np.ndarray]: ...
 
 
-class TripletSampler(_TupleSampler):
+class TripletSampler(TupleSampler):
     """A `batch_sampler` whose batch is `batch_size` anchors, then their positives, then their negatives.
 
     Split a batch with `images.chunk(3)`. A positive is uniform among the other samples of the anchor's class, or the
@@ -93,16 +100,20 @@ class TripletSampler(_TupleSampler):
         generator: decides the order and the partners. None follows `torch.manual_seed`, or TensorizedLoader's `seed`.
     """
 
+    width = 3
+
     def _partners(self, anchors: np.ndarray, uniform: np.ndarray) -> list[np.ndarray]:
         return [self._classes.positives(anchors, uniform[0]), self._classes.negatives(anchors, uniform[1], uniform[2])]
 
 
-class PairSampler(_TupleSampler):
+class PairSampler(TupleSampler):
     """A `batch_sampler` whose batch is `batch_size` anchors and then their partners. Split it with `chunk(2)`.
 
     A partner is a positive or a negative with equal chance: compare the labels to tell which. The arguments and the
     draws are those of `TripletSampler`.
     """
+
+    width = 2
 
     def _partners(self, anchors: np.ndarray, uniform: np.ndarray) -> list[np.ndarray]:
         positives = self._classes.positives(anchors, uniform[0])

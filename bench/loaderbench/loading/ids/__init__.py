@@ -1,0 +1,1 @@
+"""`TensorizedIds`: whole batches of ids."""

@@ -1,0 +1,1 @@
+"""`distributed=True`: one order, split among the ranks."""
