@@ -9,7 +9,7 @@ from tests.contenders.jobs import array_job, epoch, normalised
 
 def test_with_little_shared_memory_the_row_says_how_much_it_needs(monkeypatch, tmp_path):
     monkeypatch.setattr("loaderbench.contenders.stock.SHARED_MEMORY", tmp_path)
-    monkeypatch.setattr("loaderbench.contenders.contender.cores", lambda: 4)
+    monkeypatch.setattr("loaderbench.contenders.contender.cores_per_rank", lambda: 4)
     monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=8 * 2**20))
     # A batch is 1,024 x 3 x 12 x 12 x 4 bytes, or 1.69 MiB. One worker has 4 alive, two have 6, and four have 10.
     stock = enter("stock", array_job(normalised(), count=1024, batch_size=1024))

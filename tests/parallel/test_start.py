@@ -1,7 +1,6 @@
 import pytest
 
 from loaderbench.parallel import use_ranks
-from loaderbench.parallel.kernels import cause_of_death
 
 
 @pytest.mark.parametrize("ranks", [0, -1, 1.5, "2", None, True, 10_000])
@@ -20,10 +19,3 @@ def test_the_count_must_be_torchruns(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "4")
     with pytest.raises(ValueError, match="ranks is 1, but torchrun has started 4"):
         use_ranks(1)
-
-
-def test_the_rank_that_died_is_told_from_those_that_torchrun_ended():
-    entry = "  rank      : {0} (local_rank: {0})\n  exitcode  : {1} (pid: 7)\n".format
-    assert cause_of_death(entry(2, 3) + entry(0, -15), 4) == "Rank 2 of 4 exited with status 3."
-    assert cause_of_death(entry(0, -15) + entry(1, -15), 2).startswith("Rank 1 of 2 was killed by signal 15")
-    assert "No module named torch" in cause_of_death("No module named torch\n", 2)

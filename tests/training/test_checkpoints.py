@@ -33,6 +33,7 @@ def test_the_setup_follows_parameters_and_code(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "PACKAGE", tmp_path)
     first = measuring_setup({"workers": 1})
     assert first == measuring_setup({"workers": 1}) != measuring_setup({"workers": 2})
+    assert first == measuring_setup({"workers": 1, "ranks": 2})
     (tmp_path / "loader.py").write_text("faster = True")
     assert measuring_setup({"workers": 1}) != first
 
