@@ -10,6 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from loaderbench.signals import interruptible
+
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
@@ -55,8 +57,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--time-limit", metavar="SECONDS", type=float, help="for each run, in place of the suite's")
 
-    report = command("report", _report, "Write report.md and report.csv from a folder's records, and print the tables.")
-    report.add_argument("folder", metavar="DIR", type=Path)
+    report = command("report", _report, "Write report.html, report.md and report.csv from a folder's records.")
+    report.add_argument("folder", metavar="DIR", type=Path, help="a suite's results, or a folder of such folders")
+    report.add_argument("--history", metavar="DIR", type=Path, nargs="+", default=[], help="more earlier results")
+    report.add_argument("--plot", metavar="FILE.svg", type=Path, help="also write the answer as one small plot")
 
     check = command("check", _check, "Apply the regression rules to a folder's records. Exits with 1 on a regression.")
     check.add_argument("folder", metavar="DIR", type=Path)
@@ -85,9 +89,25 @@ def _parser() -> argparse.ArgumentParser:
     )
     doctor.add_argument("--seconds", metavar="S", type=float, help="about how long to take (default: 10)")
     doctor.add_argument("--json", metavar="PATH", help="also write the diagnosis as JSON; - prints only that")
+
+    export = command("export", _export, "Make and run the guides and the tutorial for pytorch-ignite/examples.")
+    export.add_argument("folder", metavar="DIR", type=Path, help="a new folder, or a clone of that repository")
+    export.add_argument("--data", metavar="PATH", default="cifar10", help="CIFAR-10 as an .npz (default: download it)")
+    export.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="only from these of our notebooks")
+    export.add_argument(
+        "-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="such as epochs 10"
+    )
+    export.add_argument("--overwrite", action="store_true", help="replace earlier exports")
+
+    colab = command("colab", _colab, "Give a checkout's notebooks their Colab badge, set-up cells and form fields.")
+    colab.add_argument("checkout", metavar="CHECKOUT", nargs="?", type=Path, default=Path(), help="(default: .)")
+    colab.add_argument("--repository", metavar="URL", help="set the repository's address on GitHub; none clears it")
+    colab.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="leave the others as they are")
+    colab.add_argument("--check", action="store_true", help="change nothing, and exit with 1 if any is out of step")
     return parser
 
 
+@interruptible()
 def _run(arguments: argparse.Namespace) -> int:
     from loaderbench.suites.plan import make_plan
     from loaderbench.suites.suite import find_suite, parse_value
@@ -96,12 +116,12 @@ def _run(arguments: argparse.Namespace) -> int:
     overrides |= {} if arguments.data is None else {"data": arguments.data}
     plan = make_plan(find_suite(arguments.suite), overrides, arguments.time_limit)
 
-    from loaderbench.results.tables.report import write_report
+    from loaderbench.results.writing import write_reports
     from loaderbench.suites.runner import notebook_path, run_plan
 
     folder = arguments.out or Path("runs", plan.manifest.suite)
     records = run_plan(plan, folder)
-    print(f"\n{write_report(folder)}\nThe records, executed notebooks, report.md and report.csv are in {folder}.")
+    print(f"\n{write_reports(folder)}\nOpen {folder / 'report.html'}. The records, notebooks and tables are beside it.")
     if failed := [record for record in records if record.status == "failed"]:
         _complain(
             f"{len(failed)} of {len(records)} runs failed; {notebook_path(folder, failed[0].slot)} shows where the "
@@ -115,9 +135,10 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> int:
-    from loaderbench.results.tables.report import write_report
+    from loaderbench.results.writing import write_reports
 
-    print(write_report(arguments.folder), end="")
+    print(write_reports(arguments.folder, arguments.history, arguments.plot))
+    print(f"Open {arguments.folder / 'report.html'}.")
     return 0
 
 
@@ -133,6 +154,7 @@ def _check(arguments: argparse.Namespace) -> int:
     return FAILED if any(finding.verdict == "fail" for finding in findings) else 0
 
 
+@interruptible()
 def _pack(arguments: argparse.Namespace) -> int:
     from loaderbench.data.packed.writer import pack
 
@@ -166,6 +188,29 @@ def _doctor(arguments: argparse.Namespace) -> int:
     if arguments.json not in (None, "-"):
         diagnosis.to_json(arguments.json)
     return FAILED if diagnosis.faults else 0
+
+
+@interruptible()
+def _export(arguments: argparse.Namespace) -> int:
+    from loaderbench.publishing.export import export
+    from loaderbench.suites.suite import parse_value
+
+    overrides = {name: parse_value(name, text) for name, text in arguments.parameter}
+    failures = export(arguments.folder, arguments.data, arguments.only, overrides, arguments.overwrite)
+    for name, reason in failures.items():
+        _complain(f"{name} was not exported. {reason}")
+    return FAILED if failures else 0
+
+
+def _colab(arguments: argparse.Namespace) -> int:
+    from loaderbench.publishing.colab import stamp_all
+
+    names = ", ".join(stamp_all(arguments.checkout, arguments.repository, arguments.only, arguments.check))
+    if names and arguments.check:
+        _complain(f"out of step: {names}. Run: loaderbench colab")
+        return FAILED
+    print(f"Updated {names}." if names else "The notebooks are in step.")
+    return 0
 
 
 def _complain(message: str) -> None:

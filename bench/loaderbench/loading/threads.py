@@ -13,7 +13,7 @@ from typing import Any
 from loaderbench.loading.crew import Crew
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.job import Job
-from loaderbench.machine import cores
+from loaderbench.machine import cores_per_rank
 
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
@@ -27,7 +27,7 @@ _passes = count()
 
 def default_threads(decodes: bool) -> int:
     """This process's share of the cores. A few saturate the memory on arrays; past 16, decoding waits for the GIL."""
-    return max(1, min(cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 16 if decodes else 4))
+    return min(cores_per_rank(), 16 if decodes else 4)
 
 
 class Pace:

@@ -37,8 +37,10 @@ def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndar
     and only the pixels that it depends on need to be.
     """
     dtype = "uint8" if images.itemsize == 1 else "float32"
-    sizes = (images.shape[2:], out.shape[2:])
-    filters = _kept_filters(get_ident(), dtype, method, *sizes) if len(rows) > 1 else _filters(dtype, method, *sizes, 1)
+    if len(rows) > 1:
+        filters = _kept_filters(get_ident(), dtype, method, images.shape[2:], out.shape[2:])
+    else:  # a photo's box may be larger than the part that was decoded
+        filters = _filters(dtype, method, (boxes.item(2), boxes.item(3)), out.shape[2:], slots=1)
     _kernel(dtype)(images, rows, boxes, out, method, *filters)
 
 
@@ -50,7 +52,7 @@ def _filters(dtype: str, method: int, size: Sides, out_size: Sides, slots: int) 
     return np.zeros((2, slots, 4), np.int64), np.empty((2, slots, max(out_size)), np.int64), weights
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _kept_filters(thread: int, dtype: str, method: int, size: Sides, out_size: Sides) -> Filters:
     """A small image's filters cost as much as its pixels, and few sizes of box occur. Each thread keeps its own."""
     return _filters(dtype, method, size, out_size, max(size) + 1)
@@ -111,8 +113,9 @@ def _filter(
     size, first, end = box
     slot = size % kept.shape[1]
     if kept[axis, slot, 0] != size or kept[axis, slot, 1] != first or kept[axis, slot, 2] != end:
+        kept[axis, slot, 0] = 0  # a fork may catch it half made
         taps = _taps(size, out_size, first, end, method, unit, starts[axis, slot], weights[axis, slot])
-        kept[axis, slot, 0], kept[axis, slot, 1], kept[axis, slot, 2], kept[axis, slot, 3] = size, first, end, taps
+        kept[axis, slot, 3], kept[axis, slot, 2], kept[axis, slot, 1], kept[axis, slot, 0] = taps, end, first, size
     return slot, kept[axis, slot, 3]
 
 

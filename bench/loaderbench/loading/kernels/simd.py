@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 from loaderbench.vectors import Vector, intrinsic
 
 # NumPy holds the two half-width floats as bits.
-STORAGE = {"uint8": np.uint8, "float32": np.float32, "float16": np.uint16, "bfloat16": np.uint16}
+STORAGE = {"uint8": np.dtype("u1"), "float32": np.dtype("f4"), "float16": np.dtype("u2"), "bfloat16": np.dtype("u2")}
 LANES = 32
 TILE = 16
 WEIGHT_BITS = 22  # Pillow's, so that uint8 resizing gives its very pixels
@@ -26,7 +26,7 @@ _ELEMENTS = {"uint8": _I8, "float32": _F32, "float16": _I16, "bfloat16": _I16}
 
 def images_type(dtype: str, readonly: bool = False) -> Any:
     """Numba's type for a batch with any strides."""
-    return types.Array(getattr(types, np.dtype(STORAGE[dtype]).name), 4, "A", readonly=readonly)
+    return types.Array(getattr(types, STORAGE[dtype].name), 4, "A", readonly=readonly)
 
 
 def _pointer(builder: Any, element: Any, address: Any, stride: Any = None, steps: int = 0) -> Any:

@@ -10,6 +10,7 @@ from numba import types
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.lookahead import fetch, plan_fetching
 from loaderbench.loading.kernels.simd import (
+    STORAGE,
     address_of,
     finish_stores,
     images_type,
@@ -19,7 +20,6 @@ from loaderbench.loading.kernels.simd import (
 
 BORDERS = ("constant", "edge", "reflect", "symmetric")
 Shape = tuple[int, ...]
-_ITEM_BYTES = {"uint8": 1, "float32": 4, "float16": 2, "bfloat16": 2}
 _RUN = 16  # pixels a move
 
 
@@ -51,7 +51,7 @@ def _fitting(
     shape: Shape, strides: Shape, item: int, size: Shape, out_strides: Shape, target: str, margin: int, streaming: bool
 ) -> tuple[Any, int]:
     """The kernel for these layouts, and the length of its canvas."""
-    (channels, _, width), out_item = shape, _ITEM_BYTES[target]
+    (channels, _, width), out_item = shape, STORAGE[target].itemsize
     to_packed = out_strides[3] == channels * out_item > out_item == out_strides[1]
     lanes = _RUN if min(width, size[1]) >= _RUN else 1
     aligned = math.gcd(size[1], max(_RUN, 32 // out_item))  # streamed runs may not overlap
@@ -97,7 +97,7 @@ def _kernel(
     scaled = int(target != "uint8")
     item = 1 if source == "uint8" else 4
     step = channels if from_packed else 1
-    out_step = _ITEM_BYTES[target] * (channels if to_packed else 1)
+    out_step = STORAGE[target].itemsize * (channels if to_packed else 1)
 
     def kernel(
         images: Any, rows: Any, views: Any, out: Any, affine: Any, border: int, fill: Any, margin: int, canvas: Any
