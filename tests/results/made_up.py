@@ -86,3 +86,16 @@ def save(made, folder):
         if item:
             write_json(item, record_path(folder, slot))
     return folder
+
+
+def on_machine(cpu="Test CPU", commit=None, day=1):
+    hardware = HARDWARE.model_copy(update={"cpu": cpu})
+    return ENVIRONMENT.model_copy(update={"hardware": hardware, "commit": commit, "date": f"2027-01-{day:02}T00:00:00"})
+
+
+def ranked_record(loader, **fields):
+    """Rank 1 waits 4 s of each 10 longer for its data."""
+    profiles = ({"step": 4, "data": 1, "other ranks": 5}, {"step": 4, "data": 5, "other ranks": 1})
+    epochs = [Epoch(seconds=10, loss=1, val_accuracy=0.5, ranks=2)]
+    training = Training(images=100, epochs=epochs, profile=profiles[1], rank_profiles=profiles, straggler=1)
+    return record(loader, training=training, parameters={"ranks": 2}, **fields)

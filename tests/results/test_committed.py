@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from loaderbench.results.folder import MANIFEST, load_results
+from loaderbench.results.page.headline import headline_svg
 from loaderbench.results.rules.check import check
 from loaderbench.results.tables.report import report_files
 from tests.results.made_up import edited, with_epochs
@@ -35,6 +36,13 @@ def test_records_meet_the_rules(folder):
 def test_tables_are_those_of_the_records(folder):
     for name, text in report_files(load_results(folder)).items():
         assert (folder / name).read_text(encoding="utf-8") == text, f"run `loaderbench report {folder}`"
+
+
+def test_the_readmes_plot_shows_the_figures_of_the_records():
+    """Only its text is compared, since the drawing changes with matplotlib."""
+    stored, fresh = (RESULTS / "headline.svg").read_text("utf-8"), headline_svg(load_results(RESULTS / "cifar10"))
+    labels, expected = (re.findall(r">([^<]+)</text>", svg) for svg in (stored, fresh))
+    assert labels == expected != [], "run `loaderbench report results/cifar10 --plot results/headline.svg`"
 
 
 @each_folder

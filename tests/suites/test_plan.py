@@ -12,8 +12,7 @@ def keys(plan):
 
 @pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_bundled_suite_is_valid(path):
-    on_cpu = {"device": "cpu"} if "device: cuda" in path.read_text() else {}
-    assert make_plan(find_suite(path.stem), {"data": "mnist-5k"} | on_cpu).runs
+    assert make_plan(find_suite(path.stem), {"device": "cpu"} if "device: cuda" in path.read_text() else {}).runs
 
 
 def test_rounds_are_interleaved_and_each_starts_with_the_next_loader(tmp_path):
@@ -83,6 +82,12 @@ BOMB = "parameters:\n  a0: &a0 [1, 1]\n" + "".join(f"  a{i + 1}: &a{i + 1} [*a{i
         ("target_accuracy: 45", "target_accuracy: Input should be less than or equal to 1"),
         ("floors: [{versus: stock}]", "either at_least or at_most"),
         ("floors: [{versus: stok, at_least: 1}]", "Did you mean stock"),
+        ("loaders:\n  - mine.py: make", "FILE.py:NAME or MODULE:NAME, with no space after the colon"),
+        ("loaders: [mine.py]", "FILE.py:NAME or MODULE:NAME"),
+        ("loaders: [mine.py:stock]", "would be called stock in the tables"),
+        ("loaders: [a.py:make, b.py:make]", "would be called make in the tables"),
+        ("parameters: {model: mine.py}", "Add the function or class to call"),
+        ("experiments: {x: {notebook: siamese, loaders: [mine.py:make]}}", "siamese takes no import path for loader"),
         ("loaders: [a", "toy.yaml cannot be read"),
         pytest.param(BOMB, "expands to over", id="aliases"),
     ],
@@ -90,6 +95,17 @@ BOMB = "parameters:\n  a0: &a0 [1, 1]\n" + "".join(f"  a{i + 1}: &a{i + 1} [*a{i
 def test_a_bad_suite_is_refused_with_its_cause(tmp_path, text, expected):
     with pytest.raises((ValueError, FileNotFoundError), match=expected):
         make_plan(write_toy_suite(tmp_path, text))
+
+
+def test_an_experiment_may_have_its_own_notebook(tmp_path):
+    text = "loaders: [stock]\nexperiments: {x: {}, y: {notebook: compare_loaders}}"
+    assert [run.notebook.stem for run in make_plan(write_toy_suite(tmp_path, text)).runs] == ["toy", "compare_loaders"]
+
+
+def test_a_suite_for_a_gpu_is_refused_at_once_without_one(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(ValueError, match="quick needs a CUDA GPU"):
+        make_plan(find_suite("quick"), {"device": "cuda"})
 
 
 def test_mistyped_names_get_suggestions(tmp_path):

@@ -77,7 +77,8 @@ def call(function: Callable[..., Any], *first: Any, usual: Mapping[str, Any], of
     """Pass those of `usual` and `offered` that the function names. `**kwargs` receives all of `usual`."""
     named, values = dict(list(named_arguments(function).items())[len(first) :]), {**usual, **offered}
     if lacking := [name for name, each in named.items() if each.default is each.empty and name not in values]:
-        raise ValueError(f"Nothing is passed for {lacking[0]}. Give it a default, or call it {' or '.join(values)}.")
+        rename = f", or use one of the names {', '.join(values)}" if values else ""
+        raise ValueError(f"Nothing is passed for {lacking[0]}. Give it a default{rename}.")
     passed = {name: value for name, value in values.items() if name in named or (name in usual and takes_any(function))}
     return function(*first, **passed)
 

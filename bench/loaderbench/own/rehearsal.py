@@ -91,17 +91,20 @@ def _step(stage: Stage, model: str, place: Placement) -> None:
 
 
 def _first_batch(stage: Stage, loader: str, batch_size: int) -> None:
-    job = Job(stage.train, min(batch_size, len(stage.train)), shuffle=True, drop_last=True)
-    try:
-        contender = enter(loader, job)
-        batch = next(iter(contender.loader(contender.worker_counts()[0])))
-        enter(loader, replace(job, dataset=stage.val, shuffle=False, drop_last=False)).loader(1)
-    except (UnavailableError, UnsupportedError):
-        return  # its row will say so
-    wanted = [(job.batch_size, *stage.shape), (job.batch_size,)]
-    found = [tuple(getattr(part, "shape", ())) for part in batch] if isinstance(batch, tuple | list) else None
-    if found != wanted:
-        raise ValueError(f"Its batch is {found or type(batch).__name__}. Yield (images, labels) of shapes {wanted}.")
+    training = Job(stage.train, min(batch_size, len(stage.train)), shuffle=True, drop_last=True)
+    for job in (training, replace(training, dataset=stage.val, shuffle=False, drop_last=False)):
+        try:
+            contender = enter(loader, job)
+            batch = next(iter(contender.loader(contender.worker_counts()[0])))
+        except (UnavailableError, UnsupportedError):
+            return  # its row will say so
+        size = min(job.batch_size, len(job.dataset))
+        wanted = [(size, *describe_tensors(job.dataset)[0]), (size,)]
+        found = [tuple(getattr(part, "shape", ())) for part in batch] if isinstance(batch, tuple | list) else None
+        if found != wanted:
+            raise ValueError(
+                f"Its batch is {found or type(batch).__name__}. Yield (images, labels) of shapes {wanted}."
+            )
 
 
 @contextmanager

@@ -34,10 +34,6 @@ class Plan:
     runs: list[Run]  # in the order of running
     time_limit: float
 
-    @property
-    def notebook(self) -> Path:
-        return self.runs[0].notebook
-
 
 def make_plan(suite_file: Path, overrides: Mapping[str, Any] | None = None, time_limit: float | None = None) -> Plan:
     """`overrides` are notebook parameters for every run; "loader" and "seed" take a value or a list."""

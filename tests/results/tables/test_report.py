@@ -6,6 +6,7 @@ import pytest
 
 from loaderbench.results.manifest import Floor
 from loaderbench.results.record import Case, Epoch, Training
+from loaderbench.results.tables.document import to_markdown
 from loaderbench.results.tables.report import report_files, write_report
 from tests.results.made_up import case, edited, loading_suite, record, results, save, training_suite
 
@@ -89,4 +90,5 @@ def test_users_text_stays_text():
     name = '=HYPERLINK("x") | <b>*a*</b>\nb'
     made = results([record("stock", cases=[case(name, 100)])])
     assert next(iter(sheet(made)))[0].startswith("'=HYPERLINK")
+    assert to_markdown(["1. $x$", "- a", "1.5 x"]).split("\n\n") == [r"1\. \$x\$", r"\- a", "1.5 x\n"]
     assert r'=HYPERLINK("x") \| \<b\>\*a\*\</b\> b' in report_files(made)["report.md"]

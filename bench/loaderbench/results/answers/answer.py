@@ -1,6 +1,6 @@
 """Each experiment's result in one sentence, with no more certainty than the measurements give."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
@@ -11,9 +11,11 @@ from loaderbench.results.answers.profiles import straggler_sentence
 from loaderbench.results.answers.ranking import NEAR_REPLAY, Ranking, rank, well_fed
 from loaderbench.results.manifest import BOUNDS, REPLAY, STOCK
 from loaderbench.results.rows import Comparison, by_experiment, every_row
-from loaderbench.results.rules.metrics import judge_metrics
+from loaderbench.results.rules.metrics import against_bounds, claim_of
+from loaderbench.results.series import metric_series
 from loaderbench.results.tables import cells
 
+MOST_CLAIMS = 8
 Tone = Literal["clear", "unsure", "bad"]
 ACCURACY_CLAUSES = {
     "same": ", to the same accuracy",
@@ -60,7 +62,8 @@ def _training(comparison: Comparison) -> Answer:
         ratio = comparison.ratio(alone.fastest, alone.reference)
         figures[f"{alone.fastest} over {alone.reference}, loader alone"] = cells.ratio(ratio)
     if of_replay := comparison.ratio(best, REPLAY, "training"):
-        figures[f"{best}, of the speed on cached batches"] = cells.share(of_replay)
+        paired = ", in adjacent steps" * bool(comparison.rows[best].replay_ratios)
+        figures[f"{best} over replay{paired}"] = cells.share(of_replay)
     points = _ties(ranking)
     if fed:
         points.append(
@@ -69,8 +72,8 @@ def _training(comparison: Comparison) -> Answer:
         )
     elif of_replay:
         points.append(f"Every loader holds training back: {best} reaches {of_replay:.0%} of the speed of replay.")
-    elif (waiting := comparison.rows[reference].waiting) is not None:
-        points.append(f"With {reference}, the model waits for data {cells.share(waiting)} of the time.")
+    elif (waiting := comparison.rows[tied or reference].waiting) is not None:
+        points.append(f"With {tied or reference}, the model waits for data {cells.share(waiting)} of the time.")
     if accuracy:
         figures["widest gap in accuracy"] = f"{100 * accuracy.gap:.1f} points"
         headline += ACCURACY_CLAUSES[accuracy.verdict]
@@ -127,13 +130,18 @@ def _ties(ranking: Ranking) -> list[str]:
 
 
 def _claims(comparisons: Sequence[Comparison]) -> list[Answer]:
-    findings = judge_metrics(comparisons, [])
-    broken = [finding for finding in findings if finding.verdict != "pass"]
-    count = f"{len(findings) - len(broken)} of the notebook's {len(findings)}"
-    shown = broken or findings
-    points = [f"{finding.subject}: {finding.message}." for finding in shown[:8]]
-    points += [f"loaderbench check --all lists {len(shown) - 8} more."] * (len(shown) > 8)
-    return [Answer("Claims", f"{count} claims hold", "bad" if broken else "clear", points=points)] * bool(findings)
+    claimed = [item for item in metric_series(comparisons) if claim_of(item.definition)]
+    broken = [finding for finding in map(against_bounds, claimed) if finding.verdict != "pass"]
+    means = defaultdict(list)
+    for item in claimed:
+        means[f"{item.name}; claimed: {claim_of(item.definition)}", item.definition.percent].append(item.sample.mean)
+    figures = {
+        name: " to ".join(dict.fromkeys(cells.own_figure(value, percent) for value in (min(values), max(values))))
+        for (name, percent), values in list(means.items())[:MOST_CLAIMS]
+    }
+    headline = f"The notebook's own claims hold in {len(claimed) - len(broken)} of {len(claimed)} checks"
+    points = [f"{finding.subject}: {finding.message}." for finding in broken]
+    return [Answer("Claims", headline, "bad" if broken else "clear", figures, points)] if claimed else []
 
 
 def _uncompared(comparisons: Sequence[Comparison]) -> Answer:

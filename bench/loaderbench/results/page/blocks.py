@@ -15,6 +15,7 @@ class Chart:
     svg: str
     legend: Mapping[str, str] = field(default_factory=dict)  # name -> colour
     note: str = ""
+    level: str = ""  # what the dashed line is
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "loaderbench",
     "text.parse_math": False,
-    "font.size": 10.5,
+    "font.size": 11,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), INK),
     **{f"axes.spines.{side}": False for side in ("top", "right", "left", "bottom")},
     **{f"{axis}tick.major.size": 0 for axis in "xy"},

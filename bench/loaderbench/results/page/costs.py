@@ -23,7 +23,7 @@ def start_section(comparisons: Sequence[Comparison], palette: Mapping[str, str])
     intro = (
         "Preparing writes a loader's own file, which later runs reuse. Memory is the peak of all processes together."
     )
-    return Section("Start-up and memory", intro, [c for make in (_starts, _memory) for p in found for c in make(p)])
+    return Section("Start-up and memory", intro, [c for panel in found for c in (*_starts(panel), *_memory(panel))])
 
 
 def break_even_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
@@ -51,9 +51,9 @@ def _steps(row: Row) -> dict[str, float]:
 
 
 def _starts(panel: Panel) -> Iterator[Chart]:
-    if rows := {name: steps for name, row in panel.rows.items() if name not in BOUNDS and (steps := _steps(row))}:
-        used = {step: colour for step, colour in STEP_COLOURS.items() if any(step in steps for steps in rows.values())}
-        yield Chart(panel.title, "seconds before loading starts", plots.stacks(rows, used, cells.seconds), used)
+    rows = {name: _steps(row) for name, row in panel.rows.items() if name not in BOUNDS}
+    if used := {step: colour for step, colour in STEP_COLOURS.items() if any(step in steps for steps in rows.values())}:
+        yield Chart(panel.title, "seconds of start-up", plots.stacks(rows, used, cells.seconds), used)
 
 
 def _memory(panel: Panel) -> Iterator[Chart]:

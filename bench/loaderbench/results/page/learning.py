@@ -8,13 +8,13 @@ from statistics import fmean
 from loaderbench.results.manifest import BOUNDS
 from loaderbench.results.page import plots
 from loaderbench.results.page.blocks import Chart, Section
-from loaderbench.results.page.canvas import INK, colours, compact
+from loaderbench.results.page.canvas import colours, compact
 from loaderbench.results.page.panels import MOST_SERIES, Panel
 from loaderbench.results.record import Curve
-from loaderbench.results.rows import Comparison, Row, by_experiment
-from loaderbench.results.series import Series, curve_series
-from loaderbench.results.tables.document import Block, Heading
-from loaderbench.results.tables.metrics import LEGEND, metric_table
+from loaderbench.results.rows import Comparison, Row
+from loaderbench.results.series import Series, curve_series, metric_series
+from loaderbench.results.tables.document import EMPTY, Table
+from loaderbench.results.tables.metrics import LEGEND, own_cell
 
 Points = list[Series[Curve]]
 
@@ -33,17 +33,23 @@ def accuracy_section(panels: Sequence[Panel], targets: Mapping[str, float]) -> S
         target = targets.get(panel.comparison.experiment) if panel.comparison else None
         seeds = min(len(rows[name].trainings) for name in found)
         legend = {name: line.colour for name, line in found.items()}
-        legend |= {f"Target, {percent(target)}": INK} if target else {}
-        svg = plots.lines(list(found.values()), "seconds of training", percent, level=target)
-        charts.append(Chart(panel.title, f"validation accuracy, {seeds} seed{'s' * (seeds > 1)}", svg, legend))
+        level = f"Target, {percent(target)}" if target else ""
+        svg = plots.lines(list(found.values()), "seconds of training", percent, level=target, from_zero=True)
+        charts.append(
+            Chart(panel.title, f"validation accuracy, {seeds} seed{'s' * (seeds > 1)}", svg, legend, level=level)
+        )
     intro = "A dot is the end of an epoch, as the mean over seeds. A band runs from the worst seed to the best."
     return Section("Accuracy", intro, charts)
 
 
 def metric_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
-    blocks: list[Block] = []
-    for experiment, items in by_experiment(comparisons).items():
-        blocks += [Heading(experiment), table] if (table := metric_table(items)).rows else []
+    found = metric_series(comparisons)
+    blank = {item.row.loader: EMPTY for item in found}
+    rows: dict[tuple[str, str], dict[str, str]] = defaultdict(blank.copy)
+    for item in found:
+        rows[item.row.experiment, item.name][item.row.loader] = own_cell(item)
+    header = ["Experiment", "Metric", *blank]
+    blocks = [Table(header, [[*names, *row.values()] for names, row in rows.items()], labels=2)] if rows else []
     intro = f"{LEGEND} A band runs from the worst seed to the best."
     return Section("Metrics", intro, list(_curve_charts(comparisons, palette)), blocks)
 

@@ -51,7 +51,7 @@ def suite_page(name: str, results: Results, history: Sequence[Snapshot] = ()) ->
         costs.break_even_section(comparisons, palette),
         Section("Goals", "The suite's own floors.", blocks=goals),
         history_section(results, history, palette),
-        Section("Tables and method", "", blocks=[tables, method(results, comparisons)]),
+        Section("Tables and method", "The same as in report.md.", blocks=[tables, method(results, comparisons)]),
     ]
     found = [(answer, answer_charts(answer, palette)) for answer in answers(comparisons)]
     return SuitePage(name, results.manifest, _facts(results), found, [s for s in sections if s.charts or s.blocks])

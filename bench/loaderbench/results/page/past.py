@@ -15,13 +15,12 @@ from loaderbench.results.rules.likeness import speed_differences
 from loaderbench.results.tables.document import EMPTY, table_of
 
 Past = list[tuple[Snapshot, Sequence[Comparison]]]
+NONE_YET = "No earlier results were found in git history, beside this folder, or among its replaced records."
 
 
 def history_section(present: Results, snapshots: Sequence[Snapshot], palette: Mapping[str, str]) -> Section:
     if len(snapshots) < 2:
-        return Section(
-            "History", "", blocks=["No earlier results yet. Commit this folder, or keep it beside the next."]
-        )
+        return Section("History", "", blocks=[NONE_YET])
     gathered = [(each, by_experiment(gather(each.results))) for each in snapshots]
     charts, rows = [], []
     for experiment, now in by_experiment(gather(present)).items():

@@ -8,7 +8,7 @@ from statistics import median
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from loaderbench.results.page.canvas import GREEN, INK, canvas, compact, label_ticks, short, to_svg
+from loaderbench.results.page.canvas import INK, canvas, compact, label_ticks, short, to_svg
 
 Write = Callable[[float], str]
 DASHES = (0, (4, 3))
@@ -49,7 +49,7 @@ def stacks(
         for place, end in enumerate(ends):
             axes.annotate(write(end), (max(end, floor or 0), place), (5, 0), textcoords="offset points", va="center")
         if floor:
-            axes.axvline(floor, color=GREEN, linestyle=DASHES)
+            axes.axvline(floor, color=INK, linestyle=DASHES, linewidth=1.3)
         _name_rows(axes, list(rows), max(*ends, floor or 0))
         return to_svg(figure)
 
@@ -62,14 +62,21 @@ def lines(
     ticks: Sequence[str] | None = None,
     level: float | None = None,
     speeds: bool = False,
+    from_zero: bool = False,
 ) -> str:
-    """With `ticks`, x counts them from 0. `speeds` start at zero, or are logarithmic if they span more than tenfold."""
+    """With `ticks`, x counts them from 0. `speeds` start at zero, or are logarithmic if they span more than tenfold.
+
+    `from_zero` is for accuracy against time.
+    """
     with canvas(2.9) as figure:
         axes, values = figure.subplots(), [y for line in series for y in line.y]
         for line in series:
             if line.band:
                 axes.fill_between(line.x, *line.band, color=line.colour, alpha=0.22, linewidth=0)
             axes.plot(line.x, line.y, color=line.colour, marker="o" if line.marked and len(line.x) <= 30 else "")
+        if from_zero:  # a narrow axis would make a wide gap of a small one
+            axes.update_datalim([(0, max(0, min(min(values), max(values) - 0.2)))])
+            axes.autoscale_view()
         if level is not None:
             axes.axhline(level, color=INK, linestyle=DASHES, linewidth=1)
         decades = math.log10(max(values) / min(values)) if speeds and min(values) > 0 else 0
@@ -89,6 +96,7 @@ def lines(
             whole = all(float(x).is_integer() for line in series for x in line.x)
             axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
             label_ticks(axes.xaxis, compact)
+            axes.set_xlim(left=0 if from_zero else None)
         axes.set_xlabel(short(label, 48))
         axes.grid(axis="y")
         return to_svg(figure)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from loaderbench.results.answers import profiles
 from loaderbench.results.page import plots
 from loaderbench.results.page.blocks import Chart, Section
-from loaderbench.results.page.canvas import GREEN, PURPLE, RED
+from loaderbench.results.page.canvas import PURPLE, RED
 from loaderbench.results.page.panels import Panel
 from loaderbench.results.rows import Comparison, every_row
 from loaderbench.results.tables import cells
@@ -42,5 +42,5 @@ def rank_section(comparisons: Sequence[Comparison]) -> Section:
 
 def _chart(title: str, rows: Mapping[str, Mapping[str, float]], floor: float | None = None, note: str = "") -> Chart:
     used = {part: colour for part, colour in PART_COLOURS.items() if any(parts[part] for parts in rows.values())}
-    legend = used | ({f"Replay floor, {cells.seconds(floor)}": GREEN} if floor else {})
-    return Chart(title, "seconds an epoch", plots.stacks(rows, used, cells.seconds, floor), legend, note)
+    level = f"Replay floor, {cells.seconds(floor)}" if floor else ""
+    return Chart(title, "seconds an epoch", plots.stacks(rows, used, cells.seconds, floor), used, note, level)

@@ -20,24 +20,28 @@ def judge_metrics(comparisons: Sequence[Comparison], baseline: Sequence[Comparis
         for subject, item in earlier.items()
         if subject not in found and (item.row.experiment, item.row.loader) in ran
     ]
-    bounded = [item for item in found.values() if (item.definition.at_least, item.definition.at_most) != (None, None)]
+    bounded = [item for item in found.values() if claim_of(item.definition)]
     pairs = [
         (now, earlier[key]) for key, now in found.items() if key in earlier and now.definition.tolerance is not None
     ]
     tests = sum(1 if now.definition.better else 2 for now, _ in pairs)
-    return [*missing, *map(_against_bounds, bounded), *(_against_baseline(*pair, tests) for pair in pairs)]
+    return [*missing, *map(against_bounds, bounded), *(_against_baseline(*pair, tests) for pair in pairs)]
 
 
 def _subject(series: Series[Metric]) -> str:
     return f"{series.row.experiment}, {series.row.loader}, {series.name}"
 
 
-def _against_bounds(series: Series[Metric]) -> Finding:
-    metric, mean = series.definition, series.sample.mean
+def claim_of(metric: Metric) -> str:
+    """Empty for a metric without bounds."""
     bounds = {"at least": metric.at_least, "at most": metric.at_most}
-    claim = " and ".join(f"{k} {own_figure(bound, metric.percent)}" for k, bound in bounds.items() if bound is not None)
+    return " and ".join(f"{k} {own_figure(bound, metric.percent)}" for k, bound in bounds.items() if bound is not None)
+
+
+def against_bounds(series: Series[Metric]) -> Finding:
+    metric, mean = series.definition, series.sample.mean
     holds = (metric.at_least is None or mean >= metric.at_least) and (metric.at_most is None or mean <= metric.at_most)
-    message = f"{own_figure(mean, metric.percent)}; the notebook claims {claim}"
+    message = f"{own_figure(mean, metric.percent)}; the notebook claims {claim_of(metric)}"
     return Finding("pass" if holds else "fail", _subject(series), message)
 
 

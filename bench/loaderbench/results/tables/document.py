@@ -52,7 +52,8 @@ def one_line(text: str) -> str:
 
 def _escape(text: str) -> str:
     # An underscore inside a word has no meaning in Markdown.
-    return re.sub(r"([\\`*|<>\[\]&~#$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
+    text = re.sub(r"([\\`*|<>\[\]&~#$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line(text))
+    return re.sub(r"^(\d+(?=[.)] )|(?=[-+] |--))", r"\1\\", text)  # or it would start a list
 
 
 def _render(blocks: Iterable[Block], escape: Callable[[str], str]) -> str:

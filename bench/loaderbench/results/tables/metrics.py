@@ -14,24 +14,21 @@ LEGEND = "A notebook's own metrics and curves are means over seeds ± a 95% inte
 
 def metric_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
     """One table with a column for each loader, then one for each axis with a column for each curve."""
-    own, curves = metric_table(comparisons), curve_series(comparisons)
+    metrics, curves = metric_series(comparisons), curve_series(comparisons)
+    tables = {"Metric": {(item.name, item.row.loader): own_cell(item) for item in metrics}} if metrics else {}
     axes: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
     several = len({item.row.loader for item in curves}) > 1
     for item in curves:
         column = f"{item.name}, {item.row.loader}" if several else item.name
-        axes[item.definition.axis][f"{item.x:g}", column] = _cell(item)
-    return [table for table in (own, *(_table(axis, entries) for axis, entries in axes.items())) if table.rows]
+        axes[item.definition.axis][f"{item.x:g}", column] = own_cell(item)
+    return [_table(corner, entries) for corner, entries in (*tables.items(), *axes.items())]
 
 
-def metric_table(comparisons: Sequence[Comparison]) -> Table:
-    return _table("Metric", {(item.name, item.row.loader): _cell(item) for item in metric_series(comparisons)})
-
-
-def _cell(series: Series[Any]) -> str:
+def own_cell(series: Series[Any]) -> str:
     return cells.own_figure(series.sample.mean, series.definition.percent, series.sample.interval)
 
 
 def _table(corner: str, entries: dict[tuple[str, str], str]) -> Table:
-    lines, columns = (dict.fromkeys(key[side] for key in entries) for side in (0, 1))
+    lines, columns = (dict.fromkeys(names) for names in zip(*entries, strict=True))
     rows = [[line, *(entries.get((line, column), EMPTY) for column in columns)] for line in lines]
     return Table([corner, *columns], rows)
