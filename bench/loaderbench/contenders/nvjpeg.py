@@ -41,8 +41,19 @@ class NvJpeg(PhotoPeer):
         mean, std = (torch.tensor(values, device=job.device).view(3, 1, 1) for values in (recipe.mean, recipe.std))
         layout = torch.channels_last if job.channels_last else torch.contiguous_format
 
+        side = torch.cuda.Stream(job.device) if job.device.type == "cuda" else None
+        consumer = None if side is None else torch.cuda.current_stream(job.device)
+
         def decode(rows: np.ndarray) -> Any:
-            return io.decode_jpeg([io.read_file(paths[row]) for row in rows], io.ImageReadMode.RGB, job.device)
+            files = [io.read_file(paths[row]) for row in rows]
+            if side is None:
+                return io.decode_jpeg(files, io.ImageReadMode.RGB)
+            with torch.cuda.stream(side):  # so that it neither waits for the step nor takes memory that the step reads
+                photos = io.decode_jpeg(files, io.ImageReadMode.RGB, side.device)
+            side.synchronize()
+            for photo in photos:
+                photo.record_stream(consumer)
+            return photos
 
         def epoch(number: int) -> Iterator[Any]:
             order, size = np.arange(len(paths)), job.batch_size

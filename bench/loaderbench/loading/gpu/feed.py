@@ -64,7 +64,7 @@ class DeviceFeed:
             return cursor, path.run(
                 kept, jobs, free_order, lambda group: streamed(loader._outcomes(fetcher, iter(group)), whole, False)
             )
-        ahead = free_order or loader.num_workers > 0 or (fetcher.source is not None and fetcher.source.decodes)
+        ahead = free_order or loader.num_workers > 0 or loader._threads(fetcher) > 0
         try:
             split = Split(fetcher, buffers, device)
         except OffDeviceError:

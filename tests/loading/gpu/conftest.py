@@ -1,0 +1,31 @@
+from weakref import WeakValueDictionary
+
+import pytest
+import torch
+
+from loaderbench.loading.gpu import store
+from tests.loading.gpu.simulated import SimulatedGpu
+
+
+@pytest.fixture(autouse=True)
+def nothing_stored(monkeypatch):
+    monkeypatch.setattr(store, "_stores", WeakValueDictionary())
+    monkeypatch.delenv(store.LIMIT_VARIABLE, raising=False)
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    return SimulatedGpu(monkeypatch)
+
+
+@pytest.fixture
+def cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+@pytest.fixture(params=["simulated", "cuda"])
+def gpu(request):
+    """Makes device="cuda" work: on a simulated GPU, and again on a real one."""
+    request.getfixturevalue(request.param)
