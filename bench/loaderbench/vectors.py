@@ -1,15 +1,35 @@
 """Vectors for writing LLVM code as arithmetic. LLVM lowers them to AVX-512, AVX2 or NEON."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import extending
+from numba import extending, types
 
 intrinsic: Any = extending.intrinsic  # untyped, since Numba's hints do not describe how an intrinsic is called
 STREAM_ALIGNMENT = 64
 _FLOAT_OPERATIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
+
+
+def procedure(write: Callable[..., Any], kinds: Sequence[Any], constants: Sequence[Any] = ()) -> Any:
+    """The signature and code of an intrinsic that takes compile-time constants, then arguments of these kinds.
+
+    `write` gets a builder, the constants' values, a pointer for each array, and int64 for the rest.
+    """
+    if not all(isinstance(constant, types.Literal) for constant in constants):
+        return None
+    kinds = [kind if isinstance(kind, types.Array) else types.int64 for kind in kinds]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            for kind, value in zip(kinds, arguments[len(constants) :], strict=True)
+        ]
+        write(builder, *(constant.literal_value for constant in constants), *values)
+        return context.get_dummy_value()
+
+    return types.void(*constants, *kinds), generate
 
 
 class Vector:

@@ -3,30 +3,12 @@
 These take flat arrays and offsets, and check no bounds.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from numba import types
-
-from loaderbench.vectors import Vector, intrinsic
+from loaderbench.vectors import Vector, intrinsic, procedure
 
 RUN = 32  # pixels that are coloured at once
 _ZIGZAG = sorted(range(64), key=lambda at: (at // 8 + at % 8, at // 8 if (at // 8 + at % 8) % 2 else at % 8))
-
-
-def _procedure(kinds: tuple[Any, ...], write: Callable[..., None]) -> Any:
-    """The signature and code of an intrinsic. `write` gets a builder, pointers for arrays, and int64 for the rest."""
-    kinds = tuple(kind if isinstance(kind, types.Array) else types.int64 for kind in kinds)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-            for kind, value in zip(kinds, arguments, strict=True)
-        ]
-        write(builder, *values)
-        return context.get_dummy_value()
-
-    return types.void(*kinds), generate
 
 
 def _fixed(number: float, bits: int = 13) -> int:
@@ -84,7 +66,7 @@ def draw_blocks(
             pixels.pick(range(8, 16)).store(ir.gep(planes, [ir.add(at, step)]))
             at = ir.add(at, stride)
 
-    return _procedure((coefficients, first, gap, quantiser, planes, at, step, stride), write)
+    return procedure(write, (coefficients, first, gap, quantiser, planes, at, step, stride))
 
 
 def _store_rgb(luma: Vector, cb: Vector, cr: Vector, pointer: Any) -> None:
@@ -104,7 +86,7 @@ def colour_full(_: Any, planes: Any, luma: Any, plane: Any, out: Any, at: Any) -
         y, cb, cr = (Vector.load(ir, ir.gep(planes, [start]), RUN) for start in starts)
         _store_rgb(y, cb.to(16), cr.to(16), ir.gep(out, [at]))
 
-    return _procedure((planes, luma, plane, out, at), write)
+    return procedure(write, (planes, luma, plane, out, at))
 
 
 @intrinsic
@@ -125,4 +107,4 @@ def colour_halved(_: Any, planes: Any, luma: Any, near: Any, far: Any, plane: An
             chroma.append(((middle * 3 + left).pick(zipped, middle * 3 + right) + Vector.load(ir, bias, RUN)) >> 4)
         _store_rgb(Vector.load(ir, ir.gep(planes, [luma]), RUN), chroma[0], chroma[1], ir.gep(out, [at]))
 
-    return _procedure((planes, luma, near, far, plane, bias, out, at), write)
+    return procedure(write, (planes, luma, near, far, plane, bias, out, at))

@@ -3,7 +3,6 @@
 They take plain addresses and check nothing: the kernels that call them own the bounds.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import register_jitable
 
-from loaderbench.vectors import Vector, intrinsic
+from loaderbench.vectors import Vector, intrinsic, procedure
 
 # NumPy holds the two half-width floats as bits.
 STORAGE = {"uint8": np.dtype("u1"), "float32": np.dtype("f4"), "float16": np.dtype("u2"), "bfloat16": np.dtype("u2")}
@@ -46,18 +45,6 @@ def _narrow(floats: Vector, dtype: str) -> Vector:
         bits = floats.cast("bitcast", _I32)
         return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to(16)
     return floats
-
-
-def _procedure(constants: tuple[Any, ...], addresses: int, write: Callable[..., None]) -> Any:
-    """The signature and code of an intrinsic that takes compile-time constants, then integers."""
-    if not all(isinstance(constant, types.Literal) for constant in constants):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        write(builder, *(constant.literal_value for constant in constants), *arguments[len(constants) :])
-        return context.get_dummy_value()
-
-    return types.void(*constants, *[types.int64] * addresses), generate
 
 
 def pixel_move(lanes: int, channels: int, source: str, target: str, **traits: bool) -> str:
@@ -97,7 +84,7 @@ def move_pixels(_: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: A
         for c, plane in enumerate(planes):
             plane.store(_pointer(b, _I8, dst, dst_plane, c), streaming)
 
-    return _procedure((move, scaled), 5, write)
+    return procedure(write, [types.int64] * 5, constants=(move, scaled))
 
 
 @intrinsic(prefer_literal=True)
@@ -117,7 +104,7 @@ def transpose_tile(_: Any, dtype: Any, src: Any, src_stride: Any, dst: Any, dst_
         for row, vector in enumerate(rows):
             vector.store(_pointer(b, _I8, dst, dst_stride, row))
 
-    return _procedure((dtype,), 4, write)
+    return procedure(write, [types.int64] * 4, constants=(dtype,))
 
 
 @intrinsic(prefer_literal=True)
@@ -144,7 +131,7 @@ def blend_rows(_: Any, dtype: Any, src: Any, src_stride: Any, weights: Any, taps
         result = Vector.load(b, total, LANES)
         ((result >> WEIGHT_BITS).to_bytes() if whole else result).store(_pointer(b, _I8, dst))
 
-    return _procedure((dtype,), 5, write)
+    return procedure(write, [types.int64] * 5, constants=(dtype,))
 
 
 @intrinsic
@@ -154,7 +141,7 @@ def copy_bytes(_: Any, src: Any, dst: Any, count: Any) -> Any:
     def write(b: Any, src: Any, dst: Any, count: Any) -> None:
         cgutils.raw_memcpy(b, _pointer(b, _I8, dst), _pointer(b, _I8, src), count, 1)
 
-    return _procedure((), 3, write)
+    return procedure(write, [types.int64] * 3)
 
 
 @intrinsic
@@ -166,13 +153,13 @@ def prefetch(_: Any, address: Any) -> Any:
         function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
         b.call(function, [_pointer(b, _I8, address), _I32(0), _I32(3), _I32(1)])
 
-    return _procedure((), 1, write)
+    return procedure(write, [types.int64])
 
 
 @intrinsic
 def finish_stores(_: Any) -> Any:
     """Make streamed stores visible to other threads."""
-    return _procedure((), 0, lambda b: b.fence("seq_cst"))
+    return procedure(lambda b: b.fence("seq_cst"), [])
 
 
 @intrinsic

@@ -17,6 +17,12 @@ def _fixed(value: float) -> int:
 
 
 @compiled
+def _pixel(a: int, b: int, c: int, x: Any, y: Any) -> Any:
+    """The whole part of a x + b y + c. NumPy's functions stay in 32 bits, where Numba's operators would take 64."""
+    return u32(np.right_shift(np.add(np.add(np.multiply(i32(a), x), np.multiply(i32(b), y)), i32(c)), i32(16)))
+
+
+@compiled
 def _pil_nearest(m: Any, height: int, width: int, grid: Any, picks: Any) -> None:
     """Pillow steps through the source in 16.16 fixed point, or in doubles when the warp only scales and shifts."""
     outside = height * width
@@ -31,14 +37,13 @@ def _pil_nearest(m: Any, height: int, width: int, grid: Any, picks: Any) -> None
                 picks[y, x] = int(place) * width + columns[x] if (columns[x] >= 0) & (0 <= place < height) else outside
             place += m[4]
         return
-    x_start, y_start = _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5), _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5)
-    a, b, d, e = _fixed(m[0]), _fixed(m[1]), _fixed(m[3]), _fixed(m[4])
+    a, b, c = _fixed(m[0]), _fixed(m[1]), _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5)
+    d, e, f = _fixed(m[3]), _fixed(m[4]), _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5)
     flat = picks.ravel()
     for k in range(len(flat)):  # one long loop, since much of a short row would be left over from the vectors
-        x, y = grid[0, k], grid[1, k]
-        column, row = u32(i32(x_start + x * a + y * b) >> i32(16)), u32(i32(y_start + x * d + y * e) >> i32(16))
-        inside = (column < u32(width)) & (row < u32(height))
-        flat[k] = u32(row * width + column) if inside else u32(outside)
+        column, row = _pixel(a, b, c, grid[0, k], grid[1, k]), _pixel(d, e, f, grid[0, k], grid[1, k])
+        pick = np.add(np.multiply(row, u32(width)), column)
+        flat[k] = pick if (column < u32(width)) & (row < u32(height)) else u32(outside)
 
 
 @compiled

@@ -53,10 +53,10 @@ def _fitting(
     """The kernel for these layouts, and the length of its canvas."""
     (channels, _, width), out_item = shape, STORAGE[target].itemsize
     to_packed = out_strides[3] == channels * out_item > out_item == out_strides[1]
-    lanes = _RUN if min(width, size[1]) >= _RUN else 1
-    aligned = math.gcd(size[1], max(_RUN, 32 // out_item))  # streamed runs may not overlap
-    streaming = streaming and aligned * out_item >= 16 and _RUN // 2 <= aligned <= width
-    lanes = aligned if streaming else lanes
+    lanes = math.gcd(size[1], max(_RUN, 32 // out_item))  # of runs that tile a row: only those can be streamed
+    streaming = streaming and lanes * out_item >= 16 and _RUN // 2 <= lanes <= width
+    if not (streaming or _RUN < lanes <= width):
+        lanes = _RUN if min(width, size[1]) >= _RUN else 1
     kernel = _kernel(
         lanes,
         channels,

@@ -7,6 +7,7 @@ import numpy as np
 from loaderbench.loading.job import Job
 from loaderbench.loading.kernels.transpose import gather_columns
 from loaderbench.loading.randomness import Draws
+from loaderbench.loading.sources.mapped import requester
 from loaderbench.loading.sources.source import Field, ImageSource
 from loaderbench.loading.transforms.pipeline import Images, Pipeline
 from loaderbench.loading.transforms.plan import Drawn
@@ -22,10 +23,13 @@ class ArraySource(ImageSource):
         _, to_channel, to_row, to_column = images.strides
         self._by_rows = to_column == 1 or (to_channel == 1 and to_column == images.shape[1])
         self._by_columns = to_row == 1
+        self._request = requester(images)
         self._ahead: tuple[int, range, Drawn] | None = None
 
     def prepare(self, job: Job, rows: np.ndarray) -> Images:
         images = self.images
+        if self._request is not None:
+            self._request(rows)
         if not self._by_rows:
             images = gather_columns(images, rows) if self._by_columns else np.ascontiguousarray(images[rows])
             rows = np.arange(len(rows))

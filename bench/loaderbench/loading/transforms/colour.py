@@ -6,7 +6,16 @@ from itertools import permutations
 
 import numpy as np
 
-from loaderbench.loading.kernels.colour import BRIGHTNESS, CONTRAST, GRAY, HUE, NOTHING, SATURATION, adjust_colours, to_gray
+from loaderbench.loading.kernels.colour import (
+    BRIGHTNESS,
+    CONTRAST,
+    GRAY,
+    HUE,
+    NOTHING,
+    SATURATION,
+    adjust_colours,
+    to_gray,
+)
 from loaderbench.loading.randomness import Draws, below, between
 from loaderbench.loading.transforms.stage import Size, Stage, table
 

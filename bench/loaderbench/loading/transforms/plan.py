@@ -49,9 +49,7 @@ def fuse(steps: Sequence[Step], form: Form, owned: bool) -> Iterator[Stage]:
         if not pending.idle or not (owned or (isinstance(step, Stage) and step.gathers)):
             yield pending
         owned = True
-        pending = Window(
-            pending.result_dtype, step.channels if isinstance(step, GrayChannels) else pending.channels
-        )
+        pending = Window(pending.result_dtype, step.channels if isinstance(step, GrayChannels) else pending.channels)
         if isinstance(step, Stage):
             yield step
         else:
