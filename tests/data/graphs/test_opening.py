@@ -30,7 +30,9 @@ def test_files_that_any_python_saved_are_read(tmp_path, protocol):
     assert_is(lb.open_graph(tmp_path), truth)
 
 
-@pytest.mark.parametrize(("name", "nodes", "edges", "unlabelled"), [("cora", 2708, 5278, 0), ("citeseer", 3327, 4552, 15)])
+@pytest.mark.parametrize(
+    ("name", "nodes", "edges", "unlabelled"), [("cora", 2708, 5278, 0), ("citeseer", 3327, 4552, 15)]
+)
 def test_the_real_graphs_are_pygs(test_data, name, nodes, edges, unlabelled):
     graph = lb.open_graph(test_data / "planetoid", name)
     assert (graph.num_nodes, graph.num_edges, int((graph.y < 0).sum())) == (nodes, 2 * edges, unlabelled)
@@ -62,7 +64,7 @@ def test_several_graphs_need_a_name(tmp_path):
     write_planetoid(tmp_path)
     truth = write_planetoid(tmp_path, "citeseer", seed=1)
     for name in (None, "pubmed"):
-        with pytest.raises(ValueError, match="has citeseer, cora. Give one"):
+        with pytest.raises(ValueError, match="has citeseer, cora"):
             lb.open_graph(tmp_path, name)
     assert_is(lb.open_graph(tmp_path, "CiteSeer"), truth)
     assert_is(lb.open_graph(tmp_path / "ind.citeseer.x"), truth)

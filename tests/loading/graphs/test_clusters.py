@@ -7,7 +7,9 @@ from tests.loading.graphs.made_up import Data, assert_is_part_of, random_graph, 
 pytest.importorskip("pymetis")
 
 
-@pytest.mark.parametrize(("nodes", "edges", "parts", "size"), [(900, 9000, 100, 20), (30, 90, 30, 1), (40, 0, 12, 5), (9, 20, 1, 1)])
+@pytest.mark.parametrize(
+    ("nodes", "edges", "parts", "size"), [(900, 9000, 100, 20), (30, 90, 30, 1), (40, 0, 12, 5), (9, 20, 1, 1)]
+)
 def test_an_epoch_has_each_node_once_with_every_edge_inside_its_batch(nodes, edges, parts, size):
     graph = random_graph(nodes, edges)
     loader = lb.ClusterLoader(graph, parts, size, shuffle=True, seed=0)

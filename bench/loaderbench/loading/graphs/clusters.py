@@ -81,7 +81,9 @@ def partition(adjacency: Adjacency, count: int) -> list[np.ndarray]:
     size = adjacency.num_nodes
     if count > size:
         raise ValueError(f"num_parts is {count}, but the graph has {size} nodes. Use fewer parts.")
-    links = csr_array((np.ones(len(adjacency.arcs), bool), adjacency.arcs[:, 0].copy(), adjacency.starts.copy()), (size, size))
+    links = csr_array(
+        (np.ones(len(adjacency.arcs), bool), adjacency.arcs[:, 0].copy(), adjacency.starts.copy()), (size, size)
+    )
     links.sum_duplicates()
     links.data[links.indices == np.repeat(np.arange(size), np.diff(links.indptr))] = False
     links = (links + links.T).tocsr()  # METIS may crash on an edge that is one-way, repeated or a loop

@@ -18,6 +18,8 @@ from loaderbench.loading.job import BATCH, Job
 from loaderbench.loading.randomness import borrowed_globals, seed_globals
 from loaderbench.loading.threads import Pace, default_threads, in_process
 
+_AHEAD = 2  # batches for each thread, so that none waits for the caller to wake
+
 
 @dataclass
 class Maker:
@@ -54,11 +56,11 @@ class GraphLoader(ABC):
     def __iter__(self) -> Iterator[Any]:
         check_graph(self.graph)
         threads = default_threads(False) if self.num_workers is None else self.num_workers
-        self._memory.spares = threads + 3  # the caller holds up to two batches, and one is being handed over
+        self._memory.spares = _AHEAD * threads + 3  # the caller holds up to two batches, and one is being handed over
         maker: Any = self._maker()
         cursor, jobs = self._schedule.start(self._identity())
         threads = 0 if self._schedule.is_short else threads
-        with closing(in_process(maker, jobs, self._pace, threads, threads, 0)) as outcomes:
+        with closing(in_process(maker, jobs, self._pace, threads, _AHEAD * threads, 0)) as outcomes:
             for job, batch in outcomes:
                 cursor.advance(job)
                 if isinstance(batch, Exception):
@@ -77,7 +79,7 @@ class GraphLoader(ABC):
     @property
     def epoch(self) -> int:
         """The epoch that the next pass runs."""
-        return self._schedule.next_epoch(self)
+        return self._schedule.epoch
 
     def state_dict(self) -> dict[str, Any]:
         """Where the latest pass stands, counting only the batches that were taken from it."""

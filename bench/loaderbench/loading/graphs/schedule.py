@@ -48,13 +48,15 @@ class Schedule(Progress):
         except TypeError:
             return False
 
-    def next_epoch(self, loader: Sized) -> int:
-        return self._look.epoch if self._look and self._only_looked() else super().next_epoch(loader)
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next pass runs."""
+        return self._look.epoch if self._look and self._only_looked() else self.next_epoch(self._blank)
 
     def start(self, identity: list[Any]) -> tuple[Cursor, Iterator[Job]]:
         if again := self._look if self._only_looked() else None:
             self._next, self._current = again, None
-        resumes = self._next.position and self.next_epoch(self) == self._next.epoch
+        resumes = self._next.position and self.epoch == self._next.epoch
         if resumes and identity != self._identity:
             raise ValueError(
                 "The state was saved inside an epoch, with another graph or other settings. "
@@ -77,6 +79,9 @@ class Schedule(Progress):
             self._tensorized.load_state_dict(state["ids"])  # for its seed
         self.restore(self._samplers(), state)
         self._identity = state["graph"]
+
+    def _is_over(self, loader: DataLoader[Any], cursor: Cursor) -> bool:
+        return cursor.batches >= len(self)
 
     def _only_looked(self) -> bool:
         """Whether the latest pass was `next(iter(loader))`, which as in `SharedProgress` is no epoch."""

@@ -15,6 +15,12 @@ _BYTES_AHEAD = 4096
 _ROWS_AHEAD = 32
 
 
+@register_jitable
+def _widen(narrow: np.ndarray, wide: np.ndarray) -> None:
+    for at in range(uint64(len(wide))):
+        wide[at] = narrow[at]
+
+
 @register_jitable(inline="always")
 def _copy_scalars(source: int, stride: int, size: int, picks: np.ndarray, target: int) -> None:
     """With a constant `size`, each copy is one instruction."""
@@ -60,11 +66,10 @@ def write(
     addresses: np.ndarray,
 ) -> None:
     """Each attribute has a layout (whether it is of edges, its stride and a row's bytes), a source and a target."""
-    for node in range(len(n_id)):
-        n_id[node] = nodes[node]
-    for wide, narrow in ((edge_index[0], edges[SOURCE]), (edge_index[1], edges[TARGET]), (e_id, edges[EDGE_ID])):
-        for edge in range(len(wide)):
-            wide[edge] = narrow[edge]
+    _widen(nodes, n_id)
+    _widen(edges[SOURCE], edge_index[0])
+    _widen(edges[TARGET], edge_index[1])
+    _widen(edges[EDGE_ID], e_id)
     for field in range(len(layouts)):
         picks, stride, size = e_id if layouts[field, 0] else n_id, layouts[field, 1], layouts[field, 2]
         source, target = addresses[2 * field], addresses[2 * field + 1]

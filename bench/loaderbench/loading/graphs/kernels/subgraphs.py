@@ -10,17 +10,20 @@ Indices are unsigned wherever it counts, which spares Numba's test for negative 
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from llvmlite import ir
+from numba import int64, uint64
 from numba.extending import register_jitable
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.simd import address_of, prefetch
+from loaderbench.vectors import intrinsic
 
 DONE, BAD_SEED = 0, -1  # anything above is the room for edges that is needed to go on
 SOURCE, TARGET, EDGE_ID = range(3)  # the rows of `edges`
-_STRIDE = 192  # edges between asking for memory and reading it
+_STRIDE = 64  # edges between asking for memory and reading it
 _NODES_AHEAD = 16
 _GOLDEN, _FIRST, _SECOND = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's. A node's few draws are the high bits of a congruential stream
 
 
 @compiled
@@ -45,6 +48,18 @@ def _mix(bits: Any) -> Any:
     bits = (bits ^ bits >> uint64(30)) * _FIRST
     bits = (bits ^ bits >> uint64(27)) * _SECOND
     return bits ^ bits >> uint64(31)
+
+
+@intrinsic
+def _below(_: Any, count: Any, bits: Any) -> Any:
+    """A whole number under `count` from 64 random bits: the high half of their product."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(value, wide) for value in arguments))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return int64(int64, uint64), generate
 
 
 @register_jitable
@@ -94,18 +109,29 @@ def sample(
                 degree = starts[node + uint64(1)] - first
                 if drawn + min(degree, fanout) > len(ids):
                     return drawn + min(degree, fanout)
+                # Floyd's algorithm: every subset is as likely, and no draw is thrown away.
+                state = _mix(uint64(key) + node * _FIRST + uint64(place) * _SECOND)
                 if degree <= fanout:
                     for row in range(first, first + degree):
                         prefetch(arcs_at + row * 2 * width)
                         ids[uint64(drawn)], targets[uint64(drawn)] = row, place
                         drawn += 1
-                else:  # Floyd's algorithm: every subset is as likely, and no draw is thrown away
-                    state, stamp = _mix(uint64(key) + node * _FIRST + uint64(place) * _SECOND), base + place
+                elif degree <= 64:  # what is taken fits in a register
+                    bits = 0
                     for last in range(degree - fanout, degree):
-                        state += _GOLDEN
-                        pick = np.int64(np.int64(_mix(state) >> uint64(11)) * 2.0**-53 * (last + 1))
-                        pick = last if taken[uint64(pick)] == stamp else pick
-                        taken[uint64(pick)] = stamp
+                        state = state * _MULTIPLIER + _GOLDEN
+                        pick = _below(last + 1, state)
+                        pick ^= (pick ^ last) & -(bits >> pick & 1)
+                        bits |= 1 << pick
+                        prefetch(arcs_at + (first + pick) * 2 * width)
+                        ids[uint64(drawn)], targets[uint64(drawn)] = first + pick, place
+                        drawn += 1
+                else:
+                    for last in range(degree - fanout, degree):
+                        state = state * _MULTIPLIER + _GOLDEN
+                        pick = _below(last + 1, state)
+                        pick = last if taken[uint64(pick)] == base + place else pick
+                        taken[uint64(pick)] = base + place
                         prefetch(arcs_at + (first + pick) * 2 * width)
                         ids[uint64(drawn)], targets[uint64(drawn)] = first + pick, place
                         drawn += 1

@@ -1,0 +1,79 @@
+"""The cases that the `graph_speed` suite times."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import torch
+
+from loaderbench.contenders import enter
+from loaderbench.contenders.contender import Contender, Job, UnsupportedError
+from loaderbench.contenders.graphs.stock import StockGraphs
+from loaderbench.contenders.graphs.task import Ids, Sampling
+from loaderbench.contenders.graphs.tensorized import TensorizedGraphs
+from loaderbench.measuring.alone import Effort, measure_alone
+from loaderbench.measuring.power_law import power_law_edges
+from loaderbench.measuring.workload import Workload, select
+from loaderbench.results.record import Case
+
+DEGREE, FEATURES = 20, 100
+SMALL = {"nodes": 2708, "degree": 4, "features": 1433}  # Cora's
+
+
+def graph_workloads(nodes: int, seed: int, window: float) -> list[Workload]:
+    """`nodes` is the size of the large graph, and the number of ids."""
+    if not 3 <= nodes < 2**31:
+        raise ValueError(f"nodes is {nodes}. Use from 3 to {2**31 - 1:,}.")
+    edges = cache(power_law_edges)
+    # Ids are timed in whole epochs, so that each pays for its shuffle.
+    epochs = Effort(window=window / 4, epochs=2, least=2 * window, memory=0, first_batch=False)
+    windows = Effort(window=window, epochs=0, memory=0, first_batch=False)
+
+    def workload(name: str, task: Callable[[], Ids | Sampling], size: int, effort: Effort) -> Workload:
+        return Workload(f"{name}, batch {size}", lambda: Job(task(), size, shuffle=True, seed=seed), effort)
+
+    def sampling(name: str, fanouts: tuple[int, ...], size: int, nodes: int, degree: int, features: int) -> Workload:
+        def task() -> Sampling:
+            attributes = {"x": torch.rand(nodes, features), "y": torch.randint(10, (nodes,))} if features else {}
+            return Sampling(nodes, edges(nodes, degree), attributes, fanouts)
+
+        hops = "-".join("all" if count < 0 else str(count) for count in fanouts)
+        return workload(f"{name}, fan-out {hops}", task, size, windows)
+
+    def typed() -> Ids:
+        parts = torch.arange(nodes).tensor_split(3)
+        return Ids(
+            {key: torch.arange(len(part)) for key, part in zip(("paper", "author", "venue"), parts, strict=True)}
+        )
+
+    return [
+        workload("ids in a tensor", lambda: Ids(torch.arange(nodes)), 1024, epochs),
+        workload("ids in a dict", typed, 1024, epochs),
+        workload("ids in a list", lambda: Ids(list(range(nodes))), 1024, epochs),
+        sampling("large graph", (10, 10), 1024, nodes, DEGREE, 0),
+        sampling("large graph", (10, 10), 128, nodes, DEGREE, 0),
+        sampling("large graph", (15, 10, 5), 512, nodes, DEGREE, 0),
+        sampling("large graph with features", (10, 10), 1024, nodes, DEGREE, FEATURES),
+        sampling("small graph", (-1, -1), 128, SMALL["nodes"], SMALL["degree"], 0),
+        sampling("small graph with features", (10, 10), 128, **SMALL),
+    ]
+
+
+def measure_graphs(
+    loader: str, cases: str | Sequence[str], nodes: int, window: float, workers: int | None, seed: int
+) -> list[Case]:
+    """A row for each case that matches. A loader that cannot run at all raises `UnavailableError`."""
+    torch.manual_seed(seed)
+    return [_measure(loader, workload, workers) for workload in select(graph_workloads(nodes, seed, window), cases)]
+
+
+def enter_graphs(loader: str, job: Job) -> Contender:
+    """The stock and tensorized loaders have contenders of their own for graphs."""
+    kind = {"stock": StockGraphs, "tensorized": TensorizedGraphs}.get(loader)
+    return kind(job) if kind else enter(loader, job)
+
+
+def _measure(loader: str, workload: Workload, workers: int | None) -> Case:
+    try:
+        return measure_alone(enter_graphs(loader, workload.job()), workers, workload.effort, workload.name)
+    except UnsupportedError as error:
+        return Case(name=workload.name, status="unavailable", images=0, message=str(error))
