@@ -153,6 +153,7 @@ class _PillowPhoto:
             maybe_turned = b"eXIf" in data if image.format == "PNG" else image.getexif().get(_ORIENTATION_TAG, 1) != 1
             self._turn = maybe_turned and not like_torchvision
             self.width, self.height = image.size
+            self._opened = [image]  # for the first decode: opening a small PNG takes as long as decoding it
             if maybe_turned:
                 self._pixels = self._load()
                 self.height, self.width = self._pixels.shape[:2]
@@ -168,7 +169,7 @@ class _PillowPhoto:
             raise self._unreadable(error) from error
 
     def _load(self) -> np.ndarray:
-        image: Image.Image = Image.open(io.BytesIO(self._data))
+        image: Image.Image = self._opened.pop() if self._opened else Image.open(io.BytesIO(self._data))
         if self._turn:
             image = ImageOps.exif_transpose(image)
         return np.asarray(image.convert("RGB")) if self._like_torchvision else rgb_pixels(image)

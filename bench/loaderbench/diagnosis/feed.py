@@ -17,18 +17,37 @@ from loaderbench.loading.progress import Progress
 from loaderbench.loading.tuples import PairSampler, TripletSampler
 
 MOST_INDICES = 2_000_000
+_WHOLE_NUMBERS = (int, Integral, torch.Tensor)  # int is by far the quickest to test
 
 
 @dataclass(frozen=True)
 class Order:
-    """The indices of each batch of an epoch. An endless or enormous epoch is cut short, and is not `complete`."""
+    """An epoch's indices, and each batch's size. An endless or enormous epoch is cut short, and is not `complete`."""
 
-    batches: list[list[int]]
+    indices: np.ndarray
+    sizes: list[int]
     complete: bool
 
-    @property
-    def indices(self) -> np.ndarray:
-        return np.array([index for batch in self.batches for index in batch], np.int64)
+    def batches(self, numbers: list[int]) -> list[list[int]]:
+        ends = np.cumsum(self.sizes, dtype=np.int64)[numbers].tolist()
+        return [
+            self.indices[end - self.sizes[number] : end].tolist() for number, end in zip(numbers, ends, strict=True)
+        ]
+
+
+def read_order(batch_sampler: Iterable[Any], most: int = MOST_INDICES) -> Order | None:
+    """In one flat list, since a list for each of a million batches would keep the garbage collector busy."""
+    indices: list[Any] = []
+    sizes: list[int] = []
+    for batch in batch_sampler:
+        before = len(indices)
+        indices.extend(batch.tolist() if hasattr(batch, "tolist") else batch)
+        sizes.append(len(indices) - before)
+        if sizes[-1] and not isinstance(indices[before], _WHOLE_NUMBERS):
+            return None
+        if len(indices) >= most or len(sizes) >= most:
+            break
+    return Order(np.fromiter(map(int, indices), np.int64), sizes, max(len(indices), len(sizes)) < most)
 
 
 class Feed:
@@ -103,21 +122,12 @@ class Feed:
         """Have the next pass of a one-shot feed begin with these, which were taken from it."""
         self._unread = list(batches) if self.one_shot else []
 
-    def order(self) -> Order | None:
+    def order(self, most: int = MOST_INDICES) -> Order | None:
         """The next epoch's order, from the sampler alone. None if the samples are not chosen by whole numbers."""
         if not self.indexed:
             return None
         self._next_epoch()
-        batches, count = [], 0
-        for batch in self.loader.batch_sampler:
-            indices = batch.tolist() if hasattr(batch, "tolist") else list(batch)
-            if indices and not isinstance(indices[0], Integral | torch.Tensor):
-                return None
-            batches.append(list(map(int, indices)))
-            count += len(indices) or 1
-            if count >= MOST_INDICES:
-                return Order(batches, complete=False)
-        return Order(batches, complete=True)
+        return read_order(self.loader.batch_sampler, most)
 
     def epoch_setters(self) -> list[Any]:
         loader = self.loader

@@ -78,9 +78,10 @@ def _common_plan(feeds: list[Feed], orders: list[Order | None]) -> list[int] | N
 
 
 def _read(feed: Feed, order: Order | None, plan: list[int] | None, fields: Fields, seconds: float) -> _Side:
-    if order is not None and order.batches:
-        indices, size = plan or np.random.default_rng(0).permutation(order.indices).tolist(), len(order.batches[0])
-        feed = feed.but(batch_sampler=[indices[at : at + size] for at in range(0, len(indices), size)])
+    if order is not None and order.sizes:
+        indices, size = plan or np.random.default_rng(0).permutation(order.indices).tolist(), order.sizes[0]
+        starts = range(0, len(indices), size)[:MOST_SAMPLES]  # a reading stops there
+        feed = feed.but(batch_sampler=[indices[at : at + size] for at in starts])
     seen = survey(feed.batches(), fields, seconds, pixel_bytes=_PIXEL_BYTES)
     if not seen.batches:
         raise no_batches(feed)
@@ -125,14 +126,14 @@ def _coverage(a: _Side, b: _Side, same_numbering: bool) -> Aspect:
         # Two epochs of one shuffled loader differ too: by a dropped batch, or by chance if it draws with replacement.
         repeats = len(one) < sizes[0] and len(other) < sizes[0]  # type: ignore[operator]
         lonely = abs(len(one) - len(other)) if repeats else max(len(one - other), len(other - one))
-        allowed = 4 * len(one) ** 0.5 if repeats else (len(a.order.batches[0]) - 1) * _drops(a.order)
+        allowed = 4 * len(one) ** 0.5 if repeats else (a.order.sizes[0] - 1) * _drops(a.order)
         if lonely > allowed:
             return Aspect("coverage", False, f"{lonely:,} samples are read by only one, in epochs of {sizes[0]:,}.")
     return Aspect("coverage", True, f"An epoch of each has {sizes[0]:,} samples.")
 
 
 def _drops(order: Order) -> bool:
-    return len(order.batches[0]) == len(order.batches[-1])
+    return order.sizes[0] == order.sizes[-1]
 
 
 def _content(a: _Side, b: _Side, comparable: bool, aligned: bool, margin: float) -> tuple[Aspect, dict[int, int]]:

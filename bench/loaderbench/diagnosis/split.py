@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,17 +32,18 @@ class Split:
     @cached_property
     def visits(self) -> list[int]:
         """The numbers of the order's batches, as they are read: short runs, from all over the epoch."""
-        batches = self.order.batches if self.order else []
-        run = max(1, _RUN_SAMPLES // max(1, len(batches[0]))) if batches else 1
-        starts = np.random.default_rng(0).permutation(np.arange(0, len(batches), run)).tolist()
-        return [number for start in starts for number in range(start, min(start + run, len(batches)))]
+        sizes = self.order.sizes if self.order else []
+        run = max(1, _RUN_SAMPLES // max(1, sizes[0])) if sizes else 1
+        starts = np.random.default_rng(0).permutation(np.arange(0, len(sizes), run)).tolist()
+        numbers = (number for start in starts for number in range(start, min(start + run, len(sizes))))
+        return list(islice(numbers, MOST_SAMPLES))  # a reading stops there
 
     @cached_property
     def fed(self) -> Survey:
         """The batches as the model gets them."""
         feed = self.feed
         if self.order is not None:
-            feed = feed.but(batch_sampler=[self.order.batches[number] for number in self.visits])
+            feed = feed.but(batch_sampler=self.order.batches(self.visits))
         result = survey(feed.batches(), self.fields, self.seconds, ONE_SHOT_SAMPLES if feed.one_shot else MOST_SAMPLES)
         if not result.batches:
             raise no_batches(feed)

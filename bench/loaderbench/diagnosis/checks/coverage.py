@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sized
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def _by_sampler(val: Split, order: Order, train: Split | None) -> tuple[int, int
         total = len(dataset)
     elif len(samplers) == 2 and isinstance(sampler, Sized):  # it may choose a part of the data set on purpose
         total = seen + max(0, len(sampler) - len(indices))
-    elif isinstance(dataset, Sized) and 0 < len(dataset) - seen < max(map(len, order.batches)) <= seen:
+    elif isinstance(dataset, Sized) and 0 < len(dataset) - seen < max(order.sizes) <= seen:
         total = seen if train is not None and train.feed.dataset is dataset else len(dataset)
     return total, total - seen, len(indices) - len(set(origins(dataset, indices)))
 
@@ -67,12 +67,12 @@ def _of_rank(batch_sampler: Any, rank: int) -> np.ndarray:
     twin = copy.copy(batch_sampler)
     twin.sampler = copy.copy(twin.sampler)
     twin.sampler.rank = rank
-    return Order(list(twin), complete=True).indices
+    return np.fromiter(chain.from_iterable(twin), np.int64)
 
 
 def _lost_in_collation(val: Split, order: Order) -> int:
     """A batch's first dimension counts samples only if it never exceeds, and at times equals, the number asked for."""
-    gaps = [len(order.batches[number]) - size for number, size in zip(val.visits, val.fed.sizes, strict=False)]
+    gaps = [order.sizes[number] - size for number, size in zip(val.visits, val.fed.sizes, strict=False)]
     return sum(gaps) if gaps and min(gaps) == 0 else 0
 
 

@@ -14,7 +14,7 @@ _COMPARED = 2_000
 def check_reshuffling(train: Split) -> Iterator[Finding]:
     if train.feed.one_shot or (train.fed.complete and train.fed.batches == 1):  # within one batch, order is nothing
         return
-    if train.order is not None and (again := train.feed.order()) is not None:
+    if train.order is not None and (again := train.feed.order(_COMPARED)) is not None:
         one, other = train.order.indices[:_COMPARED].tolist(), again.indices[:_COMPARED].tolist()
         count = len(one) if _repeats(one, other) else 0
     else:
