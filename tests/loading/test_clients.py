@@ -63,6 +63,15 @@ def test_lightning_trains_and_resumes(stop, tmp_path):
     assert_same(rest.batches, whole.batches[stop:])
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_predicts_each_batch():
+    assert_same(
+        trainer().predict(Recorder(), lb.TensorizedLoader(pictures(transform=PLAIN), 8)),
+        DataLoader(pictures(transform=PLAIN), 8),
+        1e-6,
+    )
+
+
 def test_accelerate_is_refused_what_it_would_lose():
     with pytest.raises(ValueError, match=r"without channels_last.*DistributedSampler"):
         Accelerator(cpu=True).prepare(lb.TensorizedLoader(pictures(), channels_last=True))

@@ -1,7 +1,6 @@
 """Which samples make each batch of an epoch."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from loaderbench.loading.randomness import GlobalStates, derive
 
 # These decide a whole epoch when it starts, so they can be read in one go.
 _FINITE = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler, DistributedSampler)
+_END = object()
 
 
 def samplers_of(batch_sampler: Any) -> list[Any]:
@@ -90,10 +90,10 @@ def privately(sampler: Iterable[Any], keys: list[int]) -> Iterator[Any]:
         own.install()
         try:
             items = iter(sampler) if items is None else items
-            taken = list(islice(items, 1))
+            taken = next(items, _END)  # not islice: Lightning's wrapper starts again at each iter()
         finally:
             own = GlobalStates.current()
             callers.install()
-        if not taken:
+        if taken is _END:
             return
-        yield taken[0]
+        yield taken

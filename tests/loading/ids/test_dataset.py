@@ -123,6 +123,13 @@ def test_workers_give_the_same_epochs(workers, persistent, context):
     assert_same([*loader, *loader], stream(shuffled(seed=9), 15)[7:])
 
 
+def test_ids_that_a_worker_builds_are_all_its_own():
+    def count(_):
+        return sum(map(len, lb.TensorizedIds(torch.arange(50), 8)))
+
+    assert list(DataLoader(range(2), num_workers=2, collate_fn=count, multiprocessing_context="fork")) == [50, 50]
+
+
 def resumed(seed, taken):
     first, second = shuffled(seed=seed), shuffled(seed=None)
     stream(first, taken)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from multiprocessing.context import get_spawning_popen
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
@@ -41,10 +41,11 @@ class TensorizedIds(IterableDataset[Any]):
         seed: int | None = None,
         distributed: bool = False,
     ) -> None:
-        if isinstance(batch_size, bool) or not isinstance(batch_size, Integral) or batch_size < 1:
+        if isinstance(batch_size, bool) or not isinstance(batch_size, int | np.integer) or batch_size < 1:
             raise ValueError(f"batch_size is {batch_size!r}. Give the number of ids in a batch, 1 or more.")
         self._table, self._logbook = Table(ids), Logbook()
         self._entry = self._worker_passes = 0
+        self._private = get_worker_info() is not None  # built by a worker, whose fellows have no part in it
         rows: Any = range(len(self._table))
         # It is never iterated: it says how the rows are ordered, in the form that Progress reads.
         self._order = DataLoader(rows, int(batch_size), bool(shuffle and rows), drop_last=bool(drop_last))
@@ -80,7 +81,7 @@ class TensorizedIds(IterableDataset[Any]):
         return len(self._order)
 
     def __iter__(self) -> Iterator[Any]:
-        worker = get_worker_info()
+        worker = None if self._private else get_worker_info()
         return self._pass() if worker is None else self._worker_pass(worker, self._join_pass(worker))
 
     def set_epoch(self, epoch: int) -> None:

@@ -9,6 +9,8 @@ import torch
 
 from loaderbench.loading.probe import probe
 
+_FEW_KEYS = 8
+
 
 class Table:
     """The rows of a dict's tensors count on from key to key."""
@@ -34,11 +36,8 @@ class Table:
             pieces = _gather(self.tensors[0], flat, sizes)
             return pieces if self.keys is None else [{self.keys[0]: piece} for piece in pieces]
         kinds, ends = self._kinds.take(flat), np.array([0, *accumulate(sizes)])
-        grouped = kinds.argsort(kind="stable")  # a radix sort, whose time does not grow with the number of keys
-        bounds = [0, *accumulate(np.bincount(kinds, minlength=len(self.tensors)).tolist())]
         batches: list[dict[Any, torch.Tensor]] = [{} for _ in rows]
-        for kind, key in enumerate(self.keys or ()):
-            places = grouped[bounds[kind] : bounds[kind + 1]]
+        for kind, (key, places) in enumerate(zip(self.keys or (), _places(kinds, len(self.tensors)), strict=True)):
             counts = np.diff(places.searchsorted(ends))
             if holders := counts.nonzero()[0].tolist():
                 pieces = _gather(self.tensors[kind], flat.take(places) - self._starts[kind], counts[holders].tolist())
@@ -47,13 +46,22 @@ class Table:
         return batches
 
 
+def _places(kinds: np.ndarray, count: int) -> list[np.ndarray]:
+    """Where each kind occurs."""
+    if count <= _FEW_KEYS:
+        return [np.flatnonzero(kinds == kind) for kind in range(count)]
+    grouped = kinds.argsort(kind="stable")  # a radix sort, whose time does not grow with the number of keys
+    return np.split(grouped, np.bincount(kinds, minlength=count).cumsum()[:-1])
+
+
 def _gather(ids: torch.Tensor, rows: np.ndarray, sizes: list[int]) -> list[torch.Tensor]:
     if ids.is_cpu and not ids.is_floating_point():  # NumPy does not wake torch's thread pool
         array = ids.numpy()
         values = array.take(rows, axis=0) if array.flags.c_contiguous else array[rows]
         ends = zip(accumulate(sizes), sizes, strict=True)
         return [torch.from_numpy(values[end - size : end].copy()) for end, size in ends]
-    return list(torch.split_with_sizes_copy(ids[torch.from_numpy(rows).to(ids.device)], sizes))
+    split: Any = torch.split_with_sizes_copy  # its stub says that it returns nothing
+    return list(split(ids[torch.from_numpy(rows).to(ids.device)], sizes))
 
 
 def _checked(name: str, values: Any) -> torch.Tensor:

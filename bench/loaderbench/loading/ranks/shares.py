@@ -11,6 +11,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from loaderbench.loading.job import BATCH, Job
+from loaderbench.loading.output import amended
 from loaderbench.loading.ranks.steps import Step
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _delivered(stand_ins: "Fetcher | None", share: Share, outcome: Any) -> tuple
         if stand_ins is not None:
             _stand_in(stand_ins, share, outcome)
     elif share.guest is not None and not (outcome.skipped and share.indices[share.guest] in outcome.skipped):
-        outcome.work = tree_map(lambda field: field[share.own], outcome.work, is_leaf=_is_field)
+        outcome.work = amended(outcome.work, partial(tree_map, lambda field: field[share.own], is_leaf=_is_field))
     return share.step, outcome
 
 

@@ -116,7 +116,8 @@ class _Samples(Dealer):
         if isinstance(passed, list):  # it is read as needed, so a resumed epoch may start inside a batch
             indices = chain.from_iterable(batches)
             batches = iter(lambda: list(islice(indices, size)), [])
-        held, own = next(batches, []), self.split.own(size)
+        held: Any = next(batches, [])
+        own = self.split.own(size)
         for batch in batches:
             if len(batch) < size:
                 held = held + batch if isinstance(held, list) else np.concatenate([held, batch])
