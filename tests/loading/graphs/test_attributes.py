@@ -36,6 +36,30 @@ def test_every_kind_of_attribute_is_gathered():
     assert "n_id" not in graph and len(graph.x) == 60
 
 
+def test_a_graph_with_as_many_edges_as_nodes_goes_by_the_names():
+    graph = random_graph(60, 60)
+    assert_is_part_of(next(iter(lb.NeighborLoader(graph, [2], batch_size=9, shuffle=True, seed=0))), graph)
+
+
+def test_what_is_done_to_a_batch_does_not_reach_the_next_epoch():
+    graph = random_graph()
+    assert graph.is_node_attr("y")
+    loader = lb.NeighborLoader(graph, [2], batch_size=9)
+    batch = next(iter(loader))
+    batch.y = batch.y[:9]
+    assert not batch.is_node_attr("y")
+    assert_is_part_of(next(iter(loader)), graph)
+
+
+def test_an_attribute_that_did_not_grow_with_the_graph_is_named():
+    graph = random_graph()
+    loader = lb.NeighborLoader(graph, [2], batch_size=9)
+    next(iter(loader))
+    graph.edge_index = graph.edge_index.repeat(1, 2)
+    with pytest.raises(ValueError, match="edge_weight has 400 rows, but the graph has 60 nodes and 800 edges"):
+        next(iter(loader))
+
+
 def test_gradients_reach_learned_features():
     graph = random_graph()
     graph.x.requires_grad_()

@@ -50,7 +50,7 @@ def open_graph(source: str | os.PathLike[str], name: str | None = None) -> Data:
 
 
 def _open(folder: Path, name: str | None) -> Data:
-    graphs = _find(folder)
+    graphs = _find(folder, name)
     if not graphs:
         raise FileNotFoundError(
             f"{folder} has no Planetoid files, such as ind.cora.graph, within {_DEPTH} folders of it. Give their "
@@ -71,12 +71,14 @@ def _open(folder: Path, name: str | None) -> Data:
     return read_planetoid(whole[0])
 
 
-def _find(top: Path) -> dict[str, list[Files]]:
+def _find(top: Path, wanted: str | None) -> dict[str, list[Files]]:
     """For each graph, its files in each folder that has any. A whole graph hides its namesakes further down."""
     graphs: dict[str, list[Files]] = defaultdict(list)
     level = [top]
     for _ in range(_DEPTH + 1):
         settled = {name for name, copies in graphs.items() if len(PARTS) in map(len, copies)}
+        if wanted in settled:
+            break
         folders, level = level, []
         for folder in folders:
             if folder != top and not os.access(folder, os.R_OK | os.X_OK):

@@ -61,7 +61,7 @@ _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
     ("collections", "defaultdict"): lambda *_: {},
     ("__builtin__", "list"): _Kept,
     ("builtins", "list"): _Kept,
-    ("_codecs", "encode"): lambda text, _: text,
+    ("_codecs", "encode"): lambda *arguments: arguments[0],
 }
 
 

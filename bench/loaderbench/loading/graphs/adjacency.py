@@ -21,7 +21,7 @@ class Cut:
         self.nodes, self.edges = np.empty(0, kind), np.empty((3, 1024), kind)
         self.node_counts: list[int] = []
         self.edge_counts: list[int] = []
-        self._base, self._highest = 1, int(np.iinfo(kind).max)
+        self._base, self._highest = 1, 2 ** (8 * kind.itemsize - 1) - 1
 
     def choose(self, seeds: np.ndarray, hops: int, kernel: Callable[[int, np.ndarray], int]) -> None:
         """Run `kernel(base, counts)`. It is a pure function, so it runs again if it was short of room."""

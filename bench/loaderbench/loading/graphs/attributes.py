@@ -3,12 +3,14 @@
 import copy
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch_geometric.data import Data
+from torch_geometric.typing import TensorFrame
 from torch_geometric.utils import select
 
 from loaderbench.loading.buffers import Buffers
@@ -16,6 +18,8 @@ from loaderbench.loading.graphs.adjacency import Cut
 from loaderbench.loading.graphs.kernels import rows
 
 _POOLED_FROM = 1 << 16  # bytes; malloc recycles smaller blocks by itself, and sooner
+_NEVER_OF_THE_GRAPH = ("x", "y", "edge_attr", "edge_weight")  # unless they have a single row
+_IDS = "_ids"  # they pick the rows even where the graph has an n_id or e_id of its own
 _INT64 = np.dtype(np.int64)
 _BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 _NUMPY = {getattr(torch, name): np.dtype(name) for name in ("bool", "int32", "int64", "float32", "float64")}
@@ -57,15 +61,11 @@ class Attributes:
         self._rows: list[_Rows] = []
         self._others: list[tuple[str, Any, bool, int]] = []
         layouts = []
-        for key, value in graph:
-            of_edges = key != "edge_index" and graph.is_edge_attr(key)
-            if key == "edge_index" or not (of_edges or graph.is_node_attr(key)):
-                continue
-            dim = graph.__cat_dim__(key, value)
+        for key, value, of_edges, dim in _per_node_or_edge(graph):
             if dim == 0 and _has_plain_rows(value):
-                shape, size, stored = tuple(value.shape[1:]), value.itemsize, _NUMPY.get(value.dtype)
-                view = value.dtype if stored is None else None
-                self._rows.append(_Rows(key, value.detach(), of_edges, shape, _BITS[size] if view else stored, view))
+                shape, size = tuple(value.shape[1:]), value.itemsize
+                stored, view = (_NUMPY[value.dtype], None) if value.dtype in _NUMPY else (_BITS[size], value.dtype)
+                self._rows.append(_Rows(key, value.detach(), of_edges, shape, stored, view))
                 layouts.append((of_edges, value.stride(0) * size, math.prod(shape) * size))
             else:
                 self._others.append((key, value, of_edges, dim))
@@ -77,7 +77,7 @@ class Attributes:
         n_id, e_id = array("n_id", counts[:1], _INT64), array("e_id", counts[1:], _INT64)
         edge_index = array("edge_index", (2, counts[1]), _INT64)
         ids = torch.from_numpy(n_id), torch.from_numpy(e_id)
-        fields = {"edge_index": torch.from_numpy(edge_index), "n_id": ids[0], "e_id": ids[1], "": ids}
+        fields = {"edge_index": torch.from_numpy(edge_index), "n_id": ids[0], "e_id": ids[1], _IDS: ids}
         addresses: list[int] = []
         for one in self._rows:
             tensor = torch.from_numpy(array(one.key, (counts[one.of_edges], *one.row_shape), one.stored_as))
@@ -88,7 +88,7 @@ class Attributes:
 
     def assemble(self, fields: dict[str, Any]) -> Data:
         """The part for the caller's thread, which has the caller's CUDA stream and autograd mode."""
-        ids = fields.pop("")
+        ids = fields.pop(_IDS)
         for key, value, of_edges, dim in self._others:
             if isinstance(value, np.ndarray):
                 fields[key] = value.take(ids[of_edges].numpy(), dim)
@@ -101,6 +101,26 @@ class Attributes:
         batch = copy.copy(self._template)
         batch._store._mapping.update(fields)  # setting them one by one takes longer than sampling a small batch
         return batch
+
+
+def _per_node_or_edge(graph: Data) -> Iterator[tuple[str, Any, bool, int]]:
+    """Not `is_node_attr`: it remembers its answers, for all copies of a graph and whatever has changed since."""
+    nodes, edges = graph.num_nodes, graph.edge_index.shape[1]
+    for key, value in graph:
+        if key == "edge_index" or not isinstance(dim := graph.__cat_dim__(key, value), int):
+            continue
+        if isinstance(value, torch.Tensor | np.ndarray) and value.ndim:
+            length = value.shape[dim]
+        elif isinstance(value, list | tuple | TensorFrame):
+            length = len(value)
+        else:
+            continue
+        if length in (nodes, edges):
+            yield key, value, length == edges and (nodes != edges or "edge" in key), dim
+        elif length != 1 and (key in _NEVER_OF_THE_GRAPH or key.endswith("_mask")):
+            raise ValueError(
+                f"graph.{key} has {length} rows, but the graph has {nodes} nodes and {edges} edges. Make them agree."
+            )
 
 
 def _has_plain_rows(value: Any) -> bool:

@@ -60,7 +60,7 @@ class ClusterLoader(GraphLoader):
         return self._parts
 
     def _identity(self) -> list[Any]:
-        return [*super()._identity(), xxhash.xxh3_64_hexdigest(np.concatenate(self._parts))]
+        return [*super()._identity(), xxhash.xxh3_64_hexdigest(np.concatenate(self._parts).data)]
 
     def _maker(self) -> Maker:
         adjacency, attributes = self._current()
