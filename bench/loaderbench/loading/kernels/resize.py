@@ -161,7 +161,7 @@ def _kernel(dtype: str) -> Any:
             new_height, new_width = y_axis[2] - y_axis[1], x_axis[2] - x_axis[1]
             y0, x0 = y_starts[0], x_starts[0]
             height, width = y_starts[new_height - 1] + y_taps - y0, x_starts[new_width - 1] + x_taps - x0
-            ahead, end, bytes_ahead = plan_fetching(images, rows, boxes, i, channels * new_height)
+            ahead, pace = plan_fetching(images, rows, boxes, i, channels * new_height)
             src = address_of(images) + rows[i] * images.strides[0]
             src_end = src + (channels - 1) * images.strides[1] + (images.shape[2] - 1) * images.strides[2]
             src += (boxes[i, 0] + y0) * images.strides[2] + (boxes[i, 1] + x0) * images.strides[3]
@@ -207,7 +207,7 @@ def _kernel(dtype: str) -> Any:
             run = new_width * item
             for c in range(channels):
                 for y in range(new_height):
-                    ahead = fetch(ahead, end, bytes_ahead)
+                    ahead = fetch(ahead, pace)
                     start = narrowed + (y if rows_first else y_starts[y] - y0) * new_line + c * run
                     to, weights = dst + c * out.strides[1] + y * out.strides[2], y_weights + 4 * y * y_taps
                     if rows_first:

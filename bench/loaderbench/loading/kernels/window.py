@@ -55,7 +55,7 @@ def _fitting(
     to_packed = out_strides[3] == channels * out_item > out_item == out_strides[1]
     lanes = math.gcd(size[1], max(_RUN, 32 // out_item))  # of runs that tile a row: only those can be streamed
     streaming = streaming and lanes * out_item >= 16 and _RUN // 2 <= lanes <= width
-    if not (streaming or _RUN < lanes <= width):
+    if not streaming:
         lanes = _RUN if min(width, size[1]) >= _RUN else 1
     kernel = _kernel(
         lanes,
@@ -111,7 +111,7 @@ def _kernel(
         for i in range(count):
             top, left = views[i, 0], views[i, 1]
             image = address_of(images) + rows[i] * images.strides[0]
-            ahead, end, bytes_ahead = plan_fetching(images, rows, views, i, out_height)
+            ahead, pace = plan_fetching(images, rows, views, i, out_height)
             src, src_plane, src_line = image + top * images.strides[2], images.strides[1], images.strides[2]
             if top < 0 or left < 0 or top + out_height > height or left + out_width > width:
                 if not painted:
@@ -140,7 +140,7 @@ def _kernel(
                 src, src_line = src + (out_height - 1) * src_line, -src_line
             dst, last, mirror = address_of(out) + i * out.strides[0], out_width - lanes, views[i, 5]
             for _y in range(out_height):
-                ahead = fetch(ahead, end, bytes_ahead)
+                ahead = fetch(ahead, pace)
                 for run in range(0, out_width, lanes):
                     x = min(run, last)
                     to = dst + x * out_step
