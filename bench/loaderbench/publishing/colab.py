@@ -63,7 +63,7 @@ def stamped(notebook: NotebookNode, name: str, address: Address | None) -> Noteb
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
 
     form.source = as_form(form.source, ("loader", "model") if "loaderbench.own" in code else ())
-    if "loader" in read_parameters(form.source):
+    if (loader := read_parameters(form.source).get("loader")) and "ffcv" in loader.choices:
         cells.insert(cells.index(form) + 1, _peer_cell("loader"))
     elif re.search(r"^(from|import) ffcv\b", code, re.MULTILINE):
         cells.insert(cells.index(form) + 1, _peer_cell('"ffcv"'))
