@@ -4,11 +4,12 @@ description: >
   of Cora's size. docs/graph-loaders.md says how to install the compiled peers.
 notebook: graph_speed
 loaders: [stock, tensorized, pyg, dgl, graphbolt]
-seeds: [0]
+seeds: [0, 1]
 time_limit: 600
 parameters:
   nodes: 1000000
   cases: "*"
+  window: 0.1
 floors:
   - {cases: "ids in a tensor*", versus: stock, at_least: 30}
   - {cases: "ids in a dict*", versus: stock, at_least: 10}
