@@ -34,6 +34,7 @@ from loaderbench.results.tables.document import EMPTY, Block, Heading, table_of,
 Rows = Iterator[dict[str, str]]
 WINDOW = 0.25
 DOCTOR_SECONDS = 2
+JOB = "from loaderbench.measuring.breadth import array_loader\nloader = lambda: array_loader(5000)"
 NOTEBOOK = """\
 from loaderbench.measuring.breadth import array_loader, speed
 from loaderbench.results.record import Case
@@ -51,9 +52,9 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def speed(loader: Any) -> float:
-    """Images a second over a short window, after a batch that compiles and as many more as can be waiting."""
+    """Images a second over a short window, after the kernels have compiled and every buffer has been touched."""
     with contextlib.closing(endless(loader)) as batches:
-        drain(batches, 1 + cores())
+        drain(batches, 4 + 2 * cores() if isinstance(loader, lb.TensorizedLoader) else 1)
         start, images = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - start) < WINDOW:
             images += drain(batches, cores())
@@ -149,7 +150,8 @@ def loading() -> Rows:
     ]
     for number, (name, size, options, side, batch_sizes) in enumerate(kinds):
         folder = odd_inputs.folder(Path(f"photos-{number}"), *size, linked=True, **options)
-        for stored, source in [("folder", folder), ("packed", lb.pack(folder, f"{folder}.lbp", progress=False))]:
+        packed = lb.pack(folder, f"{folder}.lbp", progress=False).path
+        for stored, source in [("folder", folder), ("packed", packed)]:
             dataset = lb.open_dataset(source, transform=recipe(side, photos=True))
             yield from (row(f"{stored}, {name}", dataset, batch_size) for batch_size in batch_sizes)
 
@@ -213,7 +215,7 @@ def commands() -> Rows:
         return {"A new process": name, "Seconds": f"{seconds(run):.2f}"}
 
     odd_inputs.folder(Path("photos"), 200, 333, 517)
-    Path("job.py").write_text(f"from {__spec__.name} import array_loader\nloader = lambda: array_loader(5000)")
+    Path("job.py").write_text(JOB)
     parameters = nbformat.v4.new_code_cell("loader = 'tensorized'\nseed = 0\nrecord_path = None")
     parameters.metadata["tags"] = ["parameters"]
     nbformat.write(nbformat.v4.new_notebook(cells=[parameters, nbformat.v4.new_code_cell(NOTEBOOK)]), "a.ipynb")

@@ -27,7 +27,7 @@ def image_file(height: int, width: int, seed: int = 0, mode: str = "RGB", **opti
         for step in (32, 2)
     )
     image = Image.blend(coarse.resize((width, height)), fine.resize((width, height)), 0.15)
-    image.convert(mode).save(buffer := io.BytesIO(), **{"format": "JPEG", "quality": 90} | options)
+    image.convert(mode).save(buffer := io.BytesIO(), options.pop("format", "JPEG"), quality=90, **options)
     return buffer.getvalue()
 
 
