@@ -41,8 +41,9 @@ def open_splits(data: str | os.PathLike[str]) -> tuple[Any, Any]:
     if not gives_tensors(train):
         val = copy.copy(val)  # each gets a transform of its own
     if not hasattr(train, "classes"):
-        train = train if hasattr(train, "__dict__") else Subset(train, range(len(train)))  # a list takes no attribute
-        train.classes = _classes(splits)
+        if not hasattr(train, "__dict__"):  # a list takes no attribute
+            train = Subset(train, range(len(train)))
+        vars(train)["classes"] = _classes(splits)
     return train, val
 
 

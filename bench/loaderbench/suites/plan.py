@@ -96,7 +96,7 @@ def _own_digest(experiments: Mapping[str, Grid], time_limit: float) -> str:
         trains = item.notebook.bundled and item.notebook.path.stem == OWN_JOB_NOTEBOOK
         own = [loader for loader in item.loaders.values() if is_import_path(loader)]
         if own or import_paths(item.parameters):
-            jobs[trains] += [item.parameters | {"loader": loader} for loader in own or [None]]
+            jobs[trains] += [item.parameters | {"loader": loader} for loader in own or [""]]
     return "".join(try_own_code(group, trains, time_limit) for trains, group in jobs.items() if group)
 
 

@@ -23,9 +23,7 @@ def test_the_charts_show_the_known_figures_and_seed_bands():
 
 
 def test_batch_sizes_come_from_case_names_and_from_parameters_of_one_machine():
-    cases = [
-        case(f"{name}, batch {n}", speed * n) for name, speed in zip("abc", (1, 2, 9), strict=True) for n in (8, 80)
-    ]
+    cases = [case(f"work {speed}, batch {n}", speed * n) for speed in range(1, 20) for n in (8, 80)]
     sized = [
         record(
             "stock", 0, f"{cpu}{n}", cases=[case("alone", n)], parameters={"batch_size": n}, environment=on_machine(cpu)
@@ -35,7 +33,7 @@ def test_batch_sizes_come_from_case_names_and_from_parameters_of_one_machine():
     found = [
         figures for *_, figures in _by_settings(gather(results([record("stock", cases=cases), *sized]))) if figures
     ]
-    assert found == [{"stock": {8: 16, 80: 160}}, {"stock": {10: 10, 20: 20}}]
+    assert found == [{"stock": {8: 80, 80: 800}}, {"stock": {10: 10, 20: 20}}]
 
 
 def test_a_parent_folder_gets_one_page_and_nobody_elses_file_is_overwritten(tmp_path, capsys):

@@ -102,6 +102,9 @@ def _loading(comparisons: Sequence[Comparison]) -> Answer:
         points += [f"In {wins - clear} of the cases, its lead is within the noise."] if clear < wins else []
     else:
         headline, points = _lead(rankings[0], "load"), _ties(rankings[0])
+        runner_up = list(rankings[0].speeds)[1]
+        if not points and runner_up != rankings[0].reference:
+            points = [f"It is {cells.ratio(median(ratios[runner_up].values()))} as fast as the next, {runner_up}."]
     points.append("The loaders ran alone, so this says nothing of accuracy, or of the gain in training.")
     tone: Tone = "clear" if 2 * clear > len(rankings) else "unsure"
     return Answer(comparisons[0].experiment, headline, tone, figures, points, comparisons, best)
@@ -132,13 +135,14 @@ def _ties(ranking: Ranking) -> list[str]:
 def _claims(comparisons: Sequence[Comparison]) -> list[Answer]:
     claimed = [item for item in metric_series(comparisons) if claim_of(item.definition)]
     broken = [finding for finding in map(against_bounds, claimed) if finding.verdict != "pass"]
-    means = defaultdict(list)
+    alike, figures = defaultdict(list), {}
     for item in claimed:
-        means[f"{item.name}; claimed: {claim_of(item.definition)}", item.definition.percent].append(item.sample.mean)
-    figures = {
-        name: " to ".join(dict.fromkeys(cells.own_figure(value, percent) for value in (min(values), max(values))))
-        for (name, percent), values in list(means.items())[:MOST_CLAIMS]
-    }
+        alike[f"{item.name} (claimed: {claim_of(item.definition)})"].append(item)
+    for name, items in list(alike.items())[:MOST_CLAIMS]:
+        means, experiments = sorted(item.sample.mean for item in items), {item.row.experiment for item in items}
+        is_particular = len(experiments) == 1 < len(by_experiment(comparisons))
+        ends = (cells.own_figure(mean, items[0].definition.percent) for mean in (means[0], means[-1]))
+        figures[f"{items[0].row.experiment}: " * is_particular + name] = " to ".join(dict.fromkeys(ends))
     headline = f"The notebook's own claims hold in {len(claimed) - len(broken)} of {len(claimed)} checks"
     points = [f"{finding.subject}: {finding.message}." for finding in broken]
     return [Answer("Claims", headline, "bad" if broken else "clear", figures, points)] if claimed else []
@@ -155,7 +159,9 @@ def _uncompared(comparisons: Sequence[Comparison]) -> Answer:
             figures[f"{row.unit} a second: {row.name}"] = cells.digits(speed)
     points = [f"{item.experiment}: the model is the bottleneck." for item in comparisons if well_fed(item)]
     points += [f"{row.name}: {text}" for row in rows if (text := straggler_sentence(row))]
-    return Answer("No comparison", "No experiment has the speeds of two loaders to compare", "unsure", figures, points)
+    loaders = list(dict.fromkeys(row.loader for row in rows))
+    headline = f"Only {loaders[0]} was measured" if len(loaders) == 1 else "No experiment timed two loaders"
+    return Answer("No comparison", headline, "unsure", figures, points)
 
 
 def _with_gaps(answer: Answer, comparisons: Sequence[Comparison]) -> Answer:

@@ -17,6 +17,7 @@ def headline_svg(results: Results) -> str:
     comparison = compared[0]
     found = {name: s for measure, name in reversed(MEASURE_TITLES.items()) if len(s := speeds(comparison, measure)) > 1}
     with canvas(0.5 + 0.33 * max(map(len, found.values())), 4.2 * len(found)) as figure:
+        figure.set_layout_engine("constrained", wspace=0.08)
         for axes, (name, values) in zip(figure.subplots(1, len(found), squeeze=False)[0], found.items(), strict=True):
             draw_bars(axes, values, colours(comparison.rows), cells.digits)
             axes.set_title(f"{name}, {short(comparison.unit)}/s", loc="left", fontsize=11, fontweight="bold")

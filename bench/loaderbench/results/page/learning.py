@@ -44,10 +44,11 @@ def accuracy_section(panels: Sequence[Panel], targets: Mapping[str, float]) -> S
 
 def metric_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
     found = metric_series(comparisons)
+    several = len({item.experiment for item in comparisons}) > 1
     blank = {item.row.loader: EMPTY for item in found}
     rows: dict[tuple[str, str], dict[str, str]] = defaultdict(blank.copy)
     for item in found:
-        rows[item.row.experiment, item.name][item.row.loader] = own_cell(item)
+        rows[item.row.experiment if several else EMPTY, item.name][item.row.loader] = own_cell(item)
     header = ["Experiment", "Metric", *blank]
     blocks = [Table(header, [[*names, *row.values()] for names, row in rows.items()], labels=2)] if rows else []
     intro = f"{LEGEND} A band runs from the worst seed to the best."

@@ -14,7 +14,7 @@ from loaderbench.results.rows import Comparison
 from loaderbench.results.tables import cells
 
 MEASURE_TITLES: dict[Measure, str] = {"training": "In training", "alone": "Loader alone"}
-MOST_CHARTS, MOST_ROWS = 6, 40
+MOST_CHARTS, MOST_ROWS = 12, 40
 
 
 def answer_charts(answer: Answer, palette: Mapping[str, str]) -> list[Chart]:

@@ -17,9 +17,9 @@ from loaderbench.results.page.opening import answer_charts
 from loaderbench.results.page.panels import panels
 from loaderbench.results.page.past import history_section
 from loaderbench.results.page.throughput import throughput_section
-from loaderbench.results.rows import every_row, gather
-from loaderbench.results.tables.document import Table, shown_columns
-from loaderbench.results.tables.report import goal_blocks, method, table_blocks
+from loaderbench.results.rows import by_experiment, every_row, gather
+from loaderbench.results.tables.document import Bullets, Table, shown_columns
+from loaderbench.results.tables.report import goal_blocks, method, remarks, table_blocks
 
 SIGNATURE = '<meta name="generator" content="loaderbench">'
 
@@ -41,6 +41,8 @@ def suite_page(name: str, results: Results, history: Sequence[Snapshot] = ()) ->
     missed = sum(len(block.rows) for block in misses if isinstance(block, Table))
     goals = [totals, *[Folded(f"The {missed} misses", misses)] * bool(missed)] if results.manifest.floors else []
     tables = Folded("Every figure, by experiment", table_blocks(results, comparisons))
+    said = [text for items in by_experiment(comparisons).values() for text in remarks(items).items]
+    notes = [Bullets(list(dict.fromkeys(said)))] if said else []
     sections = [
         timing.profile_section(trained),
         timing.rank_section(comparisons),
@@ -51,6 +53,7 @@ def suite_page(name: str, results: Results, history: Sequence[Snapshot] = ()) ->
         costs.break_even_section(comparisons, palette),
         Section("Goals", "The suite's own floors.", blocks=goals),
         history_section(results, history, palette),
+        Section("Notes", "Failures, and where a loader departs from the recipe.", blocks=notes),
         Section("Tables and method", "The same as in report.md.", blocks=[tables, method(results, comparisons)]),
     ]
     found = [(answer, answer_charts(answer, palette)) for answer in answers(comparisons)]
@@ -75,4 +78,4 @@ def _facts(results: Results) -> list[str]:
     facts = [*map(machine_of, records), *(f"commit {c[:7]}" for r in records if (c := r.environment.commit))]
     facts += sorted(record.environment.date[:10] for record in records)[-1:]
     count = len(results.records)
-    return [*dict.fromkeys(facts), f"{len(records)} of {count} runs" if len(records) < count else f"{count} runs"]
+    return [*dict.fromkeys(facts), f"{len(records)} of " * (len(records) < count) + f"{count} run{'s' * (count > 1)}"]

@@ -22,7 +22,8 @@ def history_section(present: Results, snapshots: Sequence[Snapshot], palette: Ma
     if len(snapshots) < 2:
         return Section("History", "", blocks=[NONE_YET])
     gathered = [(each, by_experiment(gather(each.results))) for each in snapshots]
-    charts, rows = [], []
+    charts: list[Chart] = []
+    rows = []
     for experiment, now in by_experiment(gather(present)).items():
         past: Past = [(each, found[experiment]) for each, found in gathered if experiment in found]
         reasons = [_differences(items, now) for _, items in past]

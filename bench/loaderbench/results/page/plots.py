@@ -25,9 +25,8 @@ class Line:
 
 
 def draw_bars(axes: Axes, values: Mapping[str, float], colours: Mapping[str, str], write: Write) -> None:
-    drawn = axes.barh(range(len(values)), list(values.values()), 0.68, color=[colours[name] for name in values])
-    axes.bar_label(drawn, list(map(write, values.values())), padding=4)
-    _name_rows(axes, list(values), max(values.values()))
+    axes.barh(range(len(values)), list(values.values()), 0.68, color=[colours[name] for name in values])
+    _name_rows(axes, values, write)
 
 
 def bars(values: Mapping[str, float], colours: Mapping[str, str], write: Write) -> str:
@@ -46,11 +45,9 @@ def stacks(
             widths = [parts.get(part, 0) for parts in rows.values()]
             axes.barh(range(len(rows)), widths, 0.68, ends, color=colour)
             ends = [end + width for end, width in zip(ends, widths, strict=True)]
-        for place, end in enumerate(ends):
-            axes.annotate(write(end), (max(end, floor or 0), place), (5, 0), textcoords="offset points", va="center")
         if floor:
             axes.axvline(floor, color=INK, linestyle=DASHES, linewidth=1.3)
-        _name_rows(axes, list(rows), max(*ends, floor or 0))
+        _name_rows(axes, dict(zip(rows, ends, strict=True)), write, floor or 0)
         return to_svg(figure)
 
 
@@ -104,21 +101,30 @@ def lines(
 
 def ranges(rows: Mapping[str, Sequence[float]], colour: str) -> str:
     """Ratios on a logarithmic axis: a line from each row's least to its greatest, and a dot at its median."""
-    with canvas(0.55 + 0.22 * len(rows)) as figure:
+    is_wordy = max(map(len, rows)) > 24  # then each name stands above its row
+    with canvas(0.55 + (0.44 if is_wordy else 0.22) * len(rows)) as figure:
         axes, places = figure.subplots(), range(len(rows))
         lows, highs = list(map(min, rows.values())), list(map(max, rows.values()))
         axes.hlines(places, lows, highs, color=colour, alpha=0.4, linewidth=4)
         axes.plot(list(map(median, rows.values())), places, "o", color=colour, markersize=6)
         axes.axvline(1, color=INK, linestyle=DASHES, linewidth=1)
-        low, high = min(*lows, 1) / 1.2, max(*highs, 1) * 1.2
-        axes.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.4, -0.6))
-        axes.set_yticks(places, [short(name, 24) for name in rows])
+        low, high = min(*lows, 1), max(*highs, 1)
+        margin = max((high / low) ** 0.04, 1.01)
+        low, high = low / margin, high * margin
+        axes.set(xscale="log", xlim=(low, high), ylim=(len(rows) - 0.5, -0.8))
+        axes.set_yticks([] if is_wordy else places, [] if is_wordy else [short(name, 24) for name in rows])
+        for place, name in enumerate(rows if is_wordy else ()):
+            axes.plot([1, lows[place]], [place, place], color=colour, linewidth=1)
+            axes.annotate(short(name, 44), (0.06, place - 0.22), xycoords=axes.get_yaxis_transform())
         axes.tick_params(axis="x", labeltop=len(rows) > 15)
         label_ticks(axes.xaxis, lambda value: f"{value:g}x", 1.4 * math.log10(high / low))
         axes.grid(axis="x")
         return to_svg(figure)
 
 
-def _name_rows(axes: Axes, names: Sequence[str], longest: float) -> None:
-    axes.set_yticks(range(len(names)), list(map(short, names)))
-    axes.set(xticks=[], xlim=(0, 1.02 * longest or 1), ylim=(len(names) - 0.5, -0.5))
+def _name_rows(axes: Axes, ends: Mapping[str, float], write: Write, floor: float = 0) -> None:
+    """Each bar's name before it, and its value after it."""
+    axes.set_yticks(range(len(ends)), list(map(short, ends)))
+    axes.set(xticks=[], xlim=(0, 1.02 * max(*ends.values(), floor) or 1), ylim=(len(ends) - 0.5, -0.5))
+    for place, end in enumerate(ends.values()):
+        axes.annotate(write(end), (max(end, floor), place), (5, 0), textcoords="offset points", va="center_baseline")

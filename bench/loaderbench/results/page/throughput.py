@@ -15,6 +15,7 @@ from loaderbench.results.record import Case, Training
 from loaderbench.results.rows import Comparison, Row, by_experiment
 
 Figures = dict[str, dict[int, float]]  # loader -> setting -> speed
+Sweep = tuple[str, str, str, Figures]  # with a title, a subtitle and the setting's name
 BATCH_IN_NAME = re.compile(r"(?:^|, )batch (\d+)")
 SETTINGS = {"batch_size": "batch size", "ranks": "ranks", "workers": "workers"}
 
@@ -25,33 +26,30 @@ def throughput_section(comparisons: Sequence[Comparison], palette: Mapping[str, 
         for title, subtitle, label, figures in (*_by_workers(comparisons), *_by_settings(comparisons))
         if any(len(points) > 1 for points in figures.values())
     ]
-    intro = "Every other figure uses each loader's best worker count. An axis that spans over tenfold is logarithmic."
+    intro = (
+        "Worker counts are tried in short windows, and every other figure uses each loader's best. "
+        "An axis that spans over tenfold is logarithmic."
+    )
     return Section("Throughput", intro, charts)
 
 
-def _by_workers(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, str, str, Figures]]:
+def _by_workers(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
     for experiment, items in by_experiment(comparisons).items():
-        sweeps = [(item, {name: _sweep(row.cases) for name, row in _loaders(item)}) for item in items]
-        unit = f"{items[0].unit} a second, alone"
-        if len(items) > MOST_CHARTS:
-            typical, count = _typical([figures for _, figures in sweeps])
-            yield experiment, f"{unit}; the median of {count} cases", "workers", typical
-        else:
-            yield from ((title_of(item), unit, "workers", figures) for item, figures in sweeps)
+        sweeps = {title_of(item): {name: _sweep(row.cases) for name, row in _loaders(item)} for item in items}
+        yield from _each_or_typical(experiment, sweeps, items[0].unit, "workers")
         trained = {name: _sweep(row.trainings) for name, row in _loaders(items[0])}
         yield experiment, "share of replay's speed, in training", "workers", trained
 
 
-def _by_settings(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, str, str, Figures]]:
+def _by_settings(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
     """Cases whose names differ only in the batch size, then experiments whose parameters differ in only one."""
     for experiment, items in by_experiment(comparisons).items():
         families: dict[str, dict[int, Comparison]] = defaultdict(dict)
         for item in items:
             if size := BATCH_IN_NAME.search(item.case):
                 families[BATCH_IN_NAME.sub("", item.case)][int(size[1])] = item
-        typical, count = _typical([_speeds(family, "alone") for family in families.values()])
-        subtitle = f"{items[0].unit} a second, alone" + f"; the median of {count} cases" * (count > 1)
-        yield experiment, subtitle, "batch size", typical
+        speeds = {name or experiment: _speeds(family, "alone") for name, family in families.items() if len(family) > 1}
+        yield from _each_or_typical(experiment, speeds, items[0].unit, "batch size")
     for setting, label in SETTINGS.items():
         families = defaultdict(dict)
         for item in comparisons:
@@ -83,14 +81,17 @@ def _speeds(family: Mapping[int, Comparison], measure: Measure) -> Figures:
     return figures
 
 
-def _typical(cases: Sequence[Figures]) -> tuple[Figures, int]:
-    """Medians over the cases with the most points, so that no line is spared the hard ones."""
+def _each_or_typical(experiment: str, cases: Mapping[str, Figures], unit: str, label: str) -> Iterator[Sweep]:
+    """Many cases give medians, over those with the most points, so that no line is spared the hard ones."""
+    if len(cases) <= MOST_CHARTS:
+        yield from ((title, f"{unit} a second, alone", label, figures) for title, figures in cases.items())
+        return
     alike = defaultdict(list)
-    for case in cases:
+    for case in cases.values():
         alike[frozenset((name, x) for name, points in case.items() for x in points)].append(case)
-    chosen = alike[max(alike, key=lambda points: (len(points), len(alike[points])))] if alike else [{}]
+    chosen = alike[max(alike, key=lambda points: (len(points), len(alike[points])))]
     medians = {name: {x: median(case[name][x] for case in chosen) for x in xs} for name, xs in chosen[0].items()}
-    return medians, len(chosen)
+    yield experiment, f"{unit} a second, alone; the median of {len(chosen)} cases", label, medians
 
 
 def _chart(title: str, subtitle: str, label: str, figures: Figures, palette: Mapping[str, str]) -> Chart:

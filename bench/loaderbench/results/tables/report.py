@@ -62,7 +62,7 @@ def table_blocks(results: Results, comparisons: Sequence[Comparison], brief: boo
             blocks.append(f"report.md has all {len(items)} cases.")
         else:
             blocks += loading.loading_blocks([item for item in items if _only_timed(item)])
-        blocks += [costs.break_even_table(items, comparisons), *metrics.metric_blocks(items), _remarks(items)]
+        blocks += [costs.break_even_table(items, comparisons), *metrics.metric_blocks(items), remarks(items)]
     return blocks
 
 
@@ -117,7 +117,7 @@ def _parameters(records: Iterable[Record]) -> str:
     )
 
 
-def _remarks(comparisons: Sequence[Comparison]) -> Bullets:
+def remarks(comparisons: Sequence[Comparison]) -> Bullets:
     """Failures, cures and notes, each once however many cases it concerns."""
     cases = defaultdict(list)
     for row in every_row(comparisons):
