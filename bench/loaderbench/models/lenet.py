@@ -8,9 +8,7 @@ SMALLEST_SIDE = 16
 def lenet(shape: tuple[int, int, int], classes: int, batch_norm: bool = False) -> nn.Module:
     channels, height, width = shape
     if min(height, width) < SMALLEST_SIDE:
-        raise ValueError(
-            f"LeNet needs images of at least {SMALLEST_SIDE} pixels a side, not {height} x {width}. Use resnet-small."
-        )
+        raise ValueError(f"LeNet needs at least {SMALLEST_SIDE} pixels a side, not {height} x {width}. Use a ResNet.")
 
     def convolution(inputs: int, outputs: int) -> list[nn.Module]:
         norm = [nn.BatchNorm2d(outputs)] if batch_norm else []
