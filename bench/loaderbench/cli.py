@@ -22,7 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.handler(arguments))
     except ModuleNotFoundError as error:
-        _complain(f'{error.name} is not installed. In the project\'s folder, run: pip install ".[bench]"')
+        usual = f'{error.name} is not installed. In the project\'s folder, run: pip install ".[bench]"'
+        _complain(str(error) if "pip install" in str(error) else usual)
     except (ValueError, OSError) as error:
         _complain(str(error))
     except KeyboardInterrupt:
