@@ -12,7 +12,7 @@ from loaderbench.contenders.contender import Contender, UnsupportedError
 from loaderbench.contenders.prepared import files_of
 from loaderbench.measuring.memory import memory_in_use, peak_memory, release_memory
 from loaderbench.measuring.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
-from loaderbench.parallel.collectives import gathered
+from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.results.record import Case
 
 SHORT_EPOCH = 3.0  # seconds
@@ -110,6 +110,7 @@ def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _T
     with closing(endless(loader)) as batches:
         stream = chain(iter([next(batches)]), batches)
         first_batch = clock() - start
+        wait_for_all()  # or a rank could be timed while another, still compiling, leaves it the machine
         timing = time_windows(stream, contender.warm_up(workers), max(workers, 1), effort.window, effort.windows, clock)
     return _Trial(_together(timing), first_batch, contender.fused(loader))
 
@@ -134,6 +135,7 @@ def _warm_epochs(contender: Contender, workers: int, speed: float, effort: Effor
     else:
         drain(loader, contender.warm_up(workers))
         time.sleep((2 * workers + 1) * job.batch_size / speed)  # persistent workers finish what they had begun
+    wait_for_all()
     return time_epochs(loader, effort.epochs, effort.least, clock)
 
 

@@ -16,6 +16,11 @@ def own_rank() -> int:
     return dist.get_rank() if rank_count() > 1 else 0
 
 
+def wait_for_all() -> None:
+    if rank_count() > 1:
+        dist.barrier()
+
+
 def gathered(value: Value) -> list[Value]:
     """Each rank's value, by rank."""
     values = [value] * rank_count()

@@ -96,7 +96,8 @@ class RankKernels:
 
     def _await(self, requests: list[str], show: Callable[[str, dict[str, Any]], None]) -> list[RankError]:
         """The errors in the order of their coming, once every rank is idle again."""
-        busy, errors, deadline = set(range(self._ranks)), [], float("inf")
+        busy, deadline = set(range(self._ranks)), float("inf")
+        errors: list[RankError] = []
         channels: list[Any] = [client.iopub_channel for client in self._clients]
         while busy:
             self._check_alive()

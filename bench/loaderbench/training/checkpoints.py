@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import ignite.distributed as idist
 import torch
 
 from loaderbench.data.atomic import atomic_path
@@ -40,8 +39,9 @@ class Checkpoints:
         self._run, self._parts = dict(run), parts
 
     def save(self, epochs: Sequence[Epoch]) -> None:
-        if idist.get_rank():
-            return
+        from_first(lambda: self._write(epochs))  # the others wait here, and not in their next step
+
+    def _write(self, epochs: Sequence[Epoch]) -> None:
         state = {
             "version": VERSION,
             "run": self._run,

@@ -8,7 +8,7 @@ from ignite.engine import Engine, Events
 
 from loaderbench.diagnosis.profiler import START_UP, TimeProfiler
 from loaderbench.measuring.memory import memory_in_use
-from loaderbench.parallel.collectives import gathered
+from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.parallel.profiles import rank_fields
 from loaderbench.results.record import Epoch, Training
 
@@ -28,6 +28,9 @@ class History:
         self._peak_memory = 0
         trainer.add_event_handler(Events.EPOCH_STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._stop)
+        self._together = False
+        if idist.get_world_size() > 1:
+            trainer.add_event_handler(Events.ITERATION_STARTED, self._start_together)
 
     def resume(self, epochs: Sequence[Epoch]) -> None:
         """Begin with the epochs of an interrupted run, if there are any, and note that for the record."""
@@ -57,6 +60,13 @@ class History:
 
     def _start(self) -> None:
         self._started = self._clock()
+
+    def _start_together(self) -> None:
+        """The wait for another rank's first batch is start-up too."""
+        if not self._together:
+            self._together = True
+            with self._profiler.section(START_UP):
+                wait_for_all()
 
     def _stop(self) -> None:
         self._seconds = self._clock() - self._started
