@@ -100,7 +100,11 @@ class Trainer:
         attach_reports(self.engine, progress, loggers, updates.optimizers)
 
     def fit(
-        self, checkpoint_dir: str | Path | None = None, checkpoint_every: int = 1, run: Mapping[str, Any] | None = None
+        self,
+        checkpoint_dir: str | Path | None = None,
+        checkpoint_every: int = 1,
+        run: Mapping[str, Any] | None = None,
+        resume: bool = True,
     ) -> "Trainer":
         """Train, and leave the best weights in the model.
 
@@ -117,7 +121,7 @@ class Trainer:
         self.engine.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
         if checkpoint_dir is not None:
             checkpoints = Checkpoints(checkpoint_dir, {**(run or {}), "trainer": self._identity()}, {"trainer": self})
-            earlier = checkpoints.restore()
+            earlier = checkpoints.restore() if resume else []
             if self.history:
                 self.history.resume(earlier)
             self.engine.add_event_handler(Events.EPOCH_COMPLETED(every=checkpoint_every), checkpoints.save, epochs)
@@ -174,7 +178,6 @@ class Trainer:
         self.engine.state.metrics = {}
         if not self.stage_epoch and (hook := self.stages[self.stage].before):
             hook(self)
-        self.model.train()
 
     def _load_epoch(self) -> None:
         state = self.engine.state
@@ -183,6 +186,7 @@ class Trainer:
             raise ValueError(f"Epoch {state.epoch} has no batch. Give a smaller batch size, or fewer ranks.")
         # A hook may have changed the epoch's length, and ignite holds that iteration = epoch x length.
         state.epoch_length, state.iteration = len(batches), len(batches) * (state.epoch - 1)
+        self.model.train()
         self._reseed(_STEPS, idist.get_rank())
         self.engine.set_data(batch for each in [batches] for batch in each)  # lazy, so its start counts as "data"
 

@@ -62,7 +62,7 @@ def test_any_pyg_model_trains_on_dense_features():
 
 
 def label_more(trainer):
-    add_pseudo_labels(trainer.model, trainer.task.graph, 4)
+    add_pseudo_labels(trainer.model, trainer.task, 4)
 
 
 def test_no_label_outside_training_and_validation_reaches_the_model():
@@ -82,6 +82,14 @@ def test_inductive_training_is_blind_to_other_nodes(inductive, same):
     other.x = torch.where(graph.train_mask[:, None], graph.x, 1 - graph.x)
     logs = [new_trainer(graph=each, inductive=inductive, attack=ATTACK).fit().log for each in (graph, other)]
     assert ([epoch["loss"] for epoch in logs[0]] == [epoch["loss"] for epoch in logs[1]]) == same
+
+
+def test_inductive_self_training_is_blind_to_the_test_nodes():
+    graph, other = small_graph(), small_graph()
+    graph.x = graph.x.to_dense()
+    other.x = torch.where(graph.test_mask[:, None], 1 - graph.x, graph.x)
+    options = dict(inductive=True, monitor="loss", stages=[Stage(3), Stage(3, label_more)])
+    assert_same_weights(*(new_trainer(graph=each, **options).fit() for each in (graph, other)))
 
 
 def test_each_attack_starts_from_the_clean_graph():
