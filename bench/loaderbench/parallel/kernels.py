@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,19 +39,20 @@ class RankKernels:
         self._ranks = ranks
         self._clients: list[BlockingKernelClient] = []
         self._folder = tempfile.TemporaryDirectory(prefix="loaderbench-ranks-")
-        self._log = Path(self._folder.name, "torchrun.log")
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # stop() closes it
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         torchrun += [f"--nproc-per-node={ranks}", f"--log-dir={self._folder.name}"]
         environment = {"OMP_NUM_THREADS": str(max(cores() // ranks, 1))} | dict(os.environ)
         environment.pop("JPY_PARENT_PID", None)  # it names this kernel's parent, not theirs
-        with self._log.open("wb") as log:
-            self._torchrun = subprocess.Popen(
-                [*torchrun, "-m", "loaderbench.parallel.rank", self._folder.name],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                env=environment,
-            )
+        self._torchrun = subprocess.Popen(
+            [*torchrun, "-m", "loaderbench.parallel.rank", self._folder.name],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            env=environment,
+        )
+        # A kernel that shuts down ends its children, and waits until they have been reaped.
+        threading.Thread(target=self._torchrun.wait, daemon=True).start()
 
     def execute(self, code: str, show: Callable[[str, dict[str, Any]], None]) -> None:
         """Run code on every rank, and `show` rank 0's messages. The ranks outlast an error only if all are idle."""
@@ -68,7 +70,7 @@ class RankKernels:
         if self.stopped:
             return
         self.stopped = True
-        if patience:
+        if patience and self._torchrun.poll() is None:
             for client in self._clients:
                 client.shutdown()
             with suppress(subprocess.TimeoutExpired):
@@ -79,6 +81,7 @@ class RankKernels:
             self._torchrun.terminate()
         for client in self._clients:
             client.stop_channels()
+        self._log.close()
         self._folder.cleanup()
 
     def _connect(self) -> None:
@@ -93,6 +96,7 @@ class RankKernels:
             self._clients.append(client)
             while not _answers(client):
                 self._check_alive()
+        self._folder.cleanup()  # now, since this process may be killed
 
     def _await(self, requests: list[str], show: Callable[[str, dict[str, Any]], None]) -> list[RankError]:
         """The errors in the order of their coming, once every rank is idle again."""
@@ -120,7 +124,8 @@ class RankKernels:
 
     def _check_alive(self) -> None:
         if self._torchrun.poll() is not None:
-            log = self._log.read_text(errors="replace")
+            self._log.seek(0)
+            log = self._log.read().decode(errors="replace")
             raise RankError(f"{cause_of_death(log, self._ranks)} {CURE}", "\n".join(log.splitlines()[-40:]))
 
 

@@ -34,7 +34,8 @@ def save_record(
     data = parameters.get("data")
     stored = portable(parameters)
     ranks = parameters.get("ranks") or 1
-    names = [Path(str(short_name(stored[name]))).stem for name in ("data", "model") if stored.get(name)] or [notebook]
+    naming = [stored[name] for name in ("data", "graph", "model") if stored.get(name)]
+    names = [Path(str(short_name(value))).stem for value in naming] or [notebook]
     names += [f"{ranks}-ranks"] if ranks > 1 else []
     slot = Slot(experiment="-".join(names), loader=short_name(parameters["loader"]), seed=parameters.get("seed") or 0)
     status: Status = "ok"

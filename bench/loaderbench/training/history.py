@@ -1,5 +1,6 @@
 """A trainer's epochs, as a record holds them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ class History:
         self.notes: list[str] = []
         self._trainer, self._profiler = trainer, profiler
         self._started = self._seconds = 0.0
-        self._peak_memory = 0
+        self._peak_memory, self._unread_seconds = 0, math.inf
         trainer.add_event_handler(Events.EPOCH_STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._stop)
         self._together = False
@@ -70,4 +71,6 @@ class History:
 
     def _stop(self) -> None:
         self._seconds = self._clock() - self._started
-        self._peak_memory = max(self._peak_memory, memory_in_use().held)  # slow to read, so only between epochs
+        self._unread_seconds += self._seconds
+        if self._unread_seconds >= 1:  # memory is slow to read, so only between epochs, and once a second at most
+            self._peak_memory, self._unread_seconds = max(self._peak_memory, memory_in_use().held), 0.0
