@@ -1,5 +1,6 @@
 """A trainer's epochs, as a record holds them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from ignite.engine import Engine, Events
 
 from loaderbench.diagnosis.profiler import START_UP, TimeProfiler
 from loaderbench.measuring.memory import memory_in_use
-from loaderbench.parallel.collectives import gathered
+from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.parallel.profiles import rank_fields
 from loaderbench.results.record import Epoch, Training
 
@@ -25,9 +26,12 @@ class History:
         self.notes: list[str] = []
         self._trainer, self._profiler = trainer, profiler
         self._started = self._seconds = 0.0
-        self._peak_memory = 0
+        self._peak_memory, self._unread_seconds = 0, math.inf
         trainer.add_event_handler(Events.EPOCH_STARTED, self._start)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._stop)
+        self._together = False
+        if idist.get_world_size() > 1:
+            trainer.add_event_handler(Events.ITERATION_STARTED, self._start_together)
 
     def resume(self, epochs: Sequence[Epoch]) -> None:
         """Begin with the epochs of an interrupted run, if there are any, and note that for the record."""
@@ -58,6 +62,15 @@ class History:
     def _start(self) -> None:
         self._started = self._clock()
 
+    def _start_together(self) -> None:
+        """The wait for another rank's first batch is start-up too."""
+        if not self._together:
+            self._together = True
+            with self._profiler.section(START_UP):
+                wait_for_all()
+
     def _stop(self) -> None:
         self._seconds = self._clock() - self._started
-        self._peak_memory = max(self._peak_memory, memory_in_use().held)  # slow to read, so only between epochs
+        self._unread_seconds += self._seconds
+        if self._unread_seconds >= 1:  # memory is slow to read, so only between epochs, and once a second at most
+            self._peak_memory, self._unread_seconds = max(self._peak_memory, memory_in_use().held), 0.0
