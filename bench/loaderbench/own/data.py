@@ -5,7 +5,7 @@ import os
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -41,9 +41,9 @@ def open_splits(data: str | os.PathLike[str]) -> tuple[Any, Any]:
     if not gives_tensors(train):
         val = copy.copy(val)  # each gets a transform of its own
     if not hasattr(train, "classes"):
-        if not hasattr(train, "__dict__"):  # a list takes no attribute
-            train = Subset(train, range(len(train)))
-        vars(train)["classes"] = _classes(splits)
+        # A list takes no attribute.
+        train = cast(Any, train if hasattr(train, "__dict__") else Subset(train, range(len(train))))
+        train.classes = _classes(splits)
     return train, val
 
 

@@ -57,6 +57,8 @@ def test_failures_absences_and_broken_claims_are_said_at_once():
     absent = first(edited(training_suite(), "ffcv", lambda r: {"status": "unavailable"}))
     assert absent.points[-1] == "ffcv could not run here."
     assert first(results([record("stock", status="failed")])).headline == "No loader was measured"
+    partly = results([*training_suite().records.values(), record("stock", experiment="deep", status="failed")])
+    assert first(partly).headline == "Runs of deep failed or are missing"
     claims = first(results([record("a", metrics=[Metric(name=n, value=v, at_least=1) for n, v in ("x2", "y0")])]))
     assert claims.tone == "bad" and "1 of 2" in claims.headline and "lenet, a, y: 0" in claims.points[0]
 

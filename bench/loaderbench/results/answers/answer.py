@@ -45,7 +45,11 @@ def answers(comparisons: Sequence[Comparison]) -> list[Answer]:
             found.append(_with_gaps(_training(trained) if trained else _loading(timed), items))
         else:
             lone += items
-    return [*found, *_claims(comparisons)] or [_with_gaps(_uncompared(lone), lone)]
+    found += _claims(comparisons)
+    unfinished = list(dict.fromkeys(row.experiment for row in every_row(lone) if row.failures))
+    if found and unfinished:  # or the answers of the rest would pass for the whole
+        found.insert(0, Answer("Incomplete", f"Runs of {_listed(unfinished)} failed or are missing", "bad"))
+    return found or [_with_gaps(_uncompared(lone), lone)]
 
 
 def _training(comparison: Comparison) -> Answer:
@@ -99,6 +103,8 @@ def _loading(comparisons: Sequence[Comparison]) -> Answer:
         speed_up = cells.ratio(median(ratios[rival].values()))
         headline = f"{best} loads fastest in {count} cases, typically {speed_up} as fast as {rival}"
         points = [f"Its worst case against {rival} is {worst}: {cells.ratio(ratios[rival][worst])}."]
+        lost = [(i.case, r.fastest) for i, r in zip(comparisons, rankings, strict=True) if r.fastest != best]
+        points += [f"{winner} is the fastest at {case}." for case, winner in lost[:3]]
         points += [f"In {wins - clear} of the cases, its lead is within the noise."] if clear < wins else []
     else:
         headline, points = _lead(rankings[0], "load"), _ties(rankings[0])

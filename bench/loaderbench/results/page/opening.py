@@ -9,7 +9,6 @@ from loaderbench.results.answers.ranking import rank
 from loaderbench.results.manifest import COPY, REPLAY, STOCK, Measure
 from loaderbench.results.page import plots
 from loaderbench.results.page.blocks import Chart
-from loaderbench.results.page.panels import title_of
 from loaderbench.results.rows import Comparison
 from loaderbench.results.tables import cells
 
@@ -22,9 +21,7 @@ def answer_charts(answer: Answer, palette: Mapping[str, str]) -> list[Chart]:
     if len(items) > MOST_CHARTS:
         return list(_spreads(items, answer.fastest, palette))
     return [
-        Chart(
-            name if len(items) == 1 else title_of(item), f"{item.unit} a second", plots.bars(s, palette, cells.digits)
-        )
+        Chart(name if len(items) == 1 else item.case, f"{item.unit} a second", plots.bars(s, palette, cells.digits))
         for item in items
         for measure, name in MEASURE_TITLES.items()
         if len(s := speeds(item, measure)) > 1

@@ -67,7 +67,7 @@ def table_blocks(results: Results, comparisons: Sequence[Comparison], brief: boo
 
 
 def method(results: Results, comparisons: Sequence[Comparison]) -> Bullets:
-    units = " or ".join(dict.fromkeys(item.unit for item in comparisons if item.trains or _only_timed(item)))
+    units = " or ".join(dict.fromkeys(row.unit for row in every_row(comparisons) if row.trainings or row.cases))
     legends = [cells.SPEED_LEGEND.format(unit=units)] if units else []
     legends += [metrics.LEGEND] if metrics.metric_blocks(comparisons) else []
     legends += [training.LEGEND] if any(item.trains for item in comparisons) else []
