@@ -18,6 +18,7 @@ from loaderbench.results.record import Environment, Hardware
 PACKAGE = Path(__file__).resolve().parents[1]
 MEASURED_PACKAGES = re.compile(
     r"loaderbench|torch|torchvision|pytorch-ignite|numpy|numba|pillow|simplejpeg|ffcv|turboloader|spdl|nvidia-dali.*"
+    r"|torch-geometric|pymetis"
 )
 
 

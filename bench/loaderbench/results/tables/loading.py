@@ -10,8 +10,9 @@ from loaderbench.results.tables.document import EMPTY, Block, Table, table_of
 
 LEGEND = (
     f"Ratios are the speed of {OURS} over the other's. Where whole epochs would take too long, equal steady windows "
-    "stand for them. Copy only fills batches of the same shape: it is the ceiling."
+    "stand for them."
 )
+COPY_LEGEND = "Copy only fills batches of the same shape: it is the ceiling."
 
 
 def ratio_summary(comparisons: Sequence[Comparison]) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 from loaderbench.results.answers.answer import answers
 from loaderbench.results.floors import apply_floor, describe_floor
 from loaderbench.results.folder import Results, load_results
-from loaderbench.results.manifest import Floor
+from loaderbench.results.manifest import COPY, Floor
 from loaderbench.results.record import Record
 from loaderbench.results.rows import Comparison, by_experiment, every_row, gather
 from loaderbench.results.storage import write_text
@@ -72,6 +72,7 @@ def method(results: Results, comparisons: Sequence[Comparison]) -> Bullets:
     legends += [metrics.LEGEND] if metrics.metric_blocks(comparisons) else []
     legends += [training.LEGEND] if any(item.trains for item in comparisons) else []
     legends += [loading.LEGEND] if any(row.cases for row in every_row([c for c in comparisons if not c.trains])) else []
+    legends += [loading.COPY_LEGEND] if any(COPY in item.rows for item in comparisons) else []
     legends += [costs.LEGEND] if costs.break_even_table(comparisons, comparisons).rows else []
     return Bullets([*legends, *dict.fromkeys(_setup(record) for record in results.records.values() if record)])
 
