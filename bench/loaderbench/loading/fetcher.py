@@ -153,7 +153,7 @@ class Fetcher:
         return rows, work
 
     def _finish(self, job: Job, prepared: Prepared) -> Any:
-        if type(prepared) is list:
+        if isinstance(prepared, list):
             return self.request.output.convert(prepared)
         if self.source is None or prepared is None:
             with borrowed_globals():

@@ -5,11 +5,13 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist  # not ignite's: importing that would count in every contender's memory
 
+from loaderbench.process_group import has_group
+
 Value = TypeVar("Value")
 
 
 def rank_count() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if has_group() else 1
 
 
 def own_rank() -> int:

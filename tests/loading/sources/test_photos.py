@@ -130,3 +130,14 @@ def test_awkward_files_give_what_their_data_set_gives(test_data):
     paths = sorted(str(path) for path in (test_data / "awkward").iterdir())
     transform = T.Compose([T.RandomResizedCrop(64), T.ToTensor()])
     assert errors(both(lb.open_dataset((paths, [0] * len(paths)), transform=transform))).max() <= 1.001
+
+
+def test_small_photos_of_one_size_give_the_samples_that_they_give_singly(tmp_path):
+    (tmp_path / "a").mkdir()
+    for at, pixels in enumerate(photo_like(0, 7, 19, 26, 3)):
+        Image.fromarray(pixels).save(tmp_path / "a" / f"{at}.{'png' if at % 2 else 'jpg'}")
+    dataset = lb.open_dataset(tmp_path, transform=T.ToTensor())
+    assert_same(lb.TensorizedLoader(dataset, 4), DataLoader(dataset, 4), 1e-6)
+    dataset.transform = T.Compose([T.RandomResizedCrop(12), T.RandomCrop(12, 3), T.ToTensor()])
+    together, singly = (torch.cat([x for x, _ in lb.TensorizedLoader(dataset, size, seed=0)]) for size in (7, 1))
+    assert torch.equal(together, singly)

@@ -14,7 +14,8 @@ from numba.extending import register_jitable
 from loaderbench.vectors import Vector, intrinsic, procedure
 
 # NumPy holds the two half-width floats as bits.
-STORAGE = {"uint8": np.dtype("u1"), "float32": np.dtype("f4"), "float16": np.dtype("u2"), "bfloat16": np.dtype("u2")}
+_STORED_AS = {"uint8": "uint8", "float32": "float32", "float16": "uint16", "bfloat16": "uint16"}
+STORAGE = {name: np.dtype(kind) for name, kind in _STORED_AS.items()}
 LANES = 32
 TILE = 16
 WEIGHT_BITS = 22  # Pillow's, so that uint8 resizing gives its very pixels

@@ -1,6 +1,6 @@
 """Encoded images of any size. Only the part of each that the transform keeps is decoded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from loaderbench.loading.sources.source import Field, ImageSource
 from loaderbench.loading.transforms.pipeline import Images, Pipeline
 
 _ONLY_ROW = np.zeros(1, np.int64)
+_SMALL_PIXELS = 96 * 96  # up to here, a kernel call for each photo costs more than decoding all of it
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class PhotoSource(ImageSource):
             raise blame(error, job.indices[len(photos)]) from error
         plan = self.pipeline.first.plan
         heights, widths = np.array([photo.height for photo in photos]), np.array([photo.width for photo in photos])
+        if len(photos) > 1 and heights[0] * widths[0] <= _SMALL_PIXELS and not (np.ptp(heights) or np.ptp(widths)):
+            size = photos[0].height, photos[0].width
+            images = np.stack([_pixels(photo, (0, 0, *size), job, at)[0] for at, photo in enumerate(photos)])
+            drawn = plan.draw(job.draws(), *size)
+            return self.pipeline.first.run(images.transpose(0, 3, 1, 2), np.arange(len(images)), drawn)
         drawn = plan.draw(job.draws(), heights, widths)
         boxes = plan.reads(drawn, heights, widths).tolist()
 
@@ -72,16 +78,22 @@ class PhotoSource(ImageSource):
             streaming = plan.streams(out)
             for slot, at in enumerate(range(part.start, part.stop)):
                 photo, photos[at] = photos[at], None
-                try:
-                    pixels, top, left = photo.decode(*boxes[at])
-                    if top + pixels.shape[0] < boxes[at][2] or left + pixels.shape[1] < boxes[at][3]:
-                        raise UnreadableImageError("It has fewer pixels than its header says. Replace or remove it.")
-                except Exception as error:
-                    raise blame(error, job.indices[at]) from error
-                images = pixels[None, : photo.height - top, : photo.width - left].transpose(0, 3, 1, 2)
+                pixels, top, left = _pixels(photo, boxes[at], job, at)
+                images = pixels[None].transpose(0, 3, 1, 2)
                 parameters = [of_stage[at : at + 1] for of_stage in drawn.parameters]
                 parameters[0][0, 0] -= top  # the first stage's box, now counted from the decoded part's corner
                 parameters[0][0, 1] -= left
                 plan.write_piece(images, _ONLY_ROW, parameters, out[slot : slot + 1], streaming)
 
         return self.pipeline.first.make(len(job), drawn, write)
+
+
+def _pixels(photo: Photo, box: Sequence[int], job: Job, at: int) -> tuple[np.ndarray, int, int]:
+    """A part of the photo that covers the box (top, left, bottom, right), and that part's top and left."""
+    try:
+        pixels, top, left = photo.decode(*box)
+        if top + pixels.shape[0] < box[2] or left + pixels.shape[1] < box[3]:
+            raise UnreadableImageError("It has fewer pixels than its header says. Replace or remove it.")
+    except Exception as error:
+        raise blame(error, job.indices[at]) from error
+    return pixels[: photo.height - top, : photo.width - left], top, left
