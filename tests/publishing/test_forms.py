@@ -8,15 +8,16 @@ from loaderbench.suites.parameters import read_parameters
 
 PLAIN = """\
 loader: str = "a"  # one of: a, b
-model: str | None = None  # one of: x, y,
+model: str | None = None  # one of: None, x, y,
 #   z
+shown: str | None = "a"  # one of: a, None
 depth: int = 18  # one of: 18, 50
 side: int | None = 500  # None keeps the size, as with side=0
 rate: float = 1e-3
 blur = True
 label: str = "né #1"  # shown as it is
 sizes: list[int] = [1, 2]"""
-VALUES = [None, True, 18, 19, 0.5, "a", "z", "None", [3]]
+VALUES = [None, True, 18, 19, 0.5, "a", "z", [3]]
 
 
 def accepted(source):
@@ -38,7 +39,7 @@ def test_a_form_has_the_values_and_the_checks_of_the_plain_cell(importable):
     exec(form, {}, form_names)
     del plain_names["__annotations__"], form_names["__annotations__"]
     assert form_names == plain_names and accepted(form) == accepted(PLAIN)
-    assert ("side", None) in accepted(form) and ("depth", None) not in accepted(form)
+    assert [name for name, value in accepted(form) if value is None] == ["model", "shown", "side"]
     assert as_form(form, importable) == form and "|" not in form
 
 

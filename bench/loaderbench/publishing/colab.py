@@ -63,11 +63,12 @@ def stamped(notebook: NotebookNode, name: str, address: Address | None) -> Noteb
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
 
     form.source = as_form(form.source, ("loader", "model") if "loaderbench.own" in code else ())
-    if (loader := read_parameters(form.source).get("loader")) and "ffcv" in loader.choices:
+    loader, graphs = read_parameters(form.source).get("loader"), name.startswith("graph")
+    if loader and "ffcv" in loader.choices and not graphs:  # it cannot load graphs, so it is not built for them
         cells.insert(cells.index(form) + 1, _peer_cell("loader"))
     elif re.search(r"^(from|import) ffcv\b", code, re.MULTILINE):
         cells.insert(cells.index(form) + 1, _peer_cell('"ffcv"'))
-    cells.insert(1, _first_cell(address, ["bench", "graph"] if name.startswith("graph") else ["bench"]))
+    cells.insert(1, _first_cell(address, ["bench", "graph"] if graphs else ["bench"]))
 
     link = f"({address.on_colab(name)})" if address else f'({COLAB} "Choose Upload there, and pick this file")'
     title, *text = [part for part in cells[0].source.split("\n\n") if not part.startswith(BADGE)]

@@ -23,14 +23,14 @@ def _field(name: str, parameter: Parameter, importable: bool) -> list[str]:
     if "\n" in parameter.value or "=" in parameter.value:
         raise ValueError(f"papermill cannot read the default of {name}. Write it on one line, without an equals sign.")
     kinds = set(typing.get_args(parameter.kind) or [parameter.kind])
-    optional = type(None) in kinds or parameter.value == "None"
+    optional = type(None) in kinds or "None" in (parameter.value, *parameter.choices)
     kinds.discard(type(None))
     kind = kinds.pop() if len(kinds) == 1 and kinds <= set(TYPE_NAMES.values()) else None
     widget = "raw" if optional else WIDGETS.get(kind, "raw")
     note, options, listed = parameter.note, f'type: "{widget}"', ""
     if choices := parameter.choices:
         if widget != "string":
-            literals = [repr(choice) if kind in (str, None) else choice for choice in choices]
+            literals = [repr(each) if kind in (str, None) else each for each in choices if each != "None"]
             choices, options = ["None"] * optional + literals, 'type: "raw"'
         if importable:
             note = "; ".join(filter(None, [note, f"one of these, {OPEN_LIST}"]))

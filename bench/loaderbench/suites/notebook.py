@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import nbformat
 from pydantic import TypeAdapter, ValidationError
@@ -31,7 +31,7 @@ class Notebook:
             settable = [known for known in self.parameters if known != "record_path"]
             raise ValueError(f"{name} is not a parameter of {self.path.name}. {suggest(name, settable)}")
         parameter = self.parameters[name]
-        if value is None and parameter.default is None:
+        if value is None and (parameter.default is None or type(None) in get_args(parameter.kind)):
             return
         if parameter.choices and str(value) not in parameter.choices:
             raise ValueError(f"{name} cannot be {value!r}. {suggest(value, parameter.choices)}")
