@@ -33,10 +33,10 @@ def export(
 ) -> dict[str, str]:
     """Write the contributions under `destination`. Returns why each that failed did; the others are still written."""
     guides = _guides(only, overrides or {})
-    for path in (destination / path for path, _ in guides.values()):
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists. Replace it with --overwrite, or choose others with --only.")
-        path.parent.mkdir(parents=True, exist_ok=True)
+    for target in (destination / path for path, _ in guides.values()):
+        if target.exists() and not overwrite:
+            raise FileExistsError(f"{target} exists. Replace it with --overwrite, or choose others with --only.")
+        target.parent.mkdir(parents=True, exist_ok=True)
 
     from loaderbench.publishing.cifar_folder import ACCEPT, TRAIN_IMAGES, write_cifar_folder  # imports torch
 
@@ -62,7 +62,8 @@ def contributions() -> dict[str, NotebookNode]:
 
 
 def _guides(only: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, tuple[str, NotebookNode]]:
-    sources, guides, settable = contributions(), {}, {}
+    sources, guides = contributions(), {}
+    settable: set[str] = set()
     for name in [Path(name).stem for name in only] or sources:
         if name not in sources:
             raise ValueError(f"{name} is not the source of a contribution. {suggest(name, sources)}")
@@ -72,11 +73,12 @@ def _guides(only: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, tupl
         kept = [read_parameters(cell.source) for cell in guide.cells if tagged(cell, PARAMETERS)]
         notebook = Notebook(Path(f"{name}.ipynb"), [], read_parameters(form))
         for parameter in (parameter for cell in kept for parameter in cell):
-            settable[parameter] = None
+            settable.add(parameter)
             if parameter in overrides:
                 notebook.check(parameter, overrides[parameter])
     if unknown := [name for name in overrides if name not in settable]:
-        raise ValueError(f"{unknown[0]} is not a setting of these contributions. {suggest(unknown[0], settable)}")
+        cure = suggest(unknown[0], sorted(settable))
+        raise ValueError(f"{unknown[0]} is not a setting of these contributions. {cure}")
     return guides
 
 

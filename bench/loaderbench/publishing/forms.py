@@ -7,7 +7,7 @@ from collections.abc import Collection
 from loaderbench.suites.parameters import FIELD, LABEL, OPEN_LIST, TYPE_NAMES, Parameter, read_parameters
 
 HEADING = ["# @title Parameters", "# fmt: off"]  # a formatter would part a long field from its name
-WIDGETS = {bool: "boolean", int: "integer", float: "number", str: "string"}
+WIDGETS: dict[type | None, str] = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
 def as_form(source: str, importable: Collection[str] = ()) -> str:

@@ -78,7 +78,8 @@ def _kept(source: NotebookNode) -> list[NotebookNode]:
 
 def _split_imports(code: str) -> tuple[list[Import], str]:
     """The imports with which the code starts, and the rest of it."""
-    imports, end = [], 0
+    imports: list[Import] = []
+    end = 0
     for statement in ast.parse(code).body:
         if not (found := imports_of(statement)):
             break

@@ -38,7 +38,7 @@ def read_parameters(source: str) -> dict[str, Parameter]:
             label = re.match(rf"{LABEL} `{name}`: (.*)", lines[start - 1]) if start else None
             note, start = (label[1], start - 1) if label else ("", start)
             choices = _listed(comment) if "allow-input" not in comment or OPEN_LIST in note else []
-            if '"raw"' in comment and kind in (bool, int, float, str):
+            if '"raw"' in comment and kind in (bool, int, float, str) and ('"None"' in comment or "[" not in comment):
                 kind |= None  # neither papermill nor Colab reads `int | None`, so the raw field says it
         else:
             while comment.endswith(",") and stop < len(lines) and lines[stop].startswith("#"):
