@@ -31,7 +31,7 @@ def test_two_ranks_train_as_one_does(tmp_path):
 
 def test_the_suite_claims_every_published_accuracy(tmp_path):
     runs = [run.parameters for run in make_plan(find_suite("graph_training"), {"data": str(tmp_path)}).runs]
-    claims = {(run["model"], run["graph"], run["repeats"]) for run in runs}
+    claims = {(run["model"], run["graph"], run.get("repeats", 1)) for run in runs}
     assert {key[:2]: bounds for key in claims if (bounds := published_bounds(*key))} == {
         ("gcn", "cora"): {"at_least": 0.805, "at_most": 0.833},
         ("gcn", "citeseer"): {"at_least": 0.693, "at_most": 0.724},

@@ -4,7 +4,9 @@ Their weights load into PyG's own `GCN` and `GraphSAGE`, which give the same out
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -75,13 +77,13 @@ class GraphSAGE(_Network):
         return x
 
 
-GRAPH_MODELS = {"gcn": GCN, "graphsage": GraphSAGE}
+GRAPH_MODELS: dict[str, Callable[..., nn.Module]] = {"gcn": GCN, "graphsage": GraphSAGE}
 
 
-def build_graph_model(name: str, features: int, classes: int, seed: int = 0, **options: float) -> nn.Module:
+def build_graph_model(name: str, features: int, classes: int, seed: int = 0, **options: Any) -> nn.Module:
     """A model whose first weights depend on the seed alone. `options` are `hidden` and `dropout`."""
     if name not in GRAPH_MODELS:
         raise ValueError(f"model is {name!r}, which is not known. Choose from {', '.join(GRAPH_MODELS)}.")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return GRAPH_MODELS[name](features, classes, **options)  # type: ignore[operator]
+        return GRAPH_MODELS[name](features, classes, **options)

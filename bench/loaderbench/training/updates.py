@@ -46,8 +46,9 @@ class Updates:
         """`score` is the monitored metric, in an epoch that was validated."""
         for scheduler in self._timed if self.schedule_by == "epoch" else ():
             scheduler.step()
-        for plateau in self._plateaus if score is not None else ():
-            plateau.step(score)
+        if score is not None:
+            for plateau in self._plateaus:
+                plateau.step(score)
 
     def identity(self) -> list[Any]:
         rates = [
