@@ -21,7 +21,7 @@ from loaderbench.measuring.operations import TRANSFORMS
 from loaderbench.measuring.timing import drain
 from loaderbench.results.tables.document import Heading, table_of, to_markdown
 
-ROUNDS, SIDE, BATCH_SIZE = 5, 32, 128
+ROUNDS, SIDE, BATCH_SIZE = 15, 32, 128
 
 
 class OwnDataset(lb.ArrayDataset):
