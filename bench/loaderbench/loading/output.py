@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from torch.utils.data._utils.pin_memory import pin_memory
 
 DTYPES = {torch.uint8: "uint8", torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
@@ -61,11 +61,22 @@ def amended(batch: Any, change: Callable[[Any], Any]) -> Any:
     return Arriving(lambda: change(batch.complete())) if type(batch) is Arriving else change(batch)
 
 
+def moves_itself(value: Any) -> bool:
+    """A tensor, or a batch that knows which of its parts go to a device, such as a PackedSequence."""
+    return callable(getattr(value, "to", None))
+
+
+def moved(value: Any, device: torch.device, non_blocking: bool = False) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(device, non_blocking=non_blocking)
+    return value.to(device) if moves_itself(value) else value
+
+
 def place(batch: Any, pin: bool, device: torch.device | None) -> Any:
     if device is not None and type(batch) is Arriving:
         return batch.complete()
     if pin:
         batch = pin_memory(batch)
     if device is not None:
-        batch = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"), batch)
+        batch = tree_map(lambda value: moved(value, device, device.type == "cuda"), batch, is_leaf=moves_itself)
     return batch

@@ -24,16 +24,19 @@ class Stream:
 
 
 class SimulatedGpu:
-    """`sent` has the type and shape of each asynchronous copy, and `recorded` each (memory, stream) made safe."""
+    """`sent` has the type and shape of each asynchronous copy, and `recorded` each (memory, stream) made safe.
+
+    Like torch, it selects the earlier device on leaving a stream, and `selected` has those.
+    """
 
     def __init__(self, patch, device="cpu"):
         self.device, self.current, self.side = torch.device(device), Stream(), Stream()
         self.free = self.total = 2**30
-        self.sent, self.recorded = [], set()
+        self.sent, self.recorded, self.selected, self._chosen = [], set(), set(), "another GPU"
         plain_to = torch.Tensor.to
 
         def pin_memory(tensor):
-            pinned = tensor.detach()
+            pinned = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype).copy_(tensor)
             pinned.pinned = True
             return pinned
 
@@ -51,6 +54,7 @@ class SimulatedGpu:
         patch.setattr(torch.Tensor, "record_stream", lambda t, stream: self.recorded.add((t.data_ptr(), stream)))
         patch.setattr(torch.cuda, "is_available", lambda: False)
         patch.setattr(torch.cuda, "stream", self.on)
+        patch.setattr(torch.cuda, "device", self.choose)
         patch.setattr(torch.cuda, "current_stream", lambda device: self.current)
         patch.setattr(torch.cuda, "mem_get_info", lambda device: (self.free, self.total))
         patch.setattr(link, "_side_stream", lambda device: self.side)
@@ -67,3 +71,12 @@ class SimulatedGpu:
             yield
         finally:
             self.current = before
+            self.selected.add(self._chosen)
+
+    @contextmanager
+    def choose(self, device):
+        before, self._chosen = self._chosen, device
+        try:
+            yield
+        finally:
+            self._chosen = before

@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import threading
+import weakref
 from contextlib import contextmanager
 from itertools import islice
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.utils.rnn import pack_sequence
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 from torchvision import transforms as T
@@ -93,6 +95,7 @@ CASES = {
     "user's transform": (lambda: pictures(transform=NOISY), {}, FINISHED),
     "user's batch transform": (pictures, {"batch_transform": halved}, FINISHED),
     "user's collate": (pictures, {"collate_fn": lambda samples: {"x": samples[0][0], "n": len(samples)}}, FINISHED),
+    "expanded": (pictures, {"batch_transform": lambda x, y: (x[:, :1].expand(-1, 3, -1, -1), y[::2])}, FINISHED),
     "user's data set": (Noisy, {"num_workers": 1}, FINISHED),
     "single samples": (lambda: pictures(5), {"batch_size": None}, FINISHED),
 }
@@ -304,7 +307,49 @@ def test_running_out_of_memory_streams_instead(simulated, monkeypatch):
         raise torch.cuda.OutOfMemoryError
 
     monkeypatch.setattr(store, "_joined", full)
+    monkeypatch.setattr(resident, "_SAMPLES_AHEAD", 6)  # so that some batches were listed by then, and some not
     assert_alike(*pair(pictures()))
+
+
+def test_tables_are_drawn_while_the_pixels_are_hashed(simulated, monkeypatch):
+    drawn, waits = threading.Event(), []
+    listed, digest = resident.Resident._listed, store._digest
+    monkeypatch.setattr(resident.Resident, "_listed", lambda *arguments: (drawn.set(), listed(*arguments))[1])
+    monkeypatch.setattr(store, "_digest", lambda block: (waits.append(drawn.wait(60)), digest(block))[1])
+    assert_alike(*pair(pictures()))
+    assert waits == [True]
+
+
+@pytest.mark.parametrize("transform", [ERASED, NOISY])
+def test_no_other_gpu_is_selected(transform, simulated):
+    list(pair(pictures(transform=transform))[0])
+    assert simulated.selected == {simulated.device}
+
+
+@pytest.mark.parametrize("transform", [ERASED, JITTERED, NOISY])
+def test_no_batch_waits_for_the_collector(transform, simulated):
+    """A forked worker that collected one would free CUDA memory, and crash."""
+    gc.disable()
+    try:
+        batches = [weakref.ref(batch[0]) for batch in pair(pictures(transform=transform))[0]]
+        assert not any(batch() is not None for batch in batches) and not store._stores
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("device", ["cuda", "meta"])
+def test_batches_with_a_to_of_their_own_move_by_it(device, monkeypatch):
+    class Tokens:
+        def to(self, device):
+            self.device = device
+            return self
+
+    def collate(samples):
+        return Tokens(), pack_sequence([image for image, _ in samples])
+
+    SimulatedGpu(monkeypatch, "meta")
+    tokens, packed = next(iter(lb.TensorizedLoader(pictures(), 6, collate_fn=collate, device=device)))
+    assert tokens.device.type == "meta" and packed.data.is_meta and packed.batch_sizes.tolist() == [6] * 3
 
 
 def test_bad_settings_are_named_and_cost_no_epoch(monkeypatch):

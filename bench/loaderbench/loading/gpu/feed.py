@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, islice
 from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from loaderbench.loading.buffers import Buffers, PinnedBuffers
 from loaderbench.loading.fetcher import Fetcher
 from loaderbench.loading.gpu import store
 from loaderbench.loading.gpu.recipe import OffDeviceError
-from loaderbench.loading.gpu.resident import Resident, resident
+from loaderbench.loading.gpu.resident import Group, Resident, resident
 from loaderbench.loading.gpu.streamed import Split, send_whole, streamed
 from loaderbench.loading.job import Job
 from loaderbench.loading.progress import Cursor
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from loaderbench.loading.loader import TensorizedLoader
 
 _LEAST_SHARE = 16  # a pass over less than one part in this many is not worth checking every stored byte for
+_GROUPS_EARLY = 4  # whose tables are drawn during that check
 
 
 def serves(device: torch.device | None) -> bool:
@@ -60,10 +62,16 @@ class DeviceFeed:
         free_order = not order.is_custom(loader._index_sampler)
         whole = partial(send_whole, device)
 
-        if path is not None and _worth_it(loader, path, length_hint(jobs, -1)) and (kept := self._keep(path)):
-            return cursor, path.run(
-                kept, jobs, free_order, lambda group: streamed(loader._outcomes(fetcher, iter(group)), whole, False)
-            )
+        if path is not None and _worth_it(loader, path, length_hint(jobs, -1)):
+            groups = path.groups(jobs, free_order)
+            early: list[Group] = []
+            if kept := self._keep(path, lambda: early.extend(islice(groups, _GROUPS_EARLY if free_order else 0))):
+                return cursor, path.run(
+                    kept,
+                    chain(early, groups),
+                    lambda group: streamed(loader._outcomes(fetcher, iter(group)), whole, False),
+                )
+            jobs = chain(*(group.jobs for group in early), jobs)
         ahead = free_order or loader.num_workers > 0 or loader._threads(fetcher) > 0
         try:
             split = Split(fetcher, buffers, device)
@@ -83,8 +91,8 @@ class DeviceFeed:
             how = "batches travel finished" + ("" if str(error) == why else f", because {error}")
         return f"{device}: streamed, because {why}; {how}"
 
-    def _keep(self, path: Resident) -> store.Store | None:
-        key = store.content_key(path.fields, path.device)
+    def _keep(self, path: Resident, meanwhile: Callable[[], None]) -> store.Store | None:
+        key = store.content_key(path.fields, path.device, meanwhile)
         self._store = store.find(key)  # an outdated copy is let go before the new one needs room
         try:
             self._store = self._store or store.upload(path.fields, key)

@@ -1,10 +1,10 @@
 """A data set that stays on the GPU. The host sends only tables of rows and parameters, for many batches at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -34,6 +34,14 @@ from loaderbench.loading.threads import Outcomes
 _SAMPLES_AHEAD, _BATCHES_AHEAD, _BYTES_AHEAD = 2**14, 256, 2**24
 _GATHERED = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _GATHERED_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+class Group(NamedTuple):
+    """Batches whose tables travel together. With no `columns`, the host has to make them."""
+
+    jobs: list[Job]
+    columns: list[Any] | None = None
+    blends: Sequence[Blend | None] = ()
 
 
 def resident(fetcher: Fetcher, device: torch.device) -> "Resident":
@@ -81,22 +89,29 @@ class Resident(ABC):
     def mix(self, job: Job, fields: list[Any]) -> tuple[list[Any], Blend | None]:
         return fields, None
 
-    def run(self, store: Store, jobs: Iterator[Job], ahead: bool, on_host: Callable[[list[Job]], Outcomes]) -> Outcomes:
-        make, samples = self.maker(store), min(_SAMPLES_AHEAD, _BYTES_AHEAD // max(self.sample_bytes, 1))
+    def groups(self, jobs: Iterator[Job], ahead: bool) -> Iterator[Group]:
+        """All of the host's work. It reads no pixel, and no job beyond those of the group that it gives."""
+        samples = min(_SAMPLES_AHEAD, _BYTES_AHEAD // max(self.sample_bytes, 1))
         for job in jobs:
             more = min(samples // max(len(job), 1), _BATCHES_AHEAD) - 1 if ahead else 0
             group = [job, *islice(jobs, max(more, 0))]
-            firsts = list(accumulate(map(len, group), initial=0))
             try:
-                columns, blends = self._listed(group, firsts)
+                listed = Group(group, *self._listed(group))
             except (OffDeviceError, IndexError):  # the host makes the good batches, and names the sample in the others
-                yield from on_host(group)
+                listed = Group(group)
+            yield listed
+
+    def run(self, store: Store, groups: Iterator[Group], on_host: Callable[[list[Job]], Outcomes]) -> Outcomes:
+        make = self.maker(store)
+        for jobs, columns, blends in groups:
+            if columns is None:
+                yield from on_host(jobs)
                 continue
             shipment = Shipment(columns, self.device, store.tensors)
-            for one, first, blend in zip(group, firsts, blends, strict=False):
-                yield one, Fetched(one, Arriving(partial(make, shipment, first, len(one), blend)))
+            for job, first, blend in zip(jobs, _firsts(jobs), blends, strict=False):
+                yield job, Fetched(job, Arriving(partial(make, shipment, first, len(job), blend)))
 
-    def _listed(self, group: list[Job], firsts: list[int]) -> tuple[list[Any], list[Blend | None]]:
+    def _listed(self, group: list[Job]) -> tuple[list[Any], list[Blend | None]]:
         of_jobs: list[Any] = [self.fetcher._rows(job) for job in group]
         if any(rows is None or not len(rows) for rows in of_jobs):
             raise OffDeviceError("the indices are not whole numbers")
@@ -106,10 +121,15 @@ class Resident(ABC):
         if self.fetcher.mix is None:
             return [table, *fields], [None] * len(group)
         shares = [
-            [field[first : first + len(job)] for field in fields] for job, first in zip(group, firsts, strict=False)
+            [field[first : first + len(job)] for field in fields]
+            for job, first in zip(group, _firsts(group), strict=False)
         ]
         soft, blends = zip(*map(self.mix, group, shares), strict=True)
         return [table, torch.from_numpy(np.concatenate(list(chain(*soft))))], list(blends)
+
+
+def _firsts(jobs: list[Job]) -> Iterator[int]:
+    return accumulate(map(len, jobs), initial=0)
 
 
 def _positions(job: Job) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Arrays kept on a GPU. A copy is found by its content, so it is never stale, and loaders of one set share it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from loaderbench.loading.threads import default_threads
 
 LIMIT_VARIABLE = "LOADERBENCH_GPU_MIB"
 _OF_TOTAL, _OF_FREE = 0.1, 0.25  # the model has yet to allocate its activations when the first batch is asked for
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**23  # a thread needs the GIL after each
 
 Parts = Sequence[np.ndarray]  # of one type and sample shape, to be joined end to end
 
@@ -41,14 +41,15 @@ def check_room(fields: Sequence[Parts], device: torch.device) -> None:
         _check_fit(size_of(fields), device)
 
 
-def content_key(fields: Sequence[Parts], device: torch.device) -> tuple[torch.device, Any, Any]:
-    """Reads every byte: nothing else shows that an array was changed in place."""
+def content_key(
+    fields: Sequence[Parts], device: torch.device, meanwhile: Callable[[], None] = lambda: None
+) -> tuple[torch.device, Any, Any]:
+    """Reads every byte, on other threads: nothing else shows that an array was changed in place."""
     blocks = [block for parts in fields for part in parts for block in _blocks(_as_it_lies(part))]
-    threads = min(default_threads(decodes=True), len(blocks))
-    if threads < 2:
-        return device, _outline(fields), tuple(map(_digest, blocks))
-    with ThreadPoolExecutor(threads) as pool:
-        return device, _outline(fields), tuple(pool.map(_digest, blocks))
+    with ThreadPoolExecutor(default_threads(decodes=True)) as pool:
+        digests = pool.map(_digest, blocks)
+        meanwhile()
+        return device, _outline(fields), tuple(digests)
 
 
 def find(key: tuple[torch.device, Any, Any]) -> Store | None:
