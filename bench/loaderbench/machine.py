@@ -12,5 +12,6 @@ def local_ranks() -> int:
     return max(int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
-def cores_per_rank() -> int:
-    return max(cores() // local_ranks(), 1)
+def cores_per_rank(ranks: int | None = None) -> int:
+    """`ranks` share this process's cores. By default, all that torchrun started here do."""
+    return max(cores() // (ranks or local_ranks()), 1)

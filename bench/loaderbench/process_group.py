@@ -1,6 +1,8 @@
 """This process's place among the ranks."""
 
 import os
+from contextlib import suppress
+from typing import Any
 
 import torch.distributed as dist
 
@@ -15,6 +17,15 @@ def place() -> tuple[int, int]:
         return dist.get_rank(), dist.get_world_size()
     ranks = int(os.environ.get("WORLD_SIZE") or 1)
     return int(os.environ.get("RANK") or 0) if ranks > 1 else 0, ranks
+
+
+def collectives_run() -> int:
+    """How many collectives this rank has begun in the default group: a clock on which the ranks agree."""
+    if has_group():
+        group: Any = dist.group.WORLD
+        with suppress(RuntimeError):  # a back end need not count them
+            return group._get_sequence_number_for_group()
+    return 0
 
 
 def on_many_ranks() -> bool:

@@ -24,7 +24,6 @@ from loaderbench.loading.ranks.shares import deliver
 from loaderbench.loading.ranks.steps import is_fixed
 from loaderbench.loading.threads import Outcomes, Pace, default_threads, in_process
 from loaderbench.loading.tuples import PairSampler, TripletSampler
-from loaderbench.machine import cores
 
 
 class _Unset(int):
@@ -230,17 +229,16 @@ class TensorizedLoader(DataLoader[Any]):
             return 0
         if not isinstance(self.num_workers, _Unset):
             return self.num_workers
-        threads = default_threads(fetcher.source.decodes)
-        if isinstance(self._progress, SharedProgress):  # only torchrun tells how many ranks share the machine
-            return max(1, min(threads, cores() // self._progress.meeting.neighbours))
-        return threads
+        neighbours = self._progress.meeting.neighbours if isinstance(self._progress, SharedProgress) else None
+        return default_threads(fetcher.source.decodes, neighbours)
 
     def _start(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         cursor, outcomes = self._feed.start(self, begin) if serves(self.device) else self._on_host(begin)
         if not isinstance(self._progress, SharedProgress):
             return cursor, outcomes
         keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
-        return cursor, deliver(outcomes, Fetcher(self._request(), Buffers()) if keeps_step else None)
+        stand_ins = Fetcher(self._request(), Buffers()) if keeps_step else None
+        return cursor, deliver(outcomes, stand_ins, self._progress.watch(cursor))
 
     def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         pinned = PinnedBuffers(torch.cuda.current_device()) if self._pins() else None

@@ -42,18 +42,23 @@ class Progress:
         self._origins: dict[int, SamplerState] = {}  # as each epoch began
         self._next = Cursor(0)
         self._current: Cursor | None = None
+        self._look: Cursor | None = None  # among ranks, the latest pass's start: see `_only_looked`
 
     @property
     def rolls_over(self) -> bool:
         return self._next.rolls_over
 
     def next_epoch(self, loader: DataLoader[Any]) -> int:
+        if self._look and self._only_looked():
+            return self._look.epoch
         with suppress(TypeError):  # a sampler need not have a length
             if self._next.rolls_over and self._is_over(loader, self._next):
                 return self._next.epoch + 1
         return self._next.epoch
 
     def set_epoch(self, epoch: int) -> None:
+        if self._look and self._look.epoch == epoch:
+            self._undo_look()
         self._current = None
         if self._next.epoch == epoch:
             self._next.rolls_over = False
@@ -63,7 +68,7 @@ class Progress:
     def begin(self, loader: DataLoader[Any]) -> tuple[Cursor, Iterator[Job]]:
         """Start the next epoch, or the rest of a resumed one."""
         cursor = self._next
-        if cursor.position:
+        if cursor.position or cursor is self._look:
             restore_generators(loader, self._origins[cursor.epoch])
         else:
             self._origins[cursor.epoch] = sampler_state(loader)
@@ -88,7 +93,8 @@ class Progress:
         """The jobs of an epoch, or of some of its batches. The samplers are left as they were."""
         now = sampler_state(loader)
         upcoming = epoch == self.next_epoch(loader) and not (self._next.epoch == epoch and self._next.position)
-        origin = self._origins.get(epoch) if not upcoming and any(now.values()) else now
+        looked = self._only_looked() or self._next is self._look  # which has moved the generators
+        origin = self._origins.get(epoch) if (looked or not upcoming) and any(now.values()) else now
         if origin is None:
             raise ValueError(
                 f"The order of epoch {epoch} depends on a generator or sampler that has not been there. "
@@ -132,6 +138,16 @@ class Progress:
         last = state["last_indices"] if state["rank"] == rank(loader) else ()
         self._current = None
         self._next = Cursor(state["epoch"], state["position"], state["batches"], last, state["position"] > 0)
+
+    def _only_looked(self) -> bool:
+        """Whether the latest pass was `next(iter(loader))`. One rank often does that alone, so it is no epoch."""
+        return bool(self._current and self._look and self._current.batches == self._look.batches + 1)
+
+    def _undo_look(self) -> bool:
+        if not (self._look and self._only_looked()):
+            return False
+        self._next, self._current = self._look, None
+        return True
 
     def _is_over(self, loader: DataLoader[Any], cursor: Cursor) -> bool:
         sampler: Any = loader._index_sampler

@@ -25,9 +25,9 @@ _EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after it
 _passes = count()
 
 
-def default_threads(decodes: bool) -> int:
+def default_threads(decodes: bool, ranks: int | None = None) -> int:
     """This process's share of the cores. A few saturate the memory on arrays; past 16, decoding waits for the GIL."""
-    return min(cores_per_rank(), 16 if decodes else 4)
+    return min(cores_per_rank(ranks), 16 if decodes else 4)
 
 
 class Pace:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ignite.distributed as idist
 import torch
 from torch import Tensor, nn
 from torch.distributed import GradBucket
@@ -10,6 +9,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 from torch.nn.parallel import DistributedDataParallel
 
 from loaderbench.diagnosis.profiler import OTHER_RANKS, TimeProfiler
+from loaderbench.parallel.collectives import rank_count
 
 
 def distribute(network: nn.Module, profiler: TimeProfiler | None = None, **options: Any) -> nn.Module:
@@ -18,7 +18,7 @@ def distribute(network: nn.Module, profiler: TimeProfiler | None = None, **optio
     `backward()` returns only when the slowest rank has its gradients, so every rank's step would seem equally long.
     The time from a rank's last gradient to the end of the exchange goes to the profiler's "other ranks" instead.
     """
-    if idist.get_world_size() == 1:
+    if rank_count() == 1:
         return network
     replica = DistributedDataParallel(network, **options)
     replica.broadcast_buffers = False  # that would be a second, unseen wait in each step: see share_buffers
@@ -36,6 +36,6 @@ def _timed_exchange(profiler: TimeProfiler, bucket: GradBucket) -> torch.futures
 
 def share_buffers(network: nn.Module) -> None:
     """Give every rank the batch norm statistics of rank 0, so that all evaluate the model that is saved."""
-    if idist.get_world_size() > 1:
+    if rank_count() > 1:
         for buffer in network.buffers():
             torch.distributed.broadcast(buffer, 0)

@@ -1,5 +1,6 @@
 """Run as a script: each scene on 1, 2 and 4 gloo processes, which save what they saw."""
 
+import copy
 import multiprocessing
 import os
 import sys
@@ -168,6 +169,55 @@ def disagreements(rank, ranks, out):
         "alone": alone,
     }
     return {name: outcome(work) for name, work in works.items()}
+
+
+@scene(2)
+def out_of_turn(rank, ranks, out):
+    """Rank 0 does something alone, and then both take steps together."""
+
+    def shuffled(count=24):
+        return lb.TensorizedLoader(numbers(count), 4, shuffle=True, distributed=True)
+
+    def steps(batches, count=2):
+        """A rank that is told still takes its steps, so that the next scene finds the ranks together."""
+        said = []
+        for _ in range(count):
+            said.append(outcome(lambda: next(batches, None)))
+            dist.all_reduce(torch.ones(1))
+        return " ".join(said).strip()
+
+    def after(alone, loader, together=lambda loader: None):
+        if rank == 0:
+            alone(loader)
+        together(loader)
+        return steps(iter(loader))
+
+    def evaluated_twice():
+        loader = lb.TensorizedLoader(numbers(24), 4, distributed=True)
+        for _ in range(2):
+            list(loader if rank == 0 else ())
+            dist.barrier()
+
+    saved = shuffled()
+    list(saved)
+    state, twin = saved.state_dict(), copy.deepcopy(saved)
+    twin.set_epoch(7)
+    return (
+        {
+            "pass": after(list, shuffled()),
+            "only batch": after(lambda loader: next(iter(loader)), shuffled(8)),
+            "checkpoint": after(lambda loader: loader.load_state_dict(state), shuffled()),
+            "ids": after(list, lb.TensorizedIds(torch.arange(24), 4, shuffle=True, distributed=True)),
+        },
+        {
+            "set_epoch": after(list, shuffled(), lambda loader: loader.set_epoch(0)),
+            "replay": after(lambda loader: list(loader.replay()), shuffled()),
+            "look": after(lambda loader: next(iter(loader)), shuffled()),
+            "fixed order": after(list, lb.TensorizedLoader(numbers(24), 4, distributed=True)),
+            "copies": steps(zip(saved, twin, strict=True)),
+        },
+        outcome(evaluated_twice),
+    )
 
 
 @scene(2)

@@ -104,6 +104,14 @@ def test_ranks_that_disagree_are_told(seen):
     assert any("Call set_epoch" in said["alone"] for said in seen("disagreements", 2))
 
 
+def test_ranks_in_different_epochs_are_stopped_after_one_step(seen):
+    (faults, sound, evaluation), (other_faults, other_sound, _) = seen("out_of_turn", 2)
+    for name in faults:
+        assert "ValueError: Rank" in (said := faults[name] + other_faults[name]) and "another epoch" in said, name
+    assert sound == other_sound == dict.fromkeys(sound, "")
+    assert "Only rank 0 has read this loader" in evaluation
+
+
 def test_ranks_may_build_in_turn_and_grow_their_data_sets(seen):
     (first, grown), (second, also_grown) = seen("one_after_the_other", 2)
     assert sorted(first + second) == list(range(16))

@@ -167,8 +167,33 @@ def test_a_look_at_one_batch_is_no_epoch(on_ranks):
     loaders = on_ranks(2, make)
     next(iter(loaders[0]))
     assert [loader.epoch for loader in loaders] == [0, 0]
-    assert sorted(labels(steps(loaders))) == list(range(40))
+    replayed = labels(steps(loader.replay() for loader in loaders))
+    assert replayed == labels(steps(loaders)) and sorted(replayed) == list(range(40))
     assert len({tuple(labels([next(iter(loaders[0]))])) for _ in range(6)}) == 3
+
+
+@pytest.mark.parametrize("taken", [0, 2])
+def test_set_epoch_after_one_ranks_look_keeps_the_ranks_together(on_ranks, taken):
+    def make():
+        return shared(numbers(40), 4, shuffle=True, generator=torch.Generator().manual_seed(0))()
+
+    stopped, loaders = on_ranks(2, make), on_ranks(2, make)
+    before = labels(steps(islice(loader, taken) for loader in stopped))
+    for loader in loaders:
+        loader.load_state_dict(stopped[0].state_dict())
+    next(iter(loaders[0]))
+    for loader in loaders:
+        loader.set_epoch(0)
+    assert sorted(before + labels(steps(loaders))) == list(range(40))
+
+
+def test_ranks_with_cores_of_their_own_keep_them(on_ranks, monkeypatch):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    monkeypatch.setattr("loaderbench.machine.cores", lambda: 4)
+    (loader,) = on_ranks(1, shared(pictures(), 4))
+    assert loader.explain().workers == "up to 1 threads"
+    loader._progress.meeting.neighbours = 1
+    assert loader.explain().workers == "up to 4 threads"
 
 
 def test_the_sampler_attribute_is_this_ranks_part(on_ranks):

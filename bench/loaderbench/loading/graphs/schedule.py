@@ -15,8 +15,8 @@ from loaderbench.loading.job import Job
 from loaderbench.loading.order import privately, samplers_of
 from loaderbench.loading.progress import Cursor, Progress, check_version, checked_seed
 from loaderbench.loading.randomness import borrowed_globals, derive
-from loaderbench.loading.ranks.meeting import place
 from loaderbench.loading.ranks.progress import SharedProgress
+from loaderbench.process_group import place
 
 _NO_IDS = np.empty(0, np.int64)
 
@@ -35,7 +35,6 @@ class Schedule(Progress):
         self._shared = self._tensorized is not None and isinstance(self._tensorized._progress, SharedProgress)
         self._blank: Any = DataLoader(cast(Any, ()))
         self._identity: list[Any] | None = None
-        self._look: Cursor | None = None  # the start of the latest distributed pass
 
     def __len__(self) -> int:
         return len(cast(Sized, self._ids))
@@ -51,11 +50,10 @@ class Schedule(Progress):
     @property
     def epoch(self) -> int:
         """The epoch that the next pass runs."""
-        return self._look.epoch if self._look and self._only_looked() else self.next_epoch(self._blank)
+        return self.next_epoch(self._blank)
 
     def start(self, identity: list[Any]) -> tuple[Cursor, Iterator[Job]]:
-        if again := self._look if self._only_looked() else None:
-            self._next, self._current = again, None
+        again = self._undo_look()
         resumes = self._next.position and self.epoch == self._next.epoch
         if resumes and identity != self._identity:
             raise ValueError(
@@ -82,10 +80,6 @@ class Schedule(Progress):
 
     def _is_over(self, loader: DataLoader[Any], cursor: Cursor) -> bool:
         return cursor.batches >= len(self)
-
-    def _only_looked(self) -> bool:
-        """Whether the latest pass was `next(iter(loader))`, which as in `SharedProgress` is no epoch."""
-        return bool(self._current and self._look and self._current.batches == self._look.batches + 1)
 
     def _samplers(self) -> DataLoader[Any]:
         """What `Progress` searches for generators and a rank."""

@@ -132,9 +132,12 @@ class TensorizedIds(IterableDataset[Any]):
     def _pass(self) -> Iterator[Any]:
         with self._synced(moves=True):
             cursor, jobs = self._progress.begin(self._order)
+        watch = self._progress.watch(cursor) if isinstance(self._progress, SharedProgress) else None
         for job, batch in self._batches(jobs):
             cursor.advance(getattr(job, "step", job))
             yield batch
+            if watch:
+                watch()
         self._progress.end(cursor)
 
     def _batches(self, jobs: Iterator[Job]) -> Iterator[tuple[Job, Any]]:

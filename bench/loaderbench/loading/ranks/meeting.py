@@ -23,6 +23,7 @@ from loaderbench.process_group import has_group, place
 _PATIENCE = 5.0  # seconds; past them a constructor leaves the waiting to the first pass
 _SILENCE = 60.0
 _ALL_BUILD = "Every rank must build the same distributed loaders, in the same order."
+_visits: Counter[str] = Counter()  # to each topic, by all the copies of a loader together
 
 
 def _store() -> Any:
@@ -33,13 +34,12 @@ class Meeting:
     """The nth meeting of one rank is the nth of all the others."""
 
     def __init__(self) -> None:
-        self.neighbours = 1  # ranks that run on this one's cores, itself included
+        self.neighbours: int | None = None  # ranks that run on this one's cores, itself included
         self._place: tuple[int, int] | None = None
         self._name, self._round = "", 0
         self._said: dict[str, Any] | None = None
         self._heard = False
         self._process: int | None = None
-        self._topics: Counter[str] = Counter()
 
     @property
     def place(self) -> tuple[int, int]:
@@ -66,10 +66,20 @@ class Meeting:
 
     def disputed(self, topic: str, value: str) -> bool:
         """Whether a rank that came to `topic` earlier had another value. It waits for nobody."""
+        key = f"{self._name}/{topic}"
+        _visits[key] += 1
+        return self._ask(lambda store: store.compare_set(f"{key}/{_visits[key]}", "", value).decode() != value)
+
+    def alone(self, topic: str) -> bool:
+        """Whether no other rank has come to `topic` so far. It waits for nobody."""
+        key = f"{self._name}/{topic}"
+        _visits[key] += 1
+        return self._ask(lambda store: store.add(key, 1) == _visits[key])
+
+    def _ask(self, question: Callable[[Any], bool]) -> bool:
         if self._process == os.getpid() and (store := _store()) is not None:  # a fork must not share the connection
-            self._topics[topic] += 1
             with suppress(RuntimeError):  # the store's host may have finished
-                return store.compare_set(f"{self._name}/{topic}/{self._topics[topic]}", "", value).decode() != value
+                return question(store)
         return False
 
     def _say(self, facts: dict[str, Any], notes: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Where a distributed loader stands. That is the same on every rank, and the same as on one."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from loaderbench.loading.ranks.shares import shares
 from loaderbench.loading.ranks.split import Split
 from loaderbench.loading.ranks.steps import Dealer, dealer, is_fixed
 from loaderbench.loading.sampler_state import restore_generators, sampler_state
+from loaderbench.process_group import collectives_run
 
 
 class SharedProgress(Progress):
@@ -34,7 +36,8 @@ class SharedProgress(Progress):
         self._facts, self._content, self._mixes = facts, content, mixes
         self._restored = False
         self._ended: Cursor | None = None
-        self._look: Cursor | None = None  # the start of the latest pass, to go back to if it takes only one batch
+        self._ended_at = 0  # by the count of collectives
+        self._opening: str | None = None  # of the latest pass
 
     def meet(self, loader: DataLoader[Any], needed: bool = True) -> None:
         """Take rank 0's seeds and generators, once it is seen that all ranks have the same loader."""
@@ -61,31 +64,57 @@ class SharedProgress(Progress):
         sampler = loader._index_sampler
         return dealer(sampler, loader._auto_collation, Split(*self.meeting.place, is_fixed(sampler)))
 
-    def next_epoch(self, loader: DataLoader[Any]) -> int:
-        return self._look.epoch if self._look and self._only_looked() else super().next_epoch(loader)
-
     def begin(self, loader: DataLoader[Any]) -> tuple[Cursor, Iterator[Job]]:
         self.meet(loader)
-        latest, again = self._current or self._ended, self._only_looked()
-        if again and self._look:
-            self._next = self._look
-            restore_generators(loader, self._origins[self._next.epoch])
-        elif latest is not None:
+        latest, again = self._current or self._ended, self._undo_look()
+        if latest is not None and not again:
             self._compare_steps(loader, latest)
+        unaided = self.meeting.alone("passes") and self._ended is not None and self._ended_at < collectives_run()
         self.dropped, self._current, self._ended = 0, None, None
         cursor, jobs = super().begin(loader)
         first = list(islice(jobs, 2))
         self._look = replace(cursor) if len(first) == 2 and not again else None
-        if first and self.meeting.disputed(f"{first[0].key}/{cursor.position}", _opening(first[0])):
+        self._opening = _opening(first[0]) if first else None
+        if self._opening and self.meeting.disputed(f"{first[0].key}/{cursor.position}", self._opening):
             raise ValueError(
                 f"The sampler gives the ranks different orders in epoch {cursor.epoch}, so their parts would overlap. "
                 "Give it the same arguments on each rank, seed a generator of its own in set_epoch, and draw from "
                 "`generator` nowhere else. If it shards by itself, leave distributed=True out."
             )
+        if unaided and len(first) == 2:
+            warnings.warn(
+                f"Only rank {self.meeting.place[0]} has read this loader, and it gets only its own part of the "
+                "samples. Read it on every rank, or build it without distributed=True to give one rank all of them.",
+                stacklevel=2,
+            )
         return cursor, chain(first, jobs)
 
+    def watch(self, cursor: Cursor) -> Callable[[], None]:
+        """What a pass calls between its batches.
+
+        A rank cannot know that another has made a pass alone. But passes that span one collective, such as an exchange
+        of gradients, run side by side, and so must have one order.
+        """
+        opening, began = self._opening if cursor is self._current else None, collectives_run()
+
+        def check() -> None:
+            nonlocal opening
+            if opening is None or (now := collectives_run()) == began:
+                return
+            own, opening = opening, None
+            on_time = threading.current_thread() is threading.main_thread()  # another may run epochs ahead of the steps
+            if on_time and self.meeting.disputed(f"beside/{now}", own):
+                raise ValueError(
+                    f"Rank {self.meeting.place[0]} is in epoch {cursor.epoch}, and another rank is in another epoch or "
+                    "order, so their parts would overlap. If one rank reads the loader alone, call set_epoch(epoch) on "
+                    "every rank before each pass, or read replay() there. Load a checkpoint on every rank."
+                )
+
+        return check
+
     def end(self, cursor: Cursor) -> None:
-        self._ended = cursor if self._current is cursor else self._ended
+        if self._current is cursor:
+            self._ended, self._ended_at = cursor, collectives_run()
         super().end(cursor)
 
     def set_epoch(self, epoch: int) -> None:
@@ -103,10 +132,6 @@ class SharedProgress(Progress):
     def restore(self, loader: DataLoader[Any], state: dict[str, Any]) -> None:
         super().restore(loader, state)
         self._restored, self._ended = True, None
-
-    def _only_looked(self) -> bool:
-        """Whether the latest pass was `next(iter(loader))`. One rank often does that alone, so it is no epoch."""
-        return bool(self._current and self._look and self._current.batches == self._look.batches + 1)
 
     def _compare_steps(self, loader: DataLoader[Any], latest: Cursor) -> None:
         if not is_fixed(loader._index_sampler) and self.meeting.disputed(f"left/{latest.epoch}", str(latest.batches)):

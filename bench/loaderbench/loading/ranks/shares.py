@@ -1,6 +1,7 @@
 """One rank's job in a step, and what becomes of its batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
@@ -50,9 +51,16 @@ def shares(key: int, position: int, steps: Iterator[Step], mixes: bool) -> Itera
             yield Share(key, job.positions, job.indices, step=step, guest=guest)
 
 
-def deliver(outcomes: "Outcomes", stand_ins: "Fetcher | None") -> "Outcomes":
+def deliver(outcomes: "Outcomes", stand_ins: "Fetcher | None", watch: Callable[[], None]) -> "Outcomes":
     """Each outcome beside its whole step, so that the loader's position is the same on all ranks."""
-    yield from starmap(partial(_delivered, stand_ins), outcomes)  # no local here may keep a batch or an error alive
+
+    def watched(share: Share, outcome: Any) -> tuple[Job, Any]:
+        watch()
+        return _delivered(stand_ins, share, outcome)
+
+    with closing(outcomes):
+        yield from starmap(watched, outcomes)  # no local here may keep a batch or an error alive
+    watch()
 
 
 def _delivered(stand_ins: "Fetcher | None", share: Share, outcome: Any) -> tuple[Job, Any]:
