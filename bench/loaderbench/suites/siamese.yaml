@@ -1,6 +1,6 @@
 title: The starved Siamese network
 description: >
-  A triplet network with a LeNet backbone, for one epoch and one seed. "starved" profiles the slow data set and asks the doctor;
+  A triplet network with a LeNet backbone, for one epoch. "starved" profiles the slow data set and asks the doctor;
   "repaired" compares the loaders on the same triplets. Speeds count images, three to a triplet. Accuracy is the share
   of triplets whose positive is the nearer.
 notebook: siamese
@@ -15,6 +15,7 @@ experiments:
     loaders: [tensorized]
     parameters: {slow_batches: 8, workers: 0, alone_epochs: 0, paired_seconds: 0}
   repaired:
+    seeds: [0, 1, 2]
     parameters: {slow_batches: 0, alone_epochs: 2, paired_seconds: 2}
 floors:
   - {experiments: repaired, versus: stock, at_least: 10}
