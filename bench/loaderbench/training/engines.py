@@ -1,5 +1,6 @@
 """The trainer's two ignite engines, each with the metrics "loss" and "accuracy"."""
 
+import gc
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -20,10 +21,28 @@ from loaderbench.training.updates import Updates
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 
 
+class Replica:
+    """The module that trains. It is distributed only inside a `with` block.
+
+    A `DistributedDataParallel` that lived on would keep the process group's threads, which can abort Python's exit.
+    """
+
+    def __init__(self, model: nn.Module, profiler: TimeProfiler | None) -> None:
+        self.module, self._model, self._profiler = model, model, profiler
+
+    def __enter__(self) -> None:
+        self.module = distribute(self._model, self._profiler)
+
+    def __exit__(self, *error: object) -> None:
+        if self.module is not self._model:
+            self.module = self._model
+            gc.collect()  # it is part of a reference cycle
+
+
 def training_engine(
-    model: nn.Module, task: Task, loss: LossFunction, updates: Updates, place: Placement, profiler: TimeProfiler | None
+    replica: Replica, task: Task, loss: LossFunction, updates: Updates, place: Placement, profiler: TimeProfiler | None
 ) -> Engine:
-    replica, ranks = distribute(model, profiler), idist.get_world_size()
+    ranks = idist.get_world_size()
 
     def section(bucket: str) -> AbstractContextManager[None]:
         return profiler.section(bucket) if profiler else nullcontext()
@@ -32,7 +51,7 @@ def training_engine(
         with section(TRANSFER):
             batch = convert_tensor(batch, place.device)
         with place.autocast():
-            outputs, labels = task.predict(replica, batch)
+            outputs, labels = task.predict(replica.module, batch)
         count = total = len(labels)
         if ranks > 1:  # they average their gradients, so each must weigh its own by its share of the labels
             with section(OTHER_RANKS):

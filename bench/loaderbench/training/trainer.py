@@ -21,7 +21,7 @@ from loaderbench.loading.randomness import borrowed_globals, derive, seed_global
 from loaderbench.parallel.replica import share_buffers
 from loaderbench.training.checkpoints import Checkpoints
 from loaderbench.training.counts import check_counts
-from loaderbench.training.engines import LossFunction, evaluation_engine, training_engine
+from loaderbench.training.engines import LossFunction, Replica, evaluation_engine, training_engine
 from loaderbench.training.evaluation import evaluated
 from loaderbench.training.history import History
 from loaderbench.training.modes import evaluating
@@ -92,7 +92,8 @@ class Trainer:
         updates.check_direction(monitor, self.best.mode)
         self.parts: dict[str, Any] = {"model": model, "task": task, "updates": updates, "best": self.best}
 
-        self.engine = training_engine(model, task, loss, updates, place, profiler)
+        self._replica = Replica(model, profiler)
+        self.engine = training_engine(self._replica, task, loss, updates, place, profiler)
         self.evaluator = evaluation_engine(model, task, loss, place, metrics or {})
         self.engine.add_event_handler(Events.EPOCH_STARTED, self._begin_epoch)
         self.history = History(self.engine, profiler.attach(self.engine, self.evaluator)) if profiler else None
@@ -130,7 +131,7 @@ class Trainer:
             most = sum(stage.epochs for stage in self.stages)
             self.engine.load_state_dict({"epoch": len(self.log), "max_epochs": most, "epoch_length": 1})
             device = self._place.device
-            with borrowed_globals(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+            with self._replica, borrowed_globals(), torch.random.fork_rng([device] if device.type == "cuda" else []):
                 self.engine.run([None])
         if self.stage < len(self.stages):  # a hook has terminated the engine
             self.best.restore()

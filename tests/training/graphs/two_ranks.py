@@ -39,3 +39,5 @@ if __name__ == "__main__":
         assert whole.evaluate(whole.task.split("val"))["accuracy"] == right[graph.val_mask].sum().item() / 31
     interrupt(Neighbours(10), folder / "left")
     idist.finalize()
+    threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    assert not any("gloo" in name for name in threads)  # one that is left can abort the exit
