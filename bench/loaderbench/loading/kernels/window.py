@@ -39,6 +39,7 @@ def window(
 
     A view may reach up to `margin` columns, and any number of rows, past its image: `border` says what lies there.
     `streaming` writes past the cache, where the width allows it; `out` must then start on a cache line.
+    The `fill` of uint8 images is viewed as int8.
     """
     kernel, elements = _fitting(
         images.shape[1:], images.strides, images.itemsize, out.shape[2:], out.strides, target, margin, streaming
@@ -153,6 +154,7 @@ def _kernel(
         if streaming:
             finish_stores()
 
-    elements, whole = getattr(types, source)[::1], types.int64
+    # Not uint8[::1]: building an FFCV loader alters Numba's one instance of that type, and no array matches it again.
+    elements, whole = (types.int8 if item == 1 else types.float32)[::1], types.int64
     arrays = (images_type(source, readonly=True), whole[::1], whole[:, ::1], images_type(target))
     return compiled(kernel, (*arrays, types.float32[::1], whole, elements, whole, elements), forward)

@@ -151,4 +151,5 @@ class Window(Stage):
     def _constants(self) -> tuple[np.ndarray, int, np.ndarray]:
         scaling, border = self.scaling or Scale(), self.border or Border(0, (0.0,) * self.channels)
         affine = np.concatenate([np.broadcast_to(part, self.channels) for part in (scaling.scale, scaling.offset)])
-        return affine.astype(np.float32), border.mode, np.array(border.fill, self.dtype)
+        fill = np.array(border.fill, self.dtype)
+        return affine.astype(np.float32), border.mode, fill.view(np.int8) if fill.itemsize == 1 else fill
