@@ -18,7 +18,7 @@ def test_the_wheel_finds_its_own_notebooks_and_suites(tmp_path):
         wheel.extractall(site)
     code = (
         "from loaderbench.suites.plan import make_plan; from loaderbench.suites.suite import find_suite;"
-        "print(make_plan(find_suite('quick')).notebook)"
+        "print(make_plan(find_suite('quick')).runs[0].notebook)"
     )
     environment = os.environ | {"PYTHONPATH": str(site)}
     found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)

@@ -1,13 +1,17 @@
 """How every kernel is compiled."""
 
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+# Numba keeps one object for each type. Building an FFCV loader marks these read-only, in all that Numba has cached.
+_ALTERED_BY_FFCV = (numba.uint8[::1], numba.uint8[:, ::1], numba.uint32[::1], numba.uint64[::1])
 
 
 def compiled(function: Callable[..., Any], signature: Any = None, variant: str = "", **options: Any) -> Any:
@@ -19,12 +23,27 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
     revision = _revision(Path(function.__code__.co_filename).parent)
     function.__qualname__ = "_".join([function.__name__, *variant.split(), revision])
     kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    for step in ("compile", "_compile_for_args"):  # the second also finds the arguments' types
+        setattr(kernel, step, _unaltered_types()(getattr(kernel, step)))
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
         kernel.enable_caching()
     if signature is not None:
         kernel.compile(signature)
         kernel.disable_compile()
     return kernel
+
+
+@contextmanager
+def _unaltered_types() -> Iterator[None]:
+    with global_compiler_lock:
+        altered = [kind for kind in _ALTERED_BY_FFCV if not kind.mutable]
+        for kind in altered:
+            kind.mutable = True
+        try:
+            yield
+        finally:
+            for kind in altered:
+                kind.mutable = False
 
 
 @cache
