@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms as v1
@@ -110,7 +110,16 @@ def test_resizing(T, start, data, seed, height, width, channels):
             st.builds(lambda size: [T.RandomResizedCrop(size, **options)], st.tuples(side, side)),
         )
     )
+    # Asked for one column, torch's antialiasing repeats the first row. We give Pillow's pixels.
+    assume(start == "pil" or transforms[0](torch.zeros(1, height, width)).shape[-1] > 1)
     assert differences(T, start, transforms, seed, height, width, channels).max() <= 2
+
+
+@each_api
+@each_start
+@pytest.mark.parametrize(("channels", "wanted"), [(1, 3), (3, 1)])
+def test_grayscale_gives_torchvisions_number_of_channels(T, start, channels, wanted):
+    assert differences(T, start, [T.Grayscale(wanted)], 0, 9, 11, channels).max() <= 1
 
 
 def test_pillows_bilinear_resize_is_matched_exactly():

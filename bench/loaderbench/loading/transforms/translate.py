@@ -235,6 +235,8 @@ def _jitter(t: Any, form: Form, stream: int) -> Translation:
 def _gray(t: Any, form: Form, stream: int) -> Translation:
     channels = getattr(t, "num_output_channels", form.channels)
     _need(channels in (1, 3) and (form.pil or form.channels != 4), "it takes and gives 1 or 3 channels")
+    if form.channels == 1 and not (form.pil or _is_v2(t)):  # the first API never adds channels to a tensor
+        channels = 1
     if channels != form.channels:
         return [GrayChannels(form.pil, channels)], replace(form, channels=channels)
     return [] if channels == 1 else [Gray(form.pil, stream, getattr(t, "p", 1.0))], form
