@@ -2,7 +2,6 @@
 
 import copy
 import os
-import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
@@ -15,6 +14,7 @@ from torch.utils.data import IterableDataset, Subset
 
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.opening import open_dataset
+from loaderbench.loading.randomness import borrowed_globals, seed_globals
 from loaderbench.own.paths import call, is_import_path, load, named_arguments
 from loaderbench.training.augmentations import spread_indices
 
@@ -138,13 +138,6 @@ def _classes(splits: Sequence[Any]) -> list[str]:
 
 @contextmanager
 def _seeded() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        random.seed(0)
-        np.random.seed(0)
-        torch.default_generator.manual_seed(0)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+    with borrowed_globals():
+        seed_globals(0)
+        yield

@@ -1,13 +1,15 @@
 """Sharing values and work among the ranks. Every rank must make the same calls; on one rank they cost nothing."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch.distributed as dist  # not ignite's: importing that would count in every contender's memory
+from torch import Tensor
 
 from loaderbench.process_group import has_group
 
 Value = TypeVar("Value")
+Items = TypeVar("Items", bound=Sequence[Any] | Tensor)
 
 
 def rank_count() -> int:
@@ -47,9 +49,9 @@ def from_first(function: Callable[[], Value]) -> Value:
     return outcome[0]
 
 
-def own_share(items: Sequence[Value]) -> Sequence[Value]:
+def own_share(items: Items) -> Items:
     """Every item falls to exactly one rank, so a share may be shorter than another, or empty."""
-    return items[own_rank() :: rank_count()]
+    return cast(Items, items[own_rank() :: rank_count()])
 
 
 def per_rank(batch_size: int, samples: int | None = None) -> int:

@@ -3,8 +3,6 @@
 import json
 import platform
 import re
-import shutil
-import subprocess
 import sys
 from datetime import UTC, datetime
 from importlib import metadata
@@ -13,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from loaderbench.machine import cores
+from loaderbench.results.git import git
 from loaderbench.results.record import Environment, Hardware
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -63,15 +62,8 @@ def _accelerator(device: str) -> str | None:
 
 def _commit() -> tuple[str | None, bool]:
     # A virtual environment may lie inside somebody else's repository, so the package itself must be tracked.
-    if _git("ls-files", "__init__.py"):
-        return _git("rev-parse", "HEAD"), bool(_git("status", "--porcelain", ".", "../../notebooks"))
+    if git(PACKAGE, "ls-files", "__init__.py"):
+        commit = git(PACKAGE, "rev-parse", "HEAD").decode().strip() or None
+        return commit, bool(git(PACKAGE, "status", "--porcelain", ".", "../../notebooks"))
     origin = json.loads(metadata.distribution("loaderbench").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id"), False
-
-
-def _git(*arguments: str) -> str | None:
-    if not shutil.which("git"):
-        return None
-    command = ["git", "--no-optional-locks", *arguments]
-    result = subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=False)
-    return result.stdout.strip() if result.returncode == 0 else None

@@ -1,8 +1,6 @@
 """Earlier results of a suite: in the folder's git history, in other folders, and among the replaced records."""
 
 import io
-import shutil
-import subprocess
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from loaderbench.results.folder import MANIFEST, Results, load_results
+from loaderbench.results.git import git
 from loaderbench.results.manifest import Manifest
 from loaderbench.results.record import Record, Slot
 from loaderbench.results.storage import read_json
@@ -63,8 +62,8 @@ def _in_folders(folders: Sequence[Path], present: Results) -> Iterator[tuple[str
 
 
 def _in_git(folder: Path) -> Iterator[tuple[str, Results]]:
-    for commit in _git(folder, "log", f"-{MOST_SNAPSHOTS}", "--format=%H", "--", "records").decode().split():
-        archive = _git(folder, "archive", "--format=zip", "-0", commit, "--", MANIFEST, "records")
+    for commit in git(folder, "log", f"-{MOST_SNAPSHOTS}", "--format=%H", "--", "records").decode().split():
+        archive = git(folder, "archive", "--format=zip", "-0", commit, "--", MANIFEST, "records")
         with suppress(ValueError, zipfile.BadZipFile):  # the folder was removed or half written at that commit
             yield "git history", load_results(cast(Path, zipfile.Path(io.BytesIO(archive))))
 
@@ -88,10 +87,3 @@ def _replaced(folder: Path, present: Results) -> Iterator[tuple[str, Results]]:
 def _fits(record: Record, parameters: dict[str, object], group: dict[Slot, Record | None]) -> bool:
     peers = [other for slot, other in group.items() if other and slot.experiment == record.slot.experiment]
     return record.slot not in group and all(parameters.items() <= other.parameters.items() for other in peers)
-
-
-def _git(folder: Path, *arguments: str) -> bytes:
-    """Empty outside a repository, or without git."""
-    if not shutil.which("git"):
-        return b""
-    return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False).stdout

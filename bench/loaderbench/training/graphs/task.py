@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ignite.distributed as idist
 import torch
 import xxhash
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch_geometric.data import Data
 
 from loaderbench.loading.graphs.loader import check_graph
 from loaderbench.loading.randomness import derive
+from loaderbench.parallel.collectives import own_share
 from loaderbench.training.graphs.injection import Injection
 from loaderbench.training.graphs.sampling import Batches, FullGraph, Sampling
 from loaderbench.training.graphs.view import View, view_of, without_others
@@ -97,5 +97,4 @@ class GraphTask:
 
 
 def _shared_out(view: View) -> list[View]:
-    own = slice(idist.get_rank(), None, idist.get_world_size())
-    return [view._replace(targets=view.targets[own], labels=view.labels[own])]
+    return [view._replace(targets=own_share(view.targets), labels=own_share(view.labels))]
