@@ -12,6 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 # Numba keeps one object for each type. Building an FFCV loader marks these read-only, in all that Numba has cached.
 _ALTERED_BY_FFCV = (numba.uint8[::1], numba.uint8[:, ::1], numba.uint32[::1], numba.uint64[::1])
+_INLINED = ("vectors.py", "loading/randomness.py", "loading/kernels/simd.py")  # into kernels of several folders
 
 
 def compiled(function: Callable[..., Any], signature: Any = None, variant: str = "", **options: Any) -> Any:
@@ -22,7 +23,7 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
     """
     revision = _revision(Path(function.__code__.co_filename).parent)
     function.__qualname__ = "_".join([function.__name__, *variant.split(), revision])
-    kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    kernel = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)(function)
     for step in ("compile", "_compile_for_args"):  # the second also finds the arguments' types
         setattr(kernel, step, _unaltered_types()(getattr(kernel, step)))
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
@@ -49,5 +50,5 @@ def _unaltered_types() -> Iterator[None]:
 @cache
 def _revision(folder: Path) -> str:
     """Numba's cache watches a kernel's own file, but not the neighbours whose functions it has inlined."""
-    paths = [*sorted(folder.glob("*.py")), Path(__file__).with_name("vectors.py")]
+    paths = [*sorted(folder.glob("*.py")), *(Path(__file__).parent / name for name in _INLINED)]
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"

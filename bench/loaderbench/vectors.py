@@ -12,7 +12,9 @@ STREAM_ALIGNMENT = 64
 _FLOAT_OPERATIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
 
 
-def procedure(write: Callable[..., Any], kinds: Sequence[Any], constants: Sequence[Any] = ()) -> Any:
+def procedure(
+    write: Callable[..., Any], kinds: Sequence[Any], constants: Sequence[Any] = (), returns: Any = types.void
+) -> Any:
     """The signature and code of an intrinsic that takes compile-time constants, then arguments of these kinds.
 
     `write` gets a builder, the constants' values, a pointer for each array, and int64 for the rest.
@@ -26,10 +28,10 @@ def procedure(write: Callable[..., Any], kinds: Sequence[Any], constants: Sequen
             context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
             for kind, value in zip(kinds, arguments[len(constants) :], strict=True)
         ]
-        write(builder, *(constant.literal_value for constant in constants), *values)
-        return context.get_dummy_value()
+        result = write(builder, *(constant.literal_value for constant in constants), *values)
+        return context.get_dummy_value() if returns == types.void else result
 
-    return types.void(*constants, *kinds), generate
+    return returns(*constants, *kinds), generate
 
 
 class Vector:
@@ -87,6 +89,18 @@ class Vector:
     def join(self, other: "Vector") -> "Vector":
         return self.pick(range(2 * self._value.type.count), other)
 
+    def replaced(self, first: Any, count: Any, other: "Vector") -> "Vector":
+        """With `count` of `other`'s lanes, from `first` on. Both are int64 values, and may reach past either end."""
+        builder, kind = self._builder, ir.VectorType(ir.IntType(32), self._value.type.count)
+        firsts, counts = (
+            Vector(builder, builder.insert_element(kind(0), builder.trunc(value, kind.element), kind.element(0)))
+            .pick([0] * kind.count)
+            ._value
+            for value in (first, count)
+        )
+        inside = builder.icmp_unsigned("<", builder.sub(kind(list(range(kind.count))), firsts), counts)
+        return Vector(builder, builder.select(inside, other._value, self._value))
+
     def cast(self, instruction: str, element: Any) -> "Vector":
         wanted = ir.VectorType(element, self._value.type.count)
         return Vector(self._builder, getattr(self._builder, instruction)(self._value, wanted))
@@ -96,6 +110,12 @@ class Vector:
         old = self._value.type
         change = "trunc" if bits < old.element.width else "zext" if old.element.width == 8 else "sext"
         return self.cast(change, ir.IntType(bits))
+
+    def high_halves(self) -> "Vector":
+        """The top 16 bits of 32-bit lanes, by one shuffle. Machines are little-endian."""
+        lanes = 2 * self._value.type.count
+        halves = self._builder.bitcast(self._value, ir.VectorType(ir.IntType(16), lanes))
+        return Vector(self._builder, halves).pick(range(1, lanes, 2))
 
     def to_bytes(self) -> "Vector":
         """Clamped to 0..255."""

@@ -1,10 +1,29 @@
 import pytest
 
-from loaderbench.loading import threads
+from loaderbench.loading import crew, pace
+from loaderbench.loading.fetcher import Fetcher
+from loaderbench.loading.kernels import sharing
 
 
 @pytest.fixture
 def eager_threads(monkeypatch):
-    """Threads from the first batch on, however quick it is."""
-    monkeypatch.setattr(threads.Pace, "slow", True)
-    monkeypatch.setattr(threads, "_SLOW_IN_A_ROW", 0)
+    """Batches are made ahead on threads from the first on, however quick they are."""
+    monkeypatch.setattr(pace.Pace, "slow", True)
+    monkeypatch.setattr(pace, "_SLOW_IN_A_ROW", 0)
+    monkeypatch.setattr(Fetcher, "shares", False)
+
+
+@pytest.fixture
+def eager_crew(monkeypatch):
+    """A crew shares every kernel call, a sample a claim, whatever the caller does and however few cores there are."""
+    monkeypatch.setattr(pace, "_EAGER_SECONDS", -1)
+    monkeypatch.setattr(pace, "_SLOW_SECONDS", float("inf"))
+    monkeypatch.setattr(crew, "cores_per_rank", lambda: 64)
+    monkeypatch.setattr(crew, "_PATIENCE_SECONDS", 5)
+    for name in ("_LEAST_WORK", "_LEAST_UNAWAITED_WORK", "_CLAIMED_WORK"):
+        monkeypatch.setattr(sharing, name, 0)
+
+
+@pytest.fixture(params=["eager_threads", "eager_crew"])
+def any_threads(request):
+    request.getfixturevalue(request.param)

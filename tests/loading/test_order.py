@@ -17,6 +17,7 @@ from torch.utils.data import (
 from torchvision import transforms as T
 
 import loaderbench as lb
+from loaderbench.loading.randomness import seed_globals
 from tests.loading.replay import photo_like
 from tests.loading.sets import KINDS, PLAIN, Noisy, assert_same, labels, pictures
 
@@ -28,7 +29,7 @@ def images(loader):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_samples_do_not_depend_on_workers_or_batch_size(kind, eager_threads):
+def test_samples_do_not_depend_on_workers_or_batch_size(kind, any_threads):
     streams = [
         images(lb.TensorizedLoader(KINDS[kind](), size, shuffle=True, seed=3, num_workers=workers))
         for size, workers in [(16, 0), (16, 1), (16, 4), (1, 0), (7, 2), (40, None)]
@@ -46,6 +47,14 @@ def test_crops_differ_by_sample_and_by_epoch():
 def test_the_three_global_generators_give_different_numbers_to_each_sample():
     loader = lb.TensorizedLoader(Noisy(), 8, seed=0)
     assert len(torch.cat([images(loader), images(loader)]).unique()) == 2 * 40 * 3
+
+
+def test_pythons_generator_is_seeded_as_by_its_own_function():
+    random.seed(2**63 + 5)
+    expected = random.getstate()
+    random.gauss()  # which keeps a second number for later
+    seed_globals(2**63 + 5)
+    assert random.getstate() == expected
 
 
 def test_each_pass_is_a_new_epoch_and_set_epoch_returns_to_one():

@@ -58,7 +58,7 @@ def stream(loader, count):
 @pytest.mark.parametrize(
     ("kind", "order"), [*(("fused", name) for name in ORDERS), ("mixed", "shuffle"), ("general", "custom")]
 )
-def test_resuming_gives_the_uninterrupted_stream(kind, order, taken, eager_threads):
+def test_resuming_gives_the_uninterrupted_stream(kind, order, taken, any_threads):
     def make(seed):
         torch.manual_seed(seed), np.random.seed(seed), random.seed(seed)
         return lb.TensorizedLoader(KINDS[kind](), **ORDERS[order]())
@@ -143,7 +143,7 @@ def test_a_state_of_version_1_still_resumes_its_stream():
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(("kind", "order"), [*(("fused", name) for name in ORDERS), ("general", "shuffle")])
-def test_a_replay_is_the_epoch_before_during_and_after_it(kind, order, workers, eager_threads):
+def test_a_replay_is_the_epoch_before_during_and_after_it(kind, order, workers, any_threads):
     loader = lb.TensorizedLoader(KINDS[kind](), seed=0, num_workers=workers, **ORDERS[order]())
     list(loader)
     ahead = list(loader.replay())

@@ -52,7 +52,7 @@ def no_collector():
         lambda images: torch.from_dlpack(images),
     ],
 )
-def test_kept_batches_never_change(keep, workers, eager_threads):
+def test_kept_batches_never_change(keep, workers, any_threads):
     loader = lb.TensorizedLoader(pictures(), 2, shuffle=True, num_workers=workers)
     kept = [(part, copy.deepcopy(part)) for part in (keep(images) for images, _ in loader)]
     for _ in loader:
@@ -76,7 +76,7 @@ def test_the_loader_does_not_hold_on_to_a_kept_epoch():
     assert without < 0.1 * with_epoch
 
 
-def test_abandoned_iterators_leave_threads_and_memory_flat(eager_threads):
+def test_abandoned_iterators_leave_threads_and_memory_flat(any_threads):
     loader = lb.TensorizedLoader(pictures(2000), 256, shuffle=True, num_workers=2)
     sizes = []
     for _ in range(200):
@@ -105,7 +105,7 @@ def test_persistent_workers_stay_until_the_loader_goes():
 
 @pytest.mark.parametrize("options", [{}, {"num_workers": 2, "persistent_workers": True}])
 @pytest.mark.parametrize("kind", KINDS)
-def test_two_live_iterators_are_two_epochs(kind, options, eager_threads):
+def test_two_live_iterators_are_two_epochs(kind, options, any_threads):
     plain, loader = (lb.TensorizedLoader(KINDS[kind](), 8, shuffle=True, seed=0, **own) for own in ({}, options))
     assert_same(zip(loader, loader, strict=True), zip(list(plain), list(plain), strict=True))
 
@@ -117,7 +117,7 @@ def test_a_pickled_loader_goes_on_alike(kind):
     assert_same(pickle.loads(pickle.dumps(loader)), loader)
 
 
-def test_a_forked_child_can_finish_a_pass_and_start_another(eager_threads):
+def test_a_forked_child_can_finish_a_pass_and_start_another(any_threads):
     loader = lb.TensorizedLoader(pictures(), 4, shuffle=True, seed=0, num_workers=2)
     expected = [list(loader.replay(0))[1:], list(loader.replay(1))]
     batches = iter(loader)
@@ -193,7 +193,7 @@ def test_a_dead_worker_is_an_error():
 
 
 @pytest.mark.parametrize("kind", ["fused", "general"])
-def test_ctrl_c_leaves_nothing_behind(kind, eager_threads):
+def test_ctrl_c_leaves_nothing_behind(kind, any_threads):
     loader = lb.TensorizedLoader(KINDS[kind](), 2, sampler=iter(int, 1), num_workers=2)
     timer = threading.Timer(0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -242,7 +242,7 @@ assert _extend.stats.cache_path is None
 
 
 @pytest.mark.skipif(not hasattr(threading, "_shutdown_locks_lock"), reason="join takes no such lock in this Python")
-def test_the_collector_can_end_a_pass_while_a_thread_starts(eager_threads):
+def test_the_collector_can_end_a_pass_while_a_thread_starts(any_threads):
     cycle = [iter(lb.TensorizedLoader(pictures(), 2, num_workers=2))]
     cycle.append(cycle)
     next(cycle[0])

@@ -1,47 +1,67 @@
-"""Sharing one large batch among threads, for a caller that does nothing but wait for batches.
+"""Helpers that join in each kernel call, for a caller that does little but wait for batches.
 
-Batches that are made ahead push each other out of the cache. Made together and on demand, two buffers serve in turn.
+Waking a Python thread takes as long as a small batch. These stay awake instead, which costs a core each.
 """
 
+import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import Executor
-from contextvars import ContextVar
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
-_SHARED_BYTES = range(2**22, 2**24)  # the cache holds several smaller batches, and not two larger ones
-_HEAD_START_BYTES = 2**21  # what the caller writes while the others wake
+from loaderbench.loading.kernels.sharing import POSTING, Board
+from loaderbench.machine import cores_per_rank
+
+_PATIENCE_SECONDS = 5e-3  # a helper that has had nothing to do for this long ends by itself
 
 
-@dataclass
+def crew_size(threads: int) -> int:
+    """With the calling thread. A helper that has no core of its own would only be waited for."""
+    return min(threads, cores_per_rank()) if os.name == "posix" else 1
+
+
 class Crew:
-    pool: Executor
-    size: int  # with the calling thread
-    needed: bool = True  # whether the last batch was shared
+    def __init__(self, size: int, name: str) -> None:
+        """`name` begins each helper's."""
+        self._size, self._name = size, name
+        self._board: Board | None = None
+        self.running: Board | None = None  # where the last lead has left a call unfinished
 
-    def lead(self, work: Callable[[Any], Any], value: Any) -> Any:
-        """Call `work`, which finds this crew through `crew_for`."""
-        self.needed, token = False, _CREW.set(self)
+    def lead(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `work`, and share the kernel calls that it makes. Whatever was `running` before is then complete."""
+        board, earlier = self._board, self.running
+        unfinished = earlier and earlier.kept[-1]
+        token = POSTING.set(board)
         try:
-            return work(value)
+            return work(*arguments)
+        except BaseException:
+            if board:
+                board.settle()
+            raise
         finally:
-            _CREW.reset(token)
+            POSTING.reset(token)
+            if earlier and earlier.kept and earlier.kept[-1] is unfinished:
+                earlier.settle()
+            self.running = board if board and board.kept and board.kept[-1] else None
 
-    def share(self, work: Callable[[slice], None], count: int, nbytes: int) -> None:
-        """Call `work` in each thread, on a part of `count` samples that fill `nbytes`."""
-        self.needed, share = True, round(count * (1 - _HEAD_START_BYTES / nbytes) / self.size)
-        helpers = range(min(self.size - 1, count // share) if share else 0)
-        futures = [self.pool.submit(work, slice(at * share, (at + 1) * share)) for at in helpers]
-        try:
-            work(slice(len(futures) * share, count))
-        finally:
-            for future in futures:
-                future.result()
+    def settle(self) -> None:
+        running, self.running = self.running, None
+        if running:
+            running.settle()
 
+    def hire(self) -> None:
+        if self._board is None:
+            self._board = board = Board(self._size)
+            with suppress(RuntimeError):  # no thread can be started, so the caller will claim everything
+                for seat in range(1, self._size):
+                    threading.Thread(target=self._help, args=(board, seat), name=f"{self._name}{seat}").start()
 
-_CREW: ContextVar[Crew | None] = ContextVar("crew", default=None)
+    def dismiss(self) -> None:
+        board, self._board = self._board, None
+        if board is not None:
+            board.dismiss()
 
-
-def crew_for(nbytes: int) -> Crew | None:
-    """The crew that is at hand, if a batch of this size gains by it."""
-    return _CREW.get() if nbytes in _SHARED_BYTES else None
+    def _help(self, board: Board, seat: int) -> None:
+        board.serve(seat, _PATIENCE_SECONDS)
+        if self._board is board:
+            self.dismiss()

@@ -51,6 +51,7 @@ class Fetcher:
         self.collated = request.collate_fn is default_collate
         # Users' code that sees the batch must see it as DataLoader would give it.
         output = request.output if self.collated and request.batch_transform is None else Format()
+        self._converts = request.output != Format()
         self.source: Source | None = None
         self.reason = "batch_size is None"  # why there is no source
         if request.batched:
@@ -77,8 +78,14 @@ class Fetcher:
 
     @property
     def shares(self) -> bool:
-        """Whether nearly all of a batch's work is one plan's, which a crew can share."""
-        return self.source is not None and not (self.source.decodes or self.runs_user_code) and self.mix is None
+        """Whether nearly all of a batch's work is one plan's kernel calls, which a crew can share."""
+        if (
+            len(self.leaves) != 1
+            or not self._mixes_ahead
+            or (self.request.batch_transform is not None and self.mix is None)
+        ):
+            return False
+        return not (self.leaves[0].decodes or self.pipelines[0].first.form.pil)
 
     def read_ahead(self, job: Job) -> None:
         if self.source is not None and self.source.decodes and (rows := self._rows(job)) is not None:
@@ -175,7 +182,7 @@ class Fetcher:
                 with borrowed_globals():
                     seed_globals(job.batch_seed(BATCH))
                     batch = transform_batch(self.request.batch_transform, batch)
-        return self.request.output.convert(batch)
+        return self.request.output.convert(batch) if self._converts else batch
 
     def _collate(self, job: Job, samples: Any) -> Any:
         if not self.collated and self.request.batched:

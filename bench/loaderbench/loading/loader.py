@@ -15,6 +15,7 @@ from loaderbench.loading.gpu.feed import DeviceFeed, serves
 from loaderbench.loading.identity import identity
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import DTYPES, Format, place
+from loaderbench.loading.pace import Pace
 from loaderbench.loading.passes import Pass, Replay
 from loaderbench.loading.processes import Workers
 from loaderbench.loading.progress import Cursor, Progress, check_version, checked_seed
@@ -22,7 +23,7 @@ from loaderbench.loading.ranks.joining import RankSampler, join
 from loaderbench.loading.ranks.progress import SharedProgress
 from loaderbench.loading.ranks.shares import deliver
 from loaderbench.loading.ranks.steps import is_fixed
-from loaderbench.loading.threads import Outcomes, Pace, default_threads, in_process
+from loaderbench.loading.threads import Outcomes, default_threads, in_process
 from loaderbench.loading.tuples import PairSampler, TripletSampler
 
 

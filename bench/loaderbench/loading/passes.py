@@ -36,7 +36,7 @@ class Pass(Iterator[Any]):
                 loader.skipped.update(outcome.skipped)
                 if not len(outcome.job):
                     continue
-            return place(outcome.work, self._pins, loader.device)
+            return place(outcome.work, self._pins, loader.device) if self._pins or loader.device else outcome.work
         loader._progress.end(cursor)
         raise StopIteration
 

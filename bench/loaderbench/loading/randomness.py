@@ -8,22 +8,47 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba.extending import register_jitable
 
 _numpy_global: Any = np.random  # its stubs do not export the functions that swap its generator
+_python_global: Any = random.seed.__self__  # type: ignore[attr-defined]
+_seed_python = super(random.Random, _python_global).seed
 _MASK = 2**64 - 1
-_GOLDEN = 0x9E3779B97F4A7C15
-_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))  # SplitMix64
+GOLDEN, FIRST, SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # of SplitMix64
+_ROUNDS = ((30, FIRST), (27, SECOND))
 
 
 def derive(*parts: int, start: int = 0) -> int:
     """A 64-bit key. Each part is hashed in turn, so (seed 0, epoch 1) has nothing to do with (seed 1, epoch 0)."""
     key = start
     for part in parts:
-        key = (key + (part + 1) * _GOLDEN) & _MASK
+        key = (key + (part + 1) * GOLDEN) & _MASK
         for shift, factor in _ROUNDS:
             key = (key ^ key >> shift) * factor & _MASK
         key ^= key >> 31
     return key
+
+
+@register_jitable
+def scrambled(bits: Any) -> Any:
+    """This and the next two take arrays of uint64, or single ones in a kernel. An array is overwritten."""
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(FIRST)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(SECOND)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+@register_jitable
+def bits_at(key: Any, position: Any) -> Any:
+    return scrambled(key + position * np.uint64(GOLDEN))
+
+
+@register_jitable
+def fraction(bits: Any) -> Any:
+    """Uniform in [0, 1)."""
+    return np.uint64(bits >> np.uint64(11)).view(np.int64) * 2.0**-53
 
 
 @dataclass(frozen=True)
@@ -36,22 +61,20 @@ class Draws:
     def __len__(self) -> int:
         return len(self.positions)
 
+    def keys(self, stream: int, count: int) -> np.ndarray:
+        """One for each of `count` rows."""
+        first = derive(self.key, stream)
+        return np.array([(first + GOLDEN + row * FIRST) & _MASK for row in range(count)], np.uint64)
+
     def bits(self, stream: int, count: int) -> np.ndarray:
         """`count` rows of uint64, one column a position."""
-        first = derive(self.key, stream)
-        keys = np.array([(first + _GOLDEN + row * _ROUNDS[0][1]) & _MASK for row in range(count)], np.uint64)
-        bits = keys[:, None] + self.positions.astype(np.uint64) * np.uint64(_GOLDEN)
-        for shift, factor in _ROUNDS:
-            bits ^= bits >> np.uint64(shift)
-            bits *= np.uint64(factor)
-        bits ^= bits >> np.uint64(31)
-        return bits
+        return bits_at(self.keys(stream, count)[:, None], self.positions.astype(np.uint64))
 
     def uniform(self, stream: int, count: int) -> np.ndarray:
-        """As `bits`, uniform in [0, 1)."""
-        return (self.bits(stream, count) >> np.uint64(11)).view(np.int64) * 2.0**-53
+        return fraction(self.bits(stream, count))
 
 
+@register_jitable
 def between(bounds: tuple[float, float], uniform: np.ndarray) -> np.ndarray:
     return bounds[0] + (bounds[1] - bounds[0]) * uniform
 
@@ -65,7 +88,8 @@ def seed_globals(seed: int) -> None:
     """Seed the generators that users' code draws from. NumPy's and Python's would repeat each other on one seed."""
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed >> 32)
-    random.seed(seed)
+    _seed_python(seed)  # with the next line, `random.seed` without its wrapper, which costs half as much again
+    _python_global.gauss_next = None
 
 
 @dataclass

@@ -10,17 +10,18 @@ from itertools import chain, count
 from time import perf_counter, sleep
 from typing import Any
 
-from loaderbench.loading.crew import Crew
+import numpy as np
+
+from loaderbench.loading.crew import Crew, crew_size
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.job import Job
+from loaderbench.loading.pace import Pace
 from loaderbench.machine import cores_per_rank
 
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
 
-_SLOW_SECONDS = 250e-6  # below this, handing a batch between threads costs what the threads gain
-_SLOW_IN_A_ROW = _AWAY_IN_A_ROW = 3
-_LITTLE = 1 / 8  # of a batch's time: a caller that stays away longer gains more from batches made ahead
+_SHARED_BYTES = 2**24  # on larger batches, threads that are out of step wait less for the memory
 _EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
 _passes = count()
 
@@ -30,34 +31,22 @@ def default_threads(decodes: bool, ranks: int | None = None) -> int:
     return min(cores_per_rank(ranks), 16 if decodes else 4)
 
 
-class Pace:
-    """Whether a loader's batches have lately been slow to prepare. It lasts from pass to pass."""
-
-    slow = False
-    _slow_in_a_row = 0
-
-    def prepare(self, fetcher: Fetcher, job: Job) -> Any:
-        started = perf_counter()
-        prepared = fetcher.prepare(job)
-        if perf_counter() - started > _SLOW_SECONDS:
-            self._slow_in_a_row = min(self._slow_in_a_row + 1, 2 * _SLOW_IN_A_ROW)
-        else:
-            self._slow_in_a_row //= 2
-        self.slow = self._slow_in_a_row >= _SLOW_IN_A_ROW
-        return prepared
-
-
 def in_process(fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, threads: int, ahead: int, timeout: float) -> Outcomes:
     decodes = fetcher.source is not None and fetcher.source.decodes
 
-    def make(job: Job) -> Fetched:
-        return fetcher.finish(pace.prepare(fetcher, job) if threads else fetcher.prepare(job))
+    def make(job: Job) -> Fetched | Exception:
+        try:
+            return fetcher.finish(pace.prepare(fetcher, job) if threads else fetcher.prepare(job))
+        except Exception as error:
+            return error
 
+    if threads > 1 and fetcher.shares and (size := crew_size(threads)) > 1:
+        jobs = yield from _together(fetcher, jobs, pace, size)
     while not (threads and (decodes or pace.slow)):
         job = next(jobs, None)
         if job is None:
             return
-        yield job, _attempt(make, job)
+        yield job, make(job)
     yield from _on_threads(fetcher, jobs, pace, threads, ahead, timeout)
 
 
@@ -91,8 +80,6 @@ def _on_threads(
         return job, _attempt(fetcher.finish, future.result())
 
     try:
-        if threads > 1 and fetcher.source is not None and fetcher.shares:
-            jobs = yield from _together(fetcher, jobs, Crew(pool, threads), owner)
         for _ in range(ahead if os.getpid() == owner else 0):
             submit()
         while waiting and os.getpid() == owner:
@@ -106,20 +93,52 @@ def _on_threads(
 
 
 def _together(
-    fetcher: Fetcher, jobs: Iterator[Job], crew: Crew, owner: int
+    fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, size: int
 ) -> Generator[tuple[Job, Fetched | Exception], None, Iterator[Job]]:
-    """Make each batch on demand while the caller comes straight back for the next. Returns the jobs that are left."""
-    away_in_a_row, job = 0, next(jobs, None)
-    while job is not None and crew.needed and away_in_a_row < _AWAY_IN_A_ROW and os.getpid() == owner:
-        started = perf_counter()
-        outcome = [_attempt(fetcher.finish, _attempt(partial(crew.lead, fetcher.prepare), job))]
-        made, following = perf_counter(), next(jobs, None)
-        if following is None:
-            crew.pool.shutdown(wait=False)
-        yield job, outcome.pop()
-        away_in_a_row = away_in_a_row + 1 if perf_counter() - made > (made - started) * _LITTLE else 0
-        job = following
-    return jobs if job is None else chain([job], jobs)
+    """Make batches on this thread, with a crew while the caller comes straight back. Returns the jobs that are left.
+
+    A batch that the crew is still writing is handed over once the next has been begun, so the crew never waits for
+    Python. A sampler that is not read an epoch at a time is never read ahead for this.
+    """
+    name, owner = f"loaderbench-{next(_passes)}-", os.getpid()
+    crew, large = Crew(size, name), False
+    begun: deque[Job] = deque()
+    prepared: deque[Any] = deque()
+    pace.begin()
+    try:
+        while os.getpid() == owner and not (pace.slow and (large or pace.busy)):
+            if pace.eager:
+                crew.hire()
+            elif pace.busy:
+                crew.dismiss()
+            started = perf_counter()
+            while not begun or (crew.running and len(begun) == 1):
+                job = None if begun and type(begun[0].indices) is not np.ndarray else next(jobs, None)
+                if job is not None:
+                    begun.append(job)
+                    prepared.append(_led(crew, pace, fetcher, job))
+                elif begun:
+                    crew.settle()
+                else:
+                    return jobs
+            outcome = [_attempt(fetcher.finish, prepared.popleft())]
+            large = pace.slow and type(outcome[0]) is Fetched and outcome[0].work[0].nbytes >= _SHARED_BYTES
+            made = perf_counter()
+            yield begun.popleft(), outcome.pop()
+            pace.hear(made - started, perf_counter() - made)
+        return chain(begun, jobs)
+    finally:
+        crew.dismiss()
+        _await_exit(name)
+
+
+def _led(crew: Crew, pace: Pace, fetcher: Fetcher, job: Job) -> Any:
+    try:
+        return crew.lead(pace.prepare, fetcher, job)
+    except MemoryError:  # it may be that of the batch before, which is then not whole
+        raise
+    except Exception as error:
+        return error
 
 
 def _await_exit(name: str) -> None:

@@ -252,7 +252,7 @@ def test_a_ranks_share_of_a_mixed_batch(rank, transform, gpu, monkeypatch):
     assert_alike(loader, [[field[4 * rank : 4 * rank + 4] for field in batch] for batch in whole])
 
 
-def test_a_dropped_pass_ends_its_threads(gpu, eager_threads):
+def test_a_dropped_pass_ends_its_threads(gpu, any_threads):
     loader, before = pair(pictures(transform=JITTERED), 2, num_workers=2)[0], threading.active_count()
     for _ in range(5):
         next(iter(loader))

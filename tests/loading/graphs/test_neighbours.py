@@ -97,7 +97,7 @@ def test_all_neighbours_give_the_full_graphs_answer():
 
 
 def test_batches_depend_on_seed_and_epoch_but_not_on_threads(monkeypatch):
-    monkeypatch.setattr("loaderbench.loading.threads._SLOW_SECONDS", 0)
+    monkeypatch.setattr("loaderbench.loading.pace._SLOW_SECONDS", 0)
     graph = random_graph(500, 5000)
 
     def epochs(**options):

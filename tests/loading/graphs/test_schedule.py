@@ -44,7 +44,7 @@ def through_a_file(state):
 @pytest.mark.parametrize("taken", [0, 2, 5])
 @pytest.mark.parametrize("kind", LOADERS)
 def test_a_resumed_loader_goes_on_as_the_first_does(kind, taken, monkeypatch):
-    monkeypatch.setattr("loaderbench.loading.threads._SLOW_SECONDS", 0)
+    monkeypatch.setattr("loaderbench.loading.pace._SLOW_SECONDS", 0)
     torch.manual_seed(0)
     loader = LOADERS[kind]()
     first = stream(loader)

@@ -11,7 +11,8 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.loading.randomness import derive
+from loaderbench.loading.randomness import Draws, derive
+from loaderbench.loading.transforms.boxes import random_boxes
 from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.mix import Mix
 from loaderbench.loading.transforms.translate import translate
@@ -47,6 +48,17 @@ def test_erased_boxes(size, options):
     ours = step.draw(DRAWS, *size)[0][:, :4]
     ours[ours[:, 2] == 0] = 0
     assert_alike(ours, [[0] * 4 if p["v"] is None else [p[k] for k in "ijhw"] for p in params])
+
+
+@pytest.mark.parametrize(
+    ("erasing", "boxes"),
+    [
+        (False, [[0, 4, 38, 24], [0, 0, 38, 30], [1, 1, 34, 28], [3, 1, 28, 26], [2, 3, 33, 27]]),
+        (True, [[0, 1, 35, 28], [1, 3, 37, 24], [7, 18, 0, 0], [4, 1, 26, 28], [13, 23, 0, 0]]),
+    ],
+)
+def test_boxes_are_those_that_saved_states_expect(erasing, boxes):
+    assert random_boxes(Draws(7, np.arange(5)), 3, 40, 30, (0.6, 1), (0.3, 3.3), erasing)[0].T.tolist() == boxes
 
 
 def test_affine_motions():

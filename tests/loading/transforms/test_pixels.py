@@ -12,6 +12,7 @@ from torchvision.transforms import v2
 
 import loaderbench as lb
 from loaderbench.loading.kernels.colour import HUE, adjust_colours
+from loaderbench.loading.kernels.sharing import whole
 from tests.loading.replay import both, errors, photo_like
 
 ROUNDING = 1e-3  # of one step in 255
@@ -175,7 +176,7 @@ def test_colour_with_alpha(transform):
 def test_pillows_hue_on_every_colour():
     cube = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)[..., :3]
     ours = np.ascontiguousarray(cube.transpose(2, 0, 1)).reshape(1, 3, -1)
-    adjust_colours(ours, np.array([[[HUE, -0.13]]]), True)
+    adjust_colours(whole(1, 0), ours, np.array([[[HUE, -0.13]]]), True)
     theirs = np.asarray(v1.functional.adjust_hue(Image.fromarray(cube), -0.13)).reshape(-1, 3).T
     assert np.abs(ours[0].astype(np.int16) - theirs).max() <= 1
 
@@ -198,6 +199,21 @@ def test_each_operation_of_the_policies(T, start, interpolation, height, width, 
 )
 def test_erasing(T, start, value):
     assert differences(T, start, [T.RandomErasing(0.7, value=value)], 0, 21, 34, 3, count=30).max() <= ROUNDING
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(
+    ("start", "value", "dtype", "channels_last"),
+    [("float", (0.1, 0.2, 0.3), torch.bfloat16, True), ("uint8", 200, torch.float32, False), ("uint8", 7, None, True)],
+)
+def test_erasing_after_a_view_in_any_format(start, value, dtype, channels_last, streamed, monkeypatch):
+    monkeypatch.setattr("loaderbench.loading.transforms.plan._STREAMED_BYTES", 0 if streamed else 2**30)
+    moves = [v1.RandomHorizontalFlip(), v1.RandomVerticalFlip(), v1.RandomCrop((18, 32 if streamed else 37), padding=3)]
+    transform = v1.Compose([*moves, *STARTS[start](v1), v1.RandomErasing(0.8, value=value)])
+    dataset = lb.ArrayDataset(photo_like(0, 40, 21, 34, 3), np.arange(40), transform=transform)
+    images, _ = next(iter(lb.TensorizedLoader(dataset, 40, seed=0, dtype=dtype, channels_last=channels_last)))
+    theirs = torch.stack([image for _, image in both(dataset)])
+    torch.testing.assert_close(images, theirs.to(dtype or theirs.dtype))
 
 
 @each_api

@@ -15,8 +15,9 @@ from loaderbench.loading.graphs.adjacency import Adjacency
 from loaderbench.loading.graphs.attributes import Attributes, Memory
 from loaderbench.loading.graphs.schedule import Schedule
 from loaderbench.loading.job import BATCH, Job
+from loaderbench.loading.pace import Pace
 from loaderbench.loading.randomness import borrowed_globals, seed_globals
-from loaderbench.loading.threads import Pace, default_threads, in_process
+from loaderbench.loading.threads import default_threads, in_process
 
 _AHEAD = 2  # batches for each thread, so that none waits for the caller to wake
 
@@ -27,7 +28,7 @@ class Maker:
 
     prepare: Callable[[Job], Any]
     finish: Callable[[Any], Data]
-    source = None
+    source, shares = None, False
 
     def read_ahead(self, job: Job) -> None:
         """The graph is in memory."""

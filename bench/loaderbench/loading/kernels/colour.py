@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.sharing import Part, shared_out
 from loaderbench.loading.kernels.simd import clamp, greater, lesser
 
 NOTHING, BRIGHTNESS, CONTRAST, SATURATION, HUE, GRAY = range(6)
@@ -67,10 +68,12 @@ def _turn_hue_torch(red: Any, green: Any, blue: Any, turn: float) -> None:
 
 
 @compiled
-def to_gray(images: Any, out: Any, pil: bool) -> None:
+def to_gray(part: Part, images: Any, out: Any, pil: bool) -> None:
     """N x 3 x pixels, or 4 with alpha, to N x pixels."""
+    if shared_out(part):
+        return
     whole = images.itemsize == 1
-    for i in range(len(images)):
+    for i in range(part[0], part[1]):
         red, green, blue, gray = images[i, 0], images[i, 1], images[i, 2], out[i]
         for k in range(len(gray)):
             gray[k] = _luma(red[k], green[k], blue[k], pil, whole)
@@ -87,13 +90,15 @@ _total = compiled(_sum, fastmath=True)
 
 
 @compiled
-def adjust_colours(images: Any, programs: Any, pil: bool) -> None:
+def adjust_colours(part: Part, images: Any, programs: Any, pil: bool) -> None:
     """Run each image's steps, pairs of (operation, amount). Images are N x C x pixels; a fourth channel is alpha."""
-    count, channels, pixels = images.shape
+    if shared_out(part):
+        return
+    _, channels, pixels = images.shape
     whole = images.itemsize == 1
     top, colours = f32(255 if whole else 1), min(channels, 3)
     grays = np.empty(pixels, np.float32)
-    for i in range(count):
+    for i in range(part[0], part[1]):
         for step in range(programs.shape[1]):
             operation, amount = int(programs[i, step, 0]), programs[i, step, 1]
             if operation == NOTHING or (channels == 1 and operation >= SATURATION):

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.sharing import Part, shared_out
 
 u64 = np.uint64
 NOISE_FACTOR, NOISE_TERM = 6364136223846793005, 1442695040888963407  # of a linear congruential generator
 
 
 @compiled
-def erase(images: Any, boxes: Any, values: Any, noisy: bool) -> None:
+def erase(part: Part, images: Any, boxes: Any, values: Any, noisy: bool) -> None:
     """Boxes are (top, left, height, width, seed). `values` has one entry a channel, or 65,536 to draw noise from."""
-    for i in range(len(images)):
+    if shared_out(part):
+        return
+    for i in range(part[0], part[1]):
         top, left, state = u64(boxes[i, 0]), u64(boxes[i, 1]), u64(boxes[i, 4])
         for c in range(images.shape[1]):
             value = values[c]

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from loaderbench.loading.kernels.simd import address_of, prefetch
+from loaderbench.loading.kernels.simd import address_of, prefetch_once
 
 _LINE, _PAGE = 64, 4096
 _LARGEST_BYTES = 2**18  # a larger image would leave the cache before it is read
@@ -24,7 +24,7 @@ def plan_fetching(images: Any, rows: Any, boxes: Any, i: int, steps: int) -> tup
         return 0, 0
     later = address_of(images) + rows[min(coming + 2, last)] * images.strides[0]
     for at in range(0, size + _PAGE - 1, _PAGE):
-        prefetch(later + min(at, size - 1))
+        prefetch_once(later + min(at, size - 1))
     start = address_of(images) + rows[coming] * images.strides[0]
     end, line = start + size, images.strides[2]
     if line * height == size:  # not in planes, so the wanted lines lie together
@@ -39,6 +39,6 @@ def fetch(start: int, count: int) -> int:
     """Ask for the lines that begin within `count` bytes of `start`, and return where those bytes end."""
     line = start + _LINE - 1 & -_LINE
     while line < start + count:
-        prefetch(line)
+        prefetch_once(line)
         line += _LINE
     return start + count

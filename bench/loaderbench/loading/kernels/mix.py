@@ -1,10 +1,15 @@
-"""Mixing each image of a batch with the one before it, in place. Going backwards, only a copy of the last is needed."""
+"""Mixing each image of a batch with the one before it, in place.
+
+The batch is cut into runs of equal length, one a thread. Going backwards, a run needs only a copy of the image that
+comes before it: `befores` holds these, and a `Part` counts runs.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.sharing import Part, shared_out
 from loaderbench.loading.kernels.simd import address_of, copy_bytes
 
 
@@ -16,10 +21,14 @@ def _mix(image: Any, before: Any, own: Any, other: Any) -> None:
 
 
 @compiled
-def mix_up(images: Any, last: Any, share: float) -> None:
+def mix_up(part: Part, images: Any, befores: Any, length: int, share: float) -> None:
     """Keep `share` of each image. Images are N x elements."""
-    for i in range(len(images) - 1, -1, -1):
-        _mix(images[i], images[i - 1] if i else last, np.float32(share), np.float32(1.0 - share))
+    if shared_out(part):
+        return
+    for i in range(min(part[1] * length, len(images)) - 1, part[0] * length - 1, -1):
+        _mix(
+            images[i], images[i - 1] if i % length else befores[i // length], np.float32(share), np.float32(1.0 - share)
+        )
 
 
 @compiled
@@ -31,12 +40,15 @@ def mix_labels(classes: Any, soft: Any, share: float) -> None:
 
 
 @compiled
-def cut_mix(images: Any, last: Any, top: int, left: int, bottom: int, right: int) -> None:
+def cut_mix(part: Part, images: Any, befores: Any, length: int, top: int, left: int, bottom: int, right: int) -> None:
     """Take one box from the image before. Images are contiguous."""
+    if shared_out(part):
+        return
     count, channels, height, width = images.shape
-    for i in range(count - 1, -1, -1):
-        image = address_of(images) + i * channels * height * width * images.itemsize
-        before = image - channels * height * width * images.itemsize if i else address_of(last)
+    size = channels * height * width * images.itemsize
+    for i in range(min(part[1] * length, count) - 1, part[0] * length - 1, -1):
+        image = address_of(images) + i * size
+        before = image - size if i % length else address_of(befores) + i // length * size
         for c in range(channels):
             for y in range(top, bottom):
                 at = ((c * height + y) * width + left) * images.itemsize

@@ -11,6 +11,7 @@ from numba.extending import register_jitable
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.lookahead import fetch, plan_fetching
+from loaderbench.loading.kernels.sharing import PART, Part, seats, shared_out, whole
 from loaderbench.loading.kernels.simd import (
     LANES,
     TILE,
@@ -38,24 +39,24 @@ def resize(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, out: np.ndar
     """
     dtype = "uint8" if images.itemsize == 1 else "float32"
     if len(rows) > 1:
-        filters = _kept_filters(get_ident(), dtype, method, images.shape[2:], out.shape[2:])
+        filters = _kept_filters(get_ident(), seats(), dtype, method, images.shape[2:], out.shape[2:])
     else:  # a photo's box may be larger than the part that was decoded
-        filters = _filters(dtype, method, (boxes.item(2), boxes.item(3)), out.shape[2:], slots=1)
-    _kernel(dtype)(images, rows, boxes, out, method, *filters)
+        filters = _filters(dtype, method, (boxes.item(2), boxes.item(3)), out.shape[2:], seats=1, slots=1)
+    _kernel(dtype)(whole(len(rows), 16 * out.nbytes), images, rows, boxes, out, method, *filters)
 
 
-def _filters(dtype: str, method: int, size: Sides, out_size: Sides, slots: int) -> Filters:
-    """Room for up to `slots` filters along each axis: what each is for, its starts, and its weights."""
+def _filters(dtype: str, method: int, size: Sides, out_size: Sides, seats: int, slots: int) -> Filters:
+    """Room for up to `slots` filters at each seat and axis: what each is for, its starts, and its weights."""
     room = max(int(2 * SUPPORT[method] * max(old, new)) + 2 * new for old, new in zip(size, out_size, strict=True))
     slots = max(1, min(slots, _KEPT_WEIGHTS // room))
-    weights = np.empty((2, slots, room), np.int32 if dtype == "uint8" else np.float32)
-    return np.zeros((2, slots, 4), np.int64), np.empty((2, slots, max(out_size)), np.int64), weights
+    weights = np.empty((seats, 2, slots, room), np.int32 if dtype == "uint8" else np.float32)
+    return np.zeros((seats, 2, slots, 4), np.int64), np.empty((seats, 2, slots, max(out_size)), np.int64), weights
 
 
 @lru_cache(maxsize=64)
-def _kept_filters(thread: int, dtype: str, method: int, size: Sides, out_size: Sides) -> Filters:
+def _kept_filters(thread: int, seats: int, dtype: str, method: int, size: Sides, out_size: Sides) -> Filters:
     """A small image's filters cost as much as its pixels, and few sizes of box occur. Each thread keeps its own."""
-    return _filters(dtype, method, size, out_size, max(size) + 1)
+    return _filters(dtype, method, size, out_size, seats, max(size) + 1)
 
 
 @compiled
@@ -147,11 +148,16 @@ def _kernel(dtype: str) -> Any:
     unit = np.int32(1 << WEIGHT_BITS) if dtype == "uint8" else np.float32(1)
     vector = LANES * item
 
-    def kernel(images: Any, rows: Any, boxes: Any, out: Any, method: int, kept: Any, starts: Any, filters: Any) -> None:
+    def kernel(
+        part: Part, images: Any, rows: Any, boxes: Any, out: Any, method: int, keys: Any, firsts: Any, weights_of: Any
+    ) -> None:
+        if shared_out(part):
+            return
+        kept, starts, filters = keys[part[2]], firsts[part[2]], weights_of[part[2]]
         channels, out_height, out_width = out.shape[1:]
         packed = images.strides[3] == channels * item and images.strides[1] == item
-        scratch, out_end = np.empty(0, np.uint8), address_of(out) + out.size * item
-        for i in range(len(rows)):
+        scratch, out_end = np.empty(0, np.uint8), address_of(out) + part[1] * out.strides[0]
+        for i in range(part[0], part[1]):
             y_axis, x_axis = (boxes[i, 2], boxes[i, 6], boxes[i, 8]), (boxes[i, 3], boxes[i, 7], boxes[i, 9])
             y_slot, y_taps = _filter(kept, starts, filters, 0, y_axis, out_height, method, unit)
             x_slot, x_taps = _filter(kept, starts, filters, 1, x_axis, out_width, method, unit)
@@ -206,17 +212,27 @@ def _kernel(dtype: str) -> Any:
             dst = address_of(out) + i * out.strides[0] + y_axis[1] * out.strides[2] + x_axis[1] * item
             run = new_width * item
             for c in range(channels):
-                for y in range(new_height):
+                plane, to = narrowed + c * run, dst + c * out.strides[1]
+                if rows_first:
+                    for y in range(new_height):
+                        ahead = fetch(ahead, pace)
+                        copy_bytes(plane + y * new_line, to + y * out.strides[2], run)
+                    continue
+                # What a short row overshoots into is written later, and by this thread.
+                spare = 0 if run >= vector or to + new_height * out.strides[2] + vector <= out_end else ends
+                plane, weights = plane - y0 * new_line, y_weights
+                if y_taps == 2 and not spare:  # apart, so that the commonest loop is compiled without the others' tests
+                    for start in y_starts[:new_height]:
+                        ahead = fetch(ahead, pace)
+                        _blend_run(dtype, item, plane + start * new_line, new_line, weights, 2, to, run, 0)
+                        to, weights = to + out.strides[2], weights + 8
+                    continue
+                for start in y_starts[:new_height]:
                     ahead = fetch(ahead, pace)
-                    start = narrowed + (y if rows_first else y_starts[y] - y0) * new_line + c * run
-                    to, weights = dst + c * out.strides[1] + y * out.strides[2], y_weights + 4 * y * y_taps
-                    if rows_first:
-                        copy_bytes(start, to, run)
-                    else:
-                        spare = 0 if to + vector <= out_end else ends  # what it overshoots into is written later
-                        _blend_run(dtype, item, start, new_line, weights, y_taps, to, run, spare)
+                    _blend_run(dtype, item, plane + start * new_line, new_line, weights, y_taps, to, run, spare)
+                    to, weights = to + out.strides[2], weights + 4 * y_taps
 
-    whole = types.int64
-    signature = (images_type(dtype, readonly=True), whole[::1], whole[:, ::1], images_type(dtype), whole)
-    filters = (whole[:, :, ::1], whole[:, :, ::1], typeof(unit)[:, :, ::1])
+    integer = types.int64
+    signature = (PART, images_type(dtype, readonly=True), integer[::1], integer[:, ::1], images_type(dtype), integer)
+    filters = tuple(types.Array(kind, 4, "C") for kind in (integer, integer, typeof(unit)))
     return compiled(kernel, signature + filters, dtype)

@@ -3,10 +3,11 @@
 They take plain addresses and check nothing: the kernels that call them own the bounds.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import register_jitable
@@ -19,7 +20,6 @@ STORAGE = {name: np.dtype(kind) for name, kind in _STORED_AS.items()}
 LANES = 32
 TILE = 16
 WEIGHT_BITS = 22  # Pillow's, so that uint8 resizing gives its very pixels
-
 _I8, _I16, _I32, _I64, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _ELEMENTS = {"uint8": _I8, "float32": _F32, "float16": _I16, "bfloat16": _I16}
 
@@ -53,16 +53,32 @@ def pixel_move(lanes: int, channels: int, source: str, target: str, **traits: bo
 
     - `from_packed`, `to_packed`: channels lie side by side, not in planes;
     - `mirror`: the run is reversed;
-    - `streaming`: stores bypass the cache.
+    - `streaming`: stores bypass the cache;
+    - `erasing`: some of the pixels are replaced.
     """
     return " ".join([str(lanes), str(channels), source, target, *(trait for trait, holds in traits.items() if holds)])
 
 
 @intrinsic(prefer_literal=True)
-def move_pixels(_: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: Any, dst_plane: Any, affine: Any) -> Any:
-    """Move a run of pixels, changing layout, direction and type. `affine` holds C scales, then C offsets."""
+def move_pixels(
+    _: Any,
+    move: Any,
+    scaled: Any,
+    src: Any,
+    src_plane: Any,
+    dst: Any,
+    dst_plane: Any,
+    affine: Any,
+    left: Any,
+    wide: Any,
+) -> Any:
+    """Move a run of pixels, changing layout, direction and type. `affine` holds C scales, then C offsets.
 
-    def write(b: Any, move: str, scaled: int, src: Any, src_plane: Any, dst: Any, dst_plane: Any, affine: Any) -> None:
+    For `erasing`, C values follow. They stand in `wide` pixels, from pixel `left` of the run that is written.
+    """
+
+    def write(b: Any, move: str, scaled: int, *arguments: Any) -> None:
+        src, src_plane, dst, dst_plane, affine, left, wide = arguments
         count, depth, source, target, *traits = move.split()
         lanes, channels, streaming = int(count), int(depth), "streaming" in traits
         order = range(lanes)[::-1] if "mirror" in traits else range(lanes)
@@ -72,12 +88,16 @@ def move_pixels(_: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: A
         else:
             starts = [_pointer(b, _ELEMENTS[source], src, src_plane, c) for c in range(channels)]
             planes = [Vector.load(b, start, lanes).pick(order) for start in starts]
-        if scaled:
-            for c, plane in enumerate(planes):
-                scale, offset = (_broadcast(b, _F32, affine, _I64(k), lanes) for k in (c, channels + c))
-                planes[c] = _narrow(
-                    (plane.cast("uitofp", _F32) if source == "uint8" else plane) * scale + offset, target
-                )
+        for c, plane in enumerate(planes):
+            scale, offset, blank = (
+                partial(_broadcast, b, _F32, affine, _I64(k * channels + c), lanes) for k in range(3)
+            )
+            pixels = (
+                (plane.cast("uitofp", _F32) if source == "uint8" else plane) * scale() + offset() if scaled else plane
+            )
+            if "erasing" in traits:
+                pixels = pixels.replaced(left, wide, blank() if scaled else blank().cast("fptoui", _I8))
+            planes[c] = _narrow(pixels, target) if scaled else pixels
         if "to_packed" in traits:
             four = (planes * 4)[:4]
             weave = [c * lanes + x for x in range(lanes) for c in range(channels)]
@@ -85,7 +105,7 @@ def move_pixels(_: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: A
         for c, plane in enumerate(planes):
             plane.store(_pointer(b, _I8, dst, dst_plane, c), streaming)
 
-    return procedure(write, [types.int64] * 5, constants=(move, scaled))
+    return procedure(write, [types.int64] * 7, constants=(move, scaled))
 
 
 @intrinsic(prefer_literal=True)
@@ -130,7 +150,9 @@ def blend_rows(_: Any, dtype: Any, src: Any, src_stride: Any, weights: Any, taps
             with otherwise, cgutils.for_range(b, taps) as loop:
                 add(loop.index)
         result = Vector.load(b, total, LANES)
-        ((result >> WEIGHT_BITS).to_bytes() if whole else result).store(_pointer(b, _I8, dst))
+        if whole:  # narrowing in two steps takes half the instructions
+            result = (result.high_halves() >> WEIGHT_BITS - 16).to_bytes()
+        result.store(_pointer(b, _I8, dst))
 
     return procedure(write, [types.int64] * 5, constants=(dtype,))
 
@@ -145,16 +167,22 @@ def copy_bytes(_: Any, src: Any, dst: Any, count: Any) -> Any:
     return procedure(write, [types.int64] * 3)
 
 
+def _ask(builder: Any, address: Any, locality: int) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [_pointer(builder, _I8, address), _I32(0), _I32(locality), _I32(1)])
+
+
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for a cache line. Any address is safe."""
+    return procedure(partial(_ask, locality=3), [types.int64])
 
-    def write(b: Any, address: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
-        b.call(function, [_pointer(b, _I8, address), _I32(0), _I32(3), _I32(1)])
 
-    return procedure(write, [types.int64])
+@intrinsic
+def prefetch_once(_: Any, address: Any) -> Any:
+    """The same, for a line that is read once. On Zen it then displaces nothing from L3; Intel's would skip L2 too."""
+    return procedure(partial(_ask, locality=0 if binding.get_host_cpu_name().startswith("znver") else 3), [types.int64])
 
 
 @intrinsic

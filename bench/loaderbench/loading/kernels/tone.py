@@ -6,6 +6,7 @@ import numpy as np
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.colour import NOTHING, blend
+from loaderbench.loading.kernels.sharing import Part, shared_out
 
 SHARPNESS, POSTERIZE, SOLARIZE, AUTOCONTRAST, EQUALIZE = range(1, 6)
 f32, u8, u16 = np.float32, np.uint8, np.uint16
@@ -58,11 +59,13 @@ def _equalize(plane: Any, table: Any, counts: Any) -> None:
 
 
 @compiled
-def adjust_tones(images: Any, width: int, programs: Any, pil: bool) -> None:
+def adjust_tones(part: Part, images: Any, width: int, programs: Any, pil: bool) -> None:
     """Run each image's one step (operation, amount). Images are N x C x pixels."""
-    count, channels, pixels = images.shape
+    if shared_out(part):
+        return
+    _, channels, pixels = images.shape
     smooth, table, counts = np.empty(pixels, np.uint8), np.empty(256, np.uint8), np.empty(256, np.int32)
-    for i in range(count):
+    for i in range(part[0], part[1]):
         operation, amount = int(programs[i, 0, 0]), programs[i, 0, 1]
         for c in range(0 if operation == NOTHING else channels):
             plane = images[i, c]

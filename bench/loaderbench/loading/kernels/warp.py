@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from loaderbench.jit import compiled
+from loaderbench.loading.kernels.sharing import Part, shared_out
 from loaderbench.loading.kernels.simd import address_of, clamp, copy_bytes, lesser
 
 f32, i32, u32, u64 = np.float32, np.int32, np.uint32, np.uint64
@@ -80,11 +81,13 @@ def _copy(source: Any, target: Any) -> None:
 
 
 @compiled
-def warp_nearest(images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> None:
+def warp_nearest(part: Part, images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> None:
     """Warp contiguous images by the inverse matrices in the first six columns. A zero in column 6 means "copy".
 
     Float images, and their fill, come as uint32 bits.
     """
+    if shared_out(part):
+        return
     count, channels, height, width = images.shape
     outside, together = height * width, channels if images.itemsize == 1 else 1
     picks = np.empty(out.shape[2:], np.uint32)
@@ -95,7 +98,7 @@ def warp_nearest(images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> 
     for y in range(picks.shape[0] if pil else 0):
         for x in range(picks.shape[1]):
             grid[0, u64(y * picks.shape[1] + x)], grid[1, u64(y * picks.shape[1] + x)] = x, y
-    for i in range(count):
+    for i in range(part[0], part[1]):
         m = matrices[i]
         if m[6] == 0:
             _copy(images[i], out[i])
@@ -129,12 +132,14 @@ def _level(word: Any, shift: Any, whole: bool) -> Any:
 
 
 @compiled
-def warp_bilinear(images: Any, matrices: Any, out: Any, fill: Any, pil: bool, masked: bool) -> None:
+def warp_bilinear(part: Part, images: Any, matrices: Any, out: Any, fill: Any, pil: bool, masked: bool) -> None:
     """As `warp_nearest`, but `out` and `fill` are numbers, not bits.
 
     Pillow repeats the edge and cuts hard to the fill; torch fades to zero, then to the fill. The image gets a frame one
     pixel wide, so that all four neighbours always exist.
     """
+    if shared_out(part):
+        return
     count, channels, height, width = images.shape
     out_height, out_width = out.shape[2:]
     whole, pixels, below = images.itemsize == 1, out_height * out_width, u32(width + 2)
@@ -143,7 +148,7 @@ def warp_bilinear(images: Any, matrices: Any, out: Any, fill: Any, pil: bool, ma
     words, targets, together = framed.ravel(), out.reshape(count, channels, -1), channels if whole else 1
     xs, ys, covers = places[0].ravel(), places[1].ravel(), places[2].ravel()
     rounding = f32(0.0 if not whole else 1e-4 if pil else 0.5)
-    for i in range(count):
+    for i in range(part[0], part[1]):
         m0, m1, m2, m3, m4, m5, moves = matrices[i, :7]
         if not moves:
             _copy(images[i], out[i])

@@ -1,4 +1,4 @@
-"""The fused kernel: gather, pad, crop, flip, normalise and convert, in one pass over the output."""
+"""The fused kernel: gather, pad, crop, flip, normalise, erase and convert, in one pass over the output."""
 
 import math
 from functools import cache, lru_cache
@@ -9,9 +9,11 @@ from numba import types
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.lookahead import fetch, plan_fetching
+from loaderbench.loading.kernels.sharing import PART, Part, shared_out, whole
 from loaderbench.loading.kernels.simd import (
     STORAGE,
     address_of,
+    copy_bytes,
     finish_stores,
     images_type,
     move_pixels,
@@ -33,32 +35,50 @@ def window(
     border: int,
     fill: np.ndarray,
     margin: int,
+    holes: np.ndarray | None,
     streaming: bool,
+    waits: bool,
 ) -> None:
     """Write the view (top, left, height, width, flip y, flip x) of each `images[rows[i]]` to `out[i]`.
 
     A view may reach up to `margin` columns, and any number of rows, past its image: `border` says what lies there.
+    The `fill` of uint8 images is viewed as int8. `holes` has a box of each `out[i]` to erase, as `move_pixels` does.
     `streaming` writes past the cache, where the width allows it; `out` must then start on a cache line.
-    The `fill` of uint8 images is viewed as int8.
+    Unless it `waits`, a crew may still be writing when this returns.
     """
-    kernel, elements = _fitting(
-        images.shape[1:], images.strides, images.itemsize, out.shape[2:], out.strides, target, margin, streaming
+    kernel = _fitting(
+        images.shape[1:],
+        images.strides,
+        images.itemsize,
+        out.shape[3],
+        out.strides,
+        target,
+        streaming,
+        holes is not None,
     )
-    kernel(images, rows, views, out, affine, border, fill, margin, np.empty(elements, fill.dtype))
+    arguments = images, rows, views, out, affine, border, fill, margin, holes
+    kernel(whole(len(rows), out.nbytes, None if waits else arguments), *arguments)
 
 
 @lru_cache(maxsize=256)
 def _fitting(
-    shape: Shape, strides: Shape, item: int, size: Shape, out_strides: Shape, target: str, margin: int, streaming: bool
-) -> tuple[Any, int]:
-    """The kernel for these layouts, and the length of its canvas."""
+    shape: Shape,
+    strides: Shape,
+    item: int,
+    out_width: int,
+    out_strides: Shape,
+    target: str,
+    streaming: bool,
+    erasing: bool,
+) -> Any:
+    """The kernel for these layouts."""
     (channels, _, width), out_item = shape, STORAGE[target].itemsize
     to_packed = out_strides[3] == channels * out_item > out_item == out_strides[1]
-    lanes = math.gcd(size[1], max(_RUN, 32 // out_item))  # of runs that tile a row: only those can be streamed
+    lanes = math.gcd(out_width, max(_RUN, 32 // out_item))  # of runs that tile a row: only those can be streamed
     streaming = streaming and lanes * out_item >= 16 and _RUN // 2 <= lanes <= width
     if not streaming:
-        lanes = _RUN if min(width, size[1]) >= _RUN else 1
-    kernel = _kernel(
+        lanes = _RUN if min(width, out_width) >= _RUN else 1
+    return _kernel(
         lanes,
         channels,
         "uint8" if item == 1 else "float32",
@@ -66,8 +86,8 @@ def _fitting(
         target,
         to_packed,
         streaming,
+        erasing,
     )
-    return kernel, (size[0] + 1) * (width + 2 * margin) * channels
 
 
 @compiled
@@ -84,7 +104,14 @@ def _extend(at: int, size: int, border: int) -> int:
 
 @cache
 def _kernel(
-    lanes: int, channels: int, source: str, from_packed: bool, target: str, to_packed: bool, streaming: bool
+    lanes: int,
+    channels: int,
+    source: str,
+    from_packed: bool,
+    target: str,
+    to_packed: bool,
+    streaming: bool,
+    erasing: bool,
 ) -> Any:
     """Sources are read where they lie, so nothing is prepared, copied or stale.
 
@@ -92,7 +119,7 @@ def _kernel(
     vectors with no test for the edge; a last, short run overlaps the one before it.
     """
     stage = pixel_move(lanes, channels, source, source, from_packed=from_packed, to_packed=from_packed)
-    traits = {"from_packed": from_packed, "to_packed": to_packed, "streaming": streaming}
+    traits = {"from_packed": from_packed, "to_packed": to_packed, "streaming": streaming, "erasing": erasing}
     forward = pixel_move(lanes, channels, source, target, **traits)
     mirrored = pixel_move(lanes, channels, source, target, **traits, mirror=True)
     scaled = int(target != "uint8")
@@ -101,15 +128,26 @@ def _kernel(
     out_step = STORAGE[target].itemsize * (channels if to_packed else 1)
 
     def kernel(
-        images: Any, rows: Any, views: Any, out: Any, affine: Any, border: int, fill: Any, margin: int, canvas: Any
+        part: Part,
+        images: Any,
+        rows: Any,
+        views: Any,
+        out: Any,
+        affine: Any,
+        border: int,
+        fill: Any,
+        margin: int,
+        holes: Any,
     ) -> None:
+        if shared_out(part):
+            return
         _, _, height, width = images.shape
-        count, _, out_height, out_width = out.shape
+        _, _, out_height, out_width = out.shape
         pixel, out_plane, numbers = step * item, out.strides[1], address_of(affine)
         line = (width + 2 * margin) * step  # the canvas, in elements; its last line stays all fill
         plane = 1 if from_packed else line * (out_height + 1)
-        painted = False
-        for i in range(count):
+        canvas, painted = np.empty((out_height + 1) * (width + 2 * margin) * channels, fill.dtype), False
+        for i in range(part[0], part[1]):
             top, left = views[i, 0], views[i, 1]
             image = address_of(images) + rows[i] * images.strides[0]
             ahead, pace = plan_fetching(images, rows, views, i, out_height)
@@ -117,8 +155,12 @@ def _kernel(
             if top < 0 or left < 0 or top + out_height > height or left + out_width > width:
                 if not painted:
                     for c in range(channels):
-                        for k in range((out_height + 1) * (width + 2 * margin)):
+                        for k in range(width + 2 * margin):
                             canvas[c * plane + k * step] = fill[c]
+                    for c in range(channels // step):
+                        first = address_of(canvas) + c * plane * item
+                        for y in range(1, out_height + 1):
+                            copy_bytes(first, first + y * line * item, line * item)
                     painted = True
                 src = address_of(canvas) + margin * pixel
                 for y in range(out_height):
@@ -127,7 +169,7 @@ def _kernel(
                     apart = src_plane if row >= 0 else plane * item
                     for run in range(0, width, lanes):
                         at = min(run, width - lanes) * pixel
-                        move_pixels(stage, 0, start + at, apart, src + y * line * item + at, plane * item, 0)
+                        move_pixels(stage, 0, start + at, apart, src + y * line * item + at, plane * item, 0, 0, 0)
                 for x in range(left, left + out_width if border else left):
                     if not 0 <= x < width:
                         column = _extend(x, width, border)
@@ -140,21 +182,29 @@ def _kernel(
             if views[i, 4]:
                 src, src_line = src + (out_height - 1) * src_line, -src_line
             dst, last, mirror = address_of(out) + i * out.strides[0], out_width - lanes, views[i, 5]
-            for _y in range(out_height):
-                ahead = fetch(ahead, pace)
+            hole_top = hole_left = tall = wide = 0
+            if holes is not None:
+                hole_top, hole_left, tall, wide = holes[i, 0], holes[i, 1], holes[i, 2], holes[i, 3]
+            for y in range(out_height):
+                ahead, erased = fetch(ahead, pace), wide if 0 <= y - hole_top < tall else 0
                 for run in range(0, out_width, lanes):
                     x = min(run, last)
-                    to = dst + x * out_step
+                    to, hole = dst + x * out_step, hole_left - x
                     if mirror:
-                        move_pixels(mirrored, scaled, src + (last - x) * pixel, src_plane, to, out_plane, numbers)
+                        start = src + (last - x) * pixel
+                        move_pixels(mirrored, scaled, start, src_plane, to, out_plane, numbers, hole, erased)
                     else:
-                        move_pixels(forward, scaled, src + x * pixel, src_plane, to, out_plane, numbers)
+                        move_pixels(forward, scaled, src + x * pixel, src_plane, to, out_plane, numbers, hole, erased)
                 src += src_line
                 dst += out.strides[2]
         if streaming:
             finish_stores()
 
     # Not uint8[::1]: building an FFCV loader alters Numba's one instance of that type, and no array matches it again.
-    elements, whole = (types.int8 if item == 1 else types.float32)[::1], types.int64
-    arrays = (images_type(source, readonly=True), whole[::1], whole[:, ::1], images_type(target))
-    return compiled(kernel, (*arrays, types.float32[::1], whole, elements, whole, elements), forward)
+    elements, integer = (types.int8 if item == 1 else types.float32)[::1], types.int64
+    arrays = (images_type(source, readonly=True), integer[::1], integer[:, ::1], images_type(target))
+    return compiled(
+        kernel,
+        (PART, *arrays, types.float32[::1], integer, elements, integer, integer[:, ::1] if erasing else types.none),
+        forward,
+    )

@@ -19,7 +19,12 @@ class TensorSource(Source):
         self._all_plain = all(array is not None for array in self._arrays)
 
     def prepare(self, job: Job, rows: np.ndarray) -> list[Any]:
-        return [None if array is None else torch.from_numpy(array.take(rows, 0)) for array in self._arrays]
+        columns: list[Any] = []
+        for array in self._arrays:
+            columns.append(
+                array if array is None else torch.from_numpy(array[rows] if array.ndim == 1 else array.take(rows, 0))
+            )
+        return columns
 
     def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         if not self._all_plain:  # gathered here, on the caller's own CUDA stream and in its own autograd mode

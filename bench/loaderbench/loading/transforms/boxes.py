@@ -1,13 +1,15 @@
-"""Random boxes of a given area and shape, drawn as torchvision draws them: the first of ten tries that fits."""
+"""The random boxes of RandomResizedCrop and RandomErasing."""
 
 import math
 
 import numpy as np
 
-from loaderbench.loading.randomness import Draws, below, between, derive
-from loaderbench.loading.transforms.stage import Size
+from loaderbench.loading.kernels.boxes import draw_boxes
+from loaderbench.loading.kernels.sharing import whole
+from loaderbench.loading.randomness import Draws, derive
+from loaderbench.loading.transforms.stage import Size, table
 
-_ROUNDS = (2, 8)  # nearly all samples succeed in two tries, so only the rest pay for the other eight
+_TRIES = (2, 8)  # each group has a stream of its own, on which saved states depend
 
 
 def random_boxes(
@@ -19,31 +21,10 @@ def random_boxes(
     ratio: tuple[float, float],
     erasing: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of top, left, height and width, and which samples found a box; the others have an empty one.
-
-    A crop's ratio is width over height, and it may fill the image. An erased box's is the inverse, and it may not.
-    """
-    limits = np.stack([np.broadcast_to(side, len(draws)) for side in (height, width)])
-    sides, waiting = np.zeros(limits.shape, np.int64), np.arange(len(draws))
-    aspects = (math.log(ratio[0]), math.log(ratio[1]))
-    for tries in _ROUNDS:
-        uniform = Draws(draws.key, draws.positions[waiting]).uniform(derive(stream, tries), 2 * tries)
-        tall, wide = limits.take(waiting, axis=1).astype(np.float64)
-        area, aspect = tall * wide * between(scale, uniform[:tries]), np.exp(between(aspects, uniform[tries:]))
-        long, short = np.rint(np.sqrt(area * aspect)), np.rint(np.sqrt(area / aspect))
-        heights, widths = (long, short) if erasing else (short, long)
-        if erasing:
-            fits = (heights < tall) & (widths < wide)
-        else:
-            fits = (heights > 0) & (heights <= tall) & (widths > 0) & (widths <= wide)
-        failed = ~fits[0]
-        for later in fits[1:]:  # only the first try that fits counts
-            later &= failed
-            failed ^= later
-        sides[0][waiting], sides[1][waiting] = (heights * fits).sum(axis=0), (widths * fits).sum(axis=0)
-        waiting = waiting[failed]
-        if not len(waiting):
-            break
-    found = np.ones(len(draws), bool)
-    found[waiting] = False
-    return np.vstack([below(limits - sides + 1, draws.uniform(stream, 2)), sides]), found
+    """Rows of top, left, height and width, and which samples found a box; the others have an empty one."""
+    groups = [draws.keys(derive(stream, tries), 2 * tries) for tries in _TRIES] + [draws.keys(stream, 2)]
+    keys, count = np.hstack([group.reshape(2, -1) for group in groups]), len(draws)
+    bounds = (float(scale[0]), float(scale[1])), (math.log(ratio[0]), math.log(ratio[1]))
+    boxes, positions = np.empty((5, count), np.int64), draws.positions.astype(np.uint64)
+    draw_boxes(whole(count, 1024 * count), keys, positions, table(count, height, width), *bounds, erasing, boxes)
+    return boxes[:4], boxes[4] == 1

@@ -16,6 +16,7 @@ from loaderbench.loading.kernels.colour import (
     adjust_colours,
     to_gray,
 )
+from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.randomness import Draws, below, between
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
@@ -36,7 +37,9 @@ class Colour(Stage):
         return self.steps(draws), height, width
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        adjust_colours(images.reshape(*images.shape[:2], -1), parameters, self.pil)
+        adjust_colours(
+            whole(len(images), 8 * images.nbytes), images.reshape(*images.shape[:2], -1), parameters, self.pil
+        )
         return images
 
 
@@ -80,5 +83,6 @@ class GrayChannels(Stage):
         gray = images
         if images.shape[1] > 1:
             gray = np.empty((len(images), 1, *images.shape[2:]), images.dtype)
-            to_gray(images.reshape(*images.shape[:2], -1), gray.reshape(len(gray), -1), self.pil)
+            part = whole(len(images), 2 * images.nbytes)
+            to_gray(part, images.reshape(*images.shape[:2], -1), gray.reshape(len(gray), -1), self.pil)
         return gray if self.channels == 1 else gray.repeat(self.channels, axis=1)

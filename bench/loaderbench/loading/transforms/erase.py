@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from loaderbench.loading.kernels.erase import erase
+from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.randomness import Draws, derive
 from loaderbench.loading.transforms.boxes import random_boxes
 from loaderbench.loading.transforms.stage import Size, Stage, table
@@ -32,7 +33,7 @@ class Erase(Stage):
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         values = normal_quantiles() if self.value is None else np.array(self.value, images.dtype)
-        erase(images, parameters, values, self.value is None)
+        erase(whole(len(images), images.nbytes), images, parameters, values, self.value is None)
         return images
 
 

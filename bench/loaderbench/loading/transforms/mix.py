@@ -10,6 +10,7 @@ import torch
 from torchvision.transforms import v2
 
 from loaderbench.loading.kernels.mix import cut_mix, mix_labels, mix_up
+from loaderbench.loading.kernels.sharing import seats, settle, whole
 from loaderbench.loading.transforms.translate import untouched
 
 _DEFAULT_LABELS = v2.MixUp()._labels_getter
@@ -59,10 +60,14 @@ class Mix:
         """Mix `images` in place."""
         pixels, classes = images.numpy(), labels.numpy()
         option, share, box = self.draw(seed, *pixels.shape[2:])
+        flat, length = pixels.reshape(len(pixels), -1), -(-len(pixels) // seats())
+        settle()
+        befores = flat.take(range(-1, len(pixels) - 1, length), 0)
+        part = whole(len(befores), pixels.nbytes)
         if box is None:
-            mix_up(pixels.reshape(len(pixels), -1), pixels[-1].flatten(), share)
+            mix_up(part, flat, befores, length, share)
         else:
-            cut_mix(pixels, pixels[-1].flatten(), *box)
+            cut_mix(part, pixels, befores, length, *box)
         return [images, soft_labels(classes, option.num_classes, share)]
 
 

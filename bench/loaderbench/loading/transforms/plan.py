@@ -1,12 +1,12 @@
 """Steps fused into as few stages as possible, and run a cache-sized piece at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from loaderbench.loading.crew import crew_for
+from loaderbench.loading.kernels.sharing import seats
 from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.colour import GrayChannels
 from loaderbench.loading.transforms.erase import Erase
@@ -19,6 +19,7 @@ from loaderbench.vectors import STREAM_ALIGNMENT
 Step = Flip | Crop | Scale | Stage
 _PIECE_BYTES = 2**21  # smaller pieces suit the cache, but threads then queue for the GIL between kernel calls
 _STREAMED_BYTES = 2**23
+_UNAWAITED_BYTES = 2**22
 
 
 @dataclass(slots=True)
@@ -89,13 +90,17 @@ class Plan(Stages):
         self.channels, self.dtype, self.channels_last = result.channels, dtype, channels_last
         self.bounds_size = any(isinstance(step, Resize) or (isinstance(step, Crop) and step.size) for step in steps)
         worked_in = "uint8" if result.dtype == "uint8" else "float32"
-        self._last = len(self.stages) - 1
+        self._last, self._erases = len(self.stages) - 1, False
+        match self.stages[-2:]:
+            case [Window() as window, Erase(value=tuple(blank))]:  # the window's kernel does both
+                self._last, self._erases, self.stages[-2] = self._last - 1, True, replace(window, blank=blank)
         while self.stages[self._last].in_place and dtype == worked_in and not channels_last:
             self._last -= 1
         if not isinstance(self.stages[self._last], Window):
             self._last = len(self.stages)
             self.stages.append(Window(worked_in, result.channels))
-        self._written_once = all(isinstance(stage, Erase) for stage in self.stages[self._last + 1 :])
+        self._after = [] if self._erases else self.stages[self._last + 1 :]
+        self._written_once = all(isinstance(stage, Erase) for stage in self._after)
 
     def reads(self, drawn: Drawn, height: Size, width: Size) -> np.ndarray:
         """The box (top, left, bottom, right) of each source image that matters."""
@@ -108,35 +113,33 @@ class Plan(Stages):
 
     def write(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, out: np.ndarray) -> None:
         """Transform `images[rows]` into `out`."""
-        crew = crew_for(out.nbytes)
-        piece, streaming = len(rows), crew is None and self.streams(out)
+        piece, streaming = len(rows), self.streams(out) and seats() == 1
         if drawn.ragged:
             piece = 1
-        elif len(self.stages) > 1:
+        elif self._last or self._after:
             piece = max(1, _PIECE_BYTES // max(images.nbytes // len(images), out.size // len(out)))
-        if piece >= len(rows) and crew is None:
-            self.write_piece(images, rows, drawn.parameters, out, streaming)
+        if piece >= len(rows):
+            self.write_piece(images, rows, drawn.parameters, out, streaming, out.nbytes > _UNAWAITED_BYTES)
             return
-
-        def write_part(part: slice) -> None:
-            for start in range(part.start, part.stop, piece):
-                some = slice(start, min(start + piece, part.stop))
-                parameters = [of_stage[some] for of_stage in drawn.parameters]
-                self.write_piece(images, rows[some], parameters, out[some], streaming)
-
-        if crew is None:
-            write_part(slice(0, len(rows)))
-        else:
-            crew.share(write_part, len(rows), out.nbytes)
+        for start in range(0, len(rows), piece):
+            some = slice(start, start + piece)
+            parameters = [of_stage[some] for of_stage in drawn.parameters]
+            self.write_piece(images, rows[some], parameters, out[some], streaming)
 
     def write_piece(
-        self, images: np.ndarray, rows: np.ndarray, parameters: list[Any], out: np.ndarray, streaming: bool
+        self,
+        images: np.ndarray,
+        rows: np.ndarray,
+        parameters: list[Any],
+        out: np.ndarray,
+        streaming: bool,
+        waits: bool = True,
     ) -> None:
-        stages: list[Any] = self.stages
-        for at, stage in enumerate(stages):
-            if at == self._last:
-                stage.write(images, rows, parameters[at], out, self.dtype, streaming)
-                images = out
-            else:
-                images = stage.run(images, rows, parameters[at])
-                rows = np.arange(len(rows))
+        last = self._last
+        for at in range(last):
+            images, rows = self.stages[at].run(images, rows, parameters[at]), np.arange(len(rows))
+        window: Any = self.stages[last]
+        holes = parameters[-1] if self._erases else None
+        window.write(images, rows, parameters[last], out, self.dtype, holes, streaming, waits or bool(self._after))
+        for at, stage in enumerate(self._after, last + 1):
+            stage.run(out, np.arange(len(out)), parameters[at])

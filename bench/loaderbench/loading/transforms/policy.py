@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from loaderbench.loading.kernels import colour, tone
+from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.randomness import Draws, below
 from loaderbench.loading.transforms.colour import Colour
 from loaderbench.loading.transforms.stage import Size, table
@@ -107,5 +108,6 @@ class PolicyTone(PolicyColour):
         return self.round.steps(draws, _TONES)
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        tone.adjust_tones(images.reshape(*images.shape[:2], -1), images.shape[3], parameters, self.pil)
+        part = whole(len(images), 8 * images.nbytes)
+        tone.adjust_tones(part, images.reshape(*images.shape[:2], -1), images.shape[3], parameters, self.pil)
         return images

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.kernels.warp import warp_bilinear, warp_nearest
 from loaderbench.loading.randomness import Draws, between
 from loaderbench.loading.transforms.stage import Size, Stage, table
@@ -73,10 +74,11 @@ class Warp(Stage):
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         out = np.empty((*images.shape[:2], int(parameters.item(7)), int(parameters.item(8))), images.dtype)
         bits, fill = f"u{images.itemsize}", np.array(self.fill, images.dtype)
+        part = whole(len(images), 8 * out.nbytes)
         if self.bilinear:
-            warp_bilinear(images.view(bits), parameters, out, fill, self.pil, self.masked)
+            warp_bilinear(part, images.view(bits), parameters, out, fill, self.pil, self.masked)
         else:
-            warp_nearest(images.view(bits), parameters, out.view(bits), fill.view(bits), self.pil)
+            warp_nearest(part, images.view(bits), parameters, out.view(bits), fill.view(bits), self.pil)
         return out
 
 

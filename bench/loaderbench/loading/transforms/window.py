@@ -78,6 +78,7 @@ class Window(Stage):
     moves: tuple[Flip | Crop, ...] = ()
     border: Border | None = None
     scaling: Scale | None = None
+    blank: tuple[float, ...] = ()  # what `write` puts in holes
     gathers = True
 
     @property
@@ -143,13 +144,16 @@ class Window(Stage):
         views: np.ndarray,
         out: np.ndarray,
         dtype: str,
+        holes: np.ndarray | None = None,
         streaming: bool = False,
+        waits: bool = True,
     ) -> None:
-        window(images, rows, views, out, dtype, *self._constants, views.item(6), streaming)
+        window(images, rows, views, out, dtype, *self._constants, views.item(6), holes, streaming, waits)
 
     @cached_property
     def _constants(self) -> tuple[np.ndarray, int, np.ndarray]:
         scaling, border = self.scaling or Scale(), self.border or Border(0, (0.0,) * self.channels)
-        affine = np.concatenate([np.broadcast_to(part, self.channels) for part in (scaling.scale, scaling.offset)])
+        affine = np.zeros((3, self.channels), np.float32)
+        affine[0], affine[1], affine[2] = scaling.scale, scaling.offset, np.array(self.blank or 0, self.result_dtype)
         fill = np.array(border.fill, self.dtype)
-        return affine.astype(np.float32), border.mode, fill.view(np.int8) if fill.itemsize == 1 else fill
+        return affine.ravel(), border.mode, fill.view(np.int8) if fill.itemsize == 1 else fill

@@ -44,9 +44,9 @@ def _copy_rows(source: int, stride: int, size: int, picks: np.ndarray, target: i
         head = -to % LINE
         if head:
             copy_bytes(start, address_of(seam) + LINE, LINE)
-            move_pixels(_STREAM_LINE, 0, address_of(seam) + head, 0, to + head - LINE, 0, 0)
+            move_pixels(_STREAM_LINE, 0, address_of(seam) + head, 0, to + head - LINE, 0, 0, 0, 0)
         for offset in range(head, size - LINE + 1, LINE):
-            move_pixels(_STREAM_LINE, 0, start + offset, 0, to + offset, 0, 0)
+            move_pixels(_STREAM_LINE, 0, start + offset, 0, to + offset, 0, 0, 0, 0)
         copy_bytes(start + size - LINE, address_of(seam), LINE)
     if streams:
         tail = count * size % LINE

@@ -16,13 +16,14 @@ from numba.extending import register_jitable
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.simd import address_of, prefetch
+from loaderbench.loading.randomness import FIRST, GOLDEN, SECOND, scrambled
 from loaderbench.vectors import intrinsic
 
 DONE, BAD_SEED = 0, -1  # anything above is the room for edges that is needed to go on
 SOURCE, TARGET, EDGE_ID = range(3)  # the rows of `edges`
 _STRIDE = 64  # edges between asking for memory and reading it
 _NODES_AHEAD = 16
-_GOLDEN, _FIRST, _SECOND = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_GOLDEN, _FIRST, _SECOND = map(np.uint64, (GOLDEN, FIRST, SECOND))
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's. A node's few draws are the high bits of a congruential stream
 
 
@@ -40,14 +41,6 @@ def sort_by_target(sources: np.ndarray, targets: np.ndarray, starts: np.ndarray,
         row = uint64(starts[slot])
         arcs[row, 0], arcs[row, 1] = sources[edge], edge
         starts[slot] += 1
-
-
-@register_jitable
-def _mix(bits: Any) -> Any:
-    """SplitMix64."""
-    bits = (bits ^ bits >> uint64(30)) * _FIRST
-    bits = (bits ^ bits >> uint64(27)) * _SECOND
-    return bits ^ bits >> uint64(31)
 
 
 @intrinsic
@@ -110,7 +103,7 @@ def sample(
                 if drawn + min(degree, fanout) > len(ids):
                     return drawn + min(degree, fanout)
                 # Floyd's algorithm: every subset is as likely, and no draw is thrown away.
-                state = _mix(uint64(key) + node * _FIRST + uint64(place) * _SECOND)
+                state = scrambled(uint64(key) + node * _FIRST + uint64(place) * _SECOND)
                 if degree <= fanout:
                     for row in range(first, first + degree):
                         prefetch(arcs_at + row * 2 * width)
