@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 # Numba keeps one object for each type. Building an FFCV loader marks these read-only, in all that Numba has cached.
 _ALTERED_BY_FFCV = (numba.uint8[::1], numba.uint8[:, ::1], numba.uint32[::1], numba.uint64[::1])
 _INLINED = ("vectors.py", "loading/randomness.py", "loading/kernels/simd.py")  # into kernels of several folders
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Callable[..., Any], signature: Any = None, variant: str = "", **options: Any) -> Any:
@@ -23,7 +24,7 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
     """
     revision = _revision(Path(function.__code__.co_filename).parent)
     function.__qualname__ = "_".join([function.__name__, *variant.split(), revision])
-    kernel = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)(function)
+    kernel = numba.njit(**_OPTIONS, **options)(function)
     for step in ("compile", "_compile_for_args"):  # the second also finds the arguments' types
         setattr(kernel, step, _unaltered_types()(getattr(kernel, step)))
     with suppress(RuntimeError):  # no writable cache folder: compile in every process

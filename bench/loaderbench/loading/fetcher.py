@@ -19,7 +19,7 @@ from loaderbench.loading.sources.source import ImageSource, Source
 from loaderbench.loading.transforms.mix import Mix
 from loaderbench.loading.transforms.pipeline import Pipeline
 
-# Rows and the source's work on them; or a batch that is mixed already; or None, to go through `__getitem__`.
+# Rows and the source's work on them; or a batch that is whole already; or None, to go through `__getitem__`.
 Prepared = tuple[np.ndarray, Any] | list[torch.Tensor] | None
 
 
@@ -49,8 +49,9 @@ class Fetcher:
         self.request, self.collate_fn = request, request.collate_fn
         self.mix = Mix.of(request.batch_transform)
         self.collated = request.collate_fn is default_collate
+        plain = self.collated and request.batch_transform is None
         # Users' code that sees the batch must see it as DataLoader would give it.
-        output = request.output if self.collated and request.batch_transform is None else Format()
+        output = request.output if plain else Format()
         self._converts = request.output != Format()
         self.source: Source | None = None
         self.reason = "batch_size is None"  # why there is no source
@@ -65,6 +66,7 @@ class Fetcher:
         self.leaves = [] if self.source is None else self.source.leaves()
         ours = all(isinstance(leaf, ImageSource) and leaf.target_transform is None for leaf in self.leaves)
         self._mixes_ahead = ours and not self.runs_user_code
+        self._whole_ahead = plain and self.source is not None and self.source.collates
         self._order: tuple[Any, bool] = (None, False)  # the array that batches are cut from, and if it is all in range
 
     @property
@@ -106,7 +108,8 @@ class Fetcher:
     def finish(self, prepared: Fetched) -> Fetched:
         if self.request.skip_bad:
             return self._skipping(prepared.job, partial(self._finish_part, prepared), prepared.skipped)
-        prepared.work = self._finish(prepared.job, prepared.work)
+        if self._converts or type(prepared.work) is not list:
+            prepared.work = self._finish(prepared.job, prepared.work)
         return prepared
 
     def _finish_part(self, prepared: Fetched, job: Job) -> Any:
@@ -153,6 +156,8 @@ class Fetcher:
                 except ValueError as own_error:
                     raise blame(own_error, job.indices[at]) from own_error
             raise
+        if self._whole_ahead:
+            return work
         if self.mix is not None and self._mixes_ahead:
             columns: list[Any] = self.source.finish(job, rows, work, collated=True)
             if self.mix.takes(columns):

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from loaderbench.loading.randomness import Draws, derive, seed_globals
+from loaderbench.loading.randomness import Draws, derive, map_seeded
 
 # Random streams besides the transforms', which count up from 0.
 SAMPLE, TARGET, COLLATE, BATCH = range(-2, -6, -1)
+_BLOCK = 1024  # positions that get their seeds together, which spreads NumPy's fixed cost
 
 
 @dataclass(slots=True)
@@ -34,18 +36,26 @@ class Job:
 
     def seeds(self, stream: int) -> list[int]:
         """A seed for each sample, for users' code."""
-        if len(self) < 8:  # the same numbers, without NumPy's fixed cost
-            return [derive(position, start=derive(self.key, stream)) for position in map(int, self.positions)]
+        positions = self.positions
+        if type(positions) is range and positions.step == 1:
+            block, first = divmod(positions.start, _BLOCK)
+            if first + len(positions) <= _BLOCK:
+                return _block_seeds(self.key, stream, block)[first : first + len(positions)]
+        if len(positions) < 8:  # the same numbers, without NumPy's fixed cost
+            return [derive(position, start=derive(self.key, stream)) for position in map(int, positions)]
         return self.draws().bits(stream, 1)[0].tolist()
+
+
+@lru_cache(maxsize=16)
+def _block_seeds(key: int, stream: int, block: int) -> list[int]:
+    return Draws(key, np.arange(block * _BLOCK, (block + 1) * _BLOCK)).bits(stream, 1)[0].tolist()
 
 
 def run_seeded(function: Callable[[Any], Any], inputs: Iterable[Any], job: Job, stream: int) -> list[Any]:
     """Call users' code for each sample, with the global generators seeded for that sample."""
     results: list[Any] = []
     try:
-        for seed, value in zip(job.seeds(stream), inputs, strict=True):
-            seed_globals(seed)
-            results.append(function(value))
+        map_seeded(function, inputs, job.seeds(stream), results)
     except Exception as error:
         raise blame(error, job.indices[len(results)]) from error
     return results

@@ -1,7 +1,7 @@
 """Randomness as a pure function of a key and a position."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,6 @@ from numba.extending import register_jitable
 
 _numpy_global: Any = np.random  # its stubs do not export the functions that swap its generator
 _python_global: Any = random.seed.__self__  # type: ignore[attr-defined]
-_seed_python = super(random.Random, _python_global).seed
 _MASK = 2**64 - 1
 GOLDEN, FIRST, SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # of SplitMix64
 _ROUNDS = ((30, FIRST), (27, SECOND))
@@ -84,12 +83,28 @@ def below(count: Any, uniform: np.ndarray) -> np.ndarray:
     return (uniform * count).astype(np.int64)
 
 
+def map_seeded(function: Callable[[Any], Any], values: Iterable[Any], seeds: list[int], results: list[Any]) -> None:
+    """Seed the generators that users' code draws from before each call. After an error, `results` shows how far it got.
+
+    Between samples this code has left the cache, so each look-up or wrapper costs up to a microsecond. Python's
+    generator is seeded as by `random.seed`, without its wrapper. NumPy's would repeat it on the same seed.
+    """
+    python = _python_global
+    for_torch, for_numpy, for_python = (
+        torch.default_generator.manual_seed,
+        np.random.seed,
+        super(random.Random, python).seed,
+    )
+    for seed, value in zip(seeds, values, strict=True):
+        for_torch(seed)
+        for_numpy(seed >> 32)
+        for_python(seed)
+        python.gauss_next = None
+        results.append(function(value))
+
+
 def seed_globals(seed: int) -> None:
-    """Seed the generators that users' code draws from. NumPy's and Python's would repeat each other on one seed."""
-    torch.default_generator.manual_seed(seed)
-    np.random.seed(seed >> 32)
-    _seed_python(seed)  # with the next line, `random.seed` without its wrapper, which costs half as much again
-    _python_global.gauss_next = None
+    map_seeded(id, [None], [seed], [])
 
 
 @dataclass

@@ -30,6 +30,7 @@ class SubsetSource(Source):
     def __init__(self, whole: Source, indices: np.ndarray) -> None:
         self._whole, self._rows = whole, indices
         self.size, self.width, self.decodes = len(indices), whole.width, whole.decodes
+        self.collates = whole.collates
 
     def leaves(self) -> list[Source]:
         return self._whole.leaves()

@@ -21,6 +21,7 @@ class Source(ABC):
     width: int  # fields a sample
     pipeline: Pipeline | None = None
     decodes = False
+    collates = False  # whether `prepare` gives the collated fields already
 
     @abstractmethod
     def prepare(self, job: Job, rows: np.ndarray) -> Any:

@@ -16,7 +16,7 @@ class TensorSource(Source):
         self.size, self.width = len(tensors[0]), len(tensors)
         # NumPy gathers rows without waking torch's thread pool, which costs more than a small batch.
         self._arrays = [tensor.numpy() if _plain(tensor) else None for tensor in tensors]
-        self._all_plain = all(array is not None for array in self._arrays)
+        self.collates = all(array is not None for array in self._arrays)
 
     def prepare(self, job: Job, rows: np.ndarray) -> list[Any]:
         columns: list[Any] = []
@@ -27,7 +27,7 @@ class TensorSource(Source):
         return columns
 
     def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
-        if not self._all_plain:  # gathered here, on the caller's own CUDA stream and in its own autograd mode
+        if not self.collates:  # gathered here, on the caller's own CUDA stream and in its own autograd mode
             prepared = [
                 tensor.index_select(0, torch.from_numpy(rows).to(tensor.device)) if column is None else column
                 for tensor, column in zip(self.tensors, prepared, strict=True)
