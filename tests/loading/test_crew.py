@@ -169,6 +169,16 @@ def test_a_caller_that_works_between_slow_batches_gets_them_made_ahead(monkeypat
     assert writers[-1].startswith("loaderbench")
 
 
+@pytest.mark.parametrize(("batch_size", "hired"), [(1, False), (4, False), (16, True)])
+def test_batches_that_are_too_small_to_share_get_no_crew(batch_size, hired, monkeypatch):
+    crews = []
+    monkeypatch.setattr(crew, "cores_per_rank", lambda: 2)
+    monkeypatch.setattr(crew.Crew, "hire", lambda self: crews.append(self))
+    monkeypatch.setattr(pace.Pace, "hear", lambda self, *_: setattr(self, "eager", True))
+    assert labels(lb.TensorizedLoader(pictures(), batch_size, num_workers=2)) == list(range(40))
+    assert bool(crews) == hired
+
+
 def heard(microseconds, slow=False):
     listener = pace.Pace()
     listener.slow = slow

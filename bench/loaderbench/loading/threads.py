@@ -21,7 +21,8 @@ from loaderbench.machine import cores_per_rank
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
 
-_SHARED_BYTES = 2**24  # on larger batches, threads that are out of step wait less for the memory
+# Of a batch that a crew makes. Less is not worth sharing; on more, threads that are out of step wait less for memory.
+_FEWEST_BYTES, _MOST_BYTES = 2**15, 2**24
 _EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
 _passes = count()
 
@@ -101,12 +102,12 @@ def _together(
     Python. A sampler that is not read an epoch at a time is never read ahead for this.
     """
     name, owner = f"loaderbench-{next(_passes)}-", os.getpid()
-    crew, large = Crew(size, name), False
+    crew, small, large = Crew(size, name), False, False
     begun: deque[Job] = deque()
     prepared: deque[Any] = deque()
     pace.begin()
     try:
-        while os.getpid() == owner and not (pace.slow and (large or pace.busy)):
+        while os.getpid() == owner and not small and not (pace.slow and (large or pace.busy)):
             if pace.eager:
                 crew.hire()
             elif pace.busy:
@@ -122,7 +123,9 @@ def _together(
                 else:
                     return jobs
             outcome = [_attempt(fetcher.finish, prepared.popleft())]
-            large = pace.slow and type(outcome[0]) is Fetched and outcome[0].work[0].nbytes >= _SHARED_BYTES
+            if type(outcome[0]) is Fetched:
+                nbytes = outcome[0].work[0].nbytes
+                small, large = nbytes < _FEWEST_BYTES or len(begun[0].positions) == 1, nbytes >= _MOST_BYTES
             made = perf_counter()
             yield begun.popleft(), outcome.pop()
             pace.hear(made - started, perf_counter() - made)
