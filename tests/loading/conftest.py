@@ -1,6 +1,6 @@
 import pytest
 
-from loaderbench.loading import crew, pace, threads
+from loaderbench.loading import crew, pace
 from loaderbench.loading.fetcher import Fetcher
 from loaderbench.loading.kernels import sharing
 
@@ -18,10 +18,9 @@ def eager_crew(monkeypatch):
     """A crew shares every kernel call, a sample a claim, whatever the caller does and however few cores there are."""
     monkeypatch.setattr(pace, "_EAGER_SECONDS", -1)
     monkeypatch.setattr(pace, "_SLOW_SECONDS", float("inf"))
-    monkeypatch.setattr(threads, "_FEWEST_BYTES", 0)
     monkeypatch.setattr(crew, "cores_per_rank", lambda: 64)
     monkeypatch.setattr(crew, "_PATIENCE_SECONDS", 5)
-    for name in ("_LEAST_WORK", "_LEAST_UNAWAITED_WORK", "_CLAIMED_WORK"):
+    for name in ("_LEAST_WORK", "LEAST_UNAWAITED_WORK", "_CLAIMED_WORK"):
         monkeypatch.setattr(sharing, name, 0)
 
 

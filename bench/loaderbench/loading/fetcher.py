@@ -187,7 +187,7 @@ class Fetcher:
                 with borrowed_globals():
                     seed_globals(job.batch_seed(BATCH))
                     batch = transform_batch(self.request.batch_transform, batch)
-        return self.request.output.convert(batch) if self._converts else batch
+        return self.request.output.convert(batch)
 
     def _collate(self, job: Job, samples: Any) -> Any:
         if not self.collated and self.request.batched:

@@ -15,14 +15,14 @@ import numpy as np
 from loaderbench.loading.crew import Crew, crew_size
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.job import Job
+from loaderbench.loading.kernels import sharing
 from loaderbench.loading.pace import Pace
 from loaderbench.machine import cores_per_rank
 
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[Job, Fetched | Exception], None, None]
 
-# Of a batch that a crew makes. Less is not worth sharing; on more, threads that are out of step wait less for memory.
-_FEWEST_BYTES, _MOST_BYTES = 2**15, 2**24
+_MOST_SHARED_BYTES = 2**24  # on larger batches, threads that are out of step wait less for the memory
 _EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
 _passes = count()
 
@@ -125,7 +125,8 @@ def _together(
             outcome = [_attempt(fetcher.finish, prepared.popleft())]
             if type(outcome[0]) is Fetched:
                 nbytes = outcome[0].work[0].nbytes
-                small, large = nbytes < _FEWEST_BYTES or len(begun[0].positions) == 1, nbytes >= _MOST_BYTES
+                small = nbytes < sharing.LEAST_UNAWAITED_WORK or len(begun[0].positions) == 1
+                large = nbytes >= _MOST_SHARED_BYTES
             made = perf_counter()
             yield begun.popleft(), outcome.pop()
             pace.hear(made - started, perf_counter() - made)

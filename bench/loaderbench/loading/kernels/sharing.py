@@ -24,7 +24,7 @@ Part = tuple[int, int, int, int, int, int]
 PART = types.UniTuple(types.int64, 6)
 
 # Work is counted in bytes that could be copied in the same time.
-_LEAST_WORK, _LEAST_UNAWAITED_WORK = 2**17, 2**15
+_LEAST_WORK, LEAST_UNAWAITED_WORK = 2**17, 2**15
 _CLAIMED_WORK, _MOST_CLAIMS = 2**16, 16  # more claims would even out the threads better, but each sets its kernel up
 
 # A board is words. What one thread writes and another polls lies apart from the rest, in two cache lines of its own.
@@ -70,7 +70,7 @@ def whole(count: int, work: int, unawaited: tuple[Any, ...] | None = None) -> Pa
     `settle()`, or when the next shared call returns.
     """
     board = POSTING.get()
-    if board is None or count < 2 or work < (_LEAST_UNAWAITED_WORK if unawaited else _LEAST_WORK):
+    if board is None or count < 2 or work < (LEAST_UNAWAITED_WORK if unawaited else _LEAST_WORK):
         return 0, count, 0, 0, 0, 1
     board.kept.append(unawaited)
     return 0, count, 0, board.address, count * _CLAIMED_WORK // work, 0 if unawaited else 1

@@ -19,7 +19,7 @@ from loaderbench.vectors import STREAM_ALIGNMENT
 Step = Flip | Crop | Scale | Stage
 _PIECE_BYTES = 2**21  # smaller pieces suit the cache, but threads then queue for the GIL between kernel calls
 _STREAMED_BYTES = 2**23
-_UNAWAITED_BYTES = 2**22
+_UNAWAITED_BYTES = 2**22  # on a larger batch Python's share is small, and a third buffer would crowd the cache
 
 
 @dataclass(slots=True)
