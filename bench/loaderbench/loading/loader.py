@@ -1,6 +1,5 @@
 """`TensorizedLoader`: DataLoader's interface over the fast paths."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,30 +7,26 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from loaderbench.loading import order
-from loaderbench.loading.buffers import Buffers, PinnedBuffers
-from loaderbench.loading.explanation import Explanation, explain
-from loaderbench.loading.fetcher import Fetcher, Request, transform_batch
+from loaderbench.loading.buffers import Buffers
+from loaderbench.loading.executor import Executor, Unset, explanation_of, request_of
+from loaderbench.loading.explanation import Explanation
+from loaderbench.loading.fetcher import Fetcher, transform_batch
+from loaderbench.loading.frameworks.hooks import FrameworkHooks
 from loaderbench.loading.gpu.feed import DeviceFeed, serves
 from loaderbench.loading.identity import identity
 from loaderbench.loading.job import Job
-from loaderbench.loading.output import DTYPES, Format, place
-from loaderbench.loading.pace import Pace
+from loaderbench.loading.output import DTYPES, place
 from loaderbench.loading.passes import Pass, Replay
-from loaderbench.loading.processes import Workers
 from loaderbench.loading.progress import Cursor, Progress, check_version, checked_seed
 from loaderbench.loading.ranks.joining import RankSampler, join
 from loaderbench.loading.ranks.progress import SharedProgress
 from loaderbench.loading.ranks.shares import deliver
 from loaderbench.loading.ranks.steps import is_fixed
-from loaderbench.loading.threads import Outcomes, default_threads, in_process
+from loaderbench.loading.threads import Outcomes
 from loaderbench.loading.tuples import PairSampler, TripletSampler
 
 
-class _Unset(int):
-    """num_workers, left out. It equals DataLoader's default, and survives frameworks that rebuild a loader."""
-
-
-class TensorizedLoader(DataLoader[Any]):
+class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     """A DataLoader that makes whole batches in compiled kernels, from the same data set and transform.
 
     DataLoader's arguments keep their meaning. `num_workers` counts threads on the fast paths, and is chosen when left
@@ -79,7 +74,7 @@ class TensorizedLoader(DataLoader[Any]):
             shuffle=shuffle,
             sampler=sampler,
             batch_sampler=batch_sampler,
-            num_workers=_Unset(0) if num_workers is None else num_workers,
+            num_workers=Unset(0) if num_workers is None else num_workers,
             collate_fn=collate_fn,
             pin_memory=pin_memory,
             drop_last=drop_last,
@@ -94,8 +89,8 @@ class TensorizedLoader(DataLoader[Any]):
         self.device = None if device is None else torch.device(device)
         self.batch_transform, self.skip_bad = batch_transform, skip_bad
         self.skipped: dict[Any, str] = {}
-        self._progress, self._buffers, self._workers, self._pace = Progress(self.seed), Buffers(), Workers(), Pace()
-        self._chosen_prefetch = kwargs.get("prefetch_factor") or 0
+        self._progress = Progress(self.seed)
+        self._executor = Executor(kwargs.get("prefetch_factor"))
         self._feed, self.distributed = DeviceFeed(), distributed
         if distributed:  # not by assignment: a loader that Lightning rebuilds has a sharding sampler already
             vars(self)["_progress"] = join(self) or self._progress
@@ -117,6 +112,11 @@ class TensorizedLoader(DataLoader[Any]):
     def dropped(self) -> int:
         """The samples that the latest pass left out, because they were too few for another step on every rank."""
         return self._progress.dropped if isinstance(self._progress, SharedProgress) else 0
+
+    @property
+    def local_ranks(self) -> int | None:
+        """With `distributed`, the ranks that share this process's cores."""
+        return self._progress.meeting.neighbours if isinstance(self._progress, SharedProgress) else None
 
     def __len__(self) -> int:
         progress = self._progress
@@ -180,77 +180,33 @@ class TensorizedLoader(DataLoader[Any]):
         if isinstance(self.dataset, IterableDataset):
             reason = "an IterableDataset is handed to DataLoader"
             return Explanation(type(self.dataset).__name__, reason, f"{self.num_workers} worker processes", ())
-        fetcher = Fetcher(self._request(), Buffers())
-        device = self._feed.describe(self) if serves(self.device) else None
-        if self._uses_processes(fetcher):
-            return explain(fetcher, f"{self.num_workers} worker processes", device)
-        threads = self._threads(fetcher)
-        return explain(fetcher, f"up to {threads} threads" if threads else "no workers", device)
+        return explanation_of(self, self._feed.describe(self) if serves(self.device) else None)
 
     def check_worker_number_rationality(self) -> None:
         """DataLoader's warning is about processes. It still comes, from the inner DataLoader, where they are used."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_buffers": Buffers(), "_workers": Workers(), "_iterator": None}
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "_is_accelerate_prepared":  # asked just before Accelerate swaps this for a DataLoader of its own
-            cure = (
-                "To keep this loader, leave it out of prepare(), and give it device=accelerator.device, and "
-                "distributed=True or a DistributedSampler."
-            )
-            if lost := [name for name in self._extras() if name != "device"]:
-                raise ValueError(f"Accelerate rebuilds loaders as plain DataLoaders, without {', '.join(lost)}. {cure}")
-            warnings.warn(f"Accelerate rebuilds this loader as a plain, slower DataLoader. {cure}", stacklevel=2)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return {**vars(self), "_iterator": None}
 
     def _extras(self) -> list[str]:
         """The arguments in use that change a batch and that DataLoader lacks."""
         names = ("dtype", "channels_last", "device", "batch_transform", "skip_bad")
         return [name for name in names if getattr(self, name) not in (None, False)]
 
-    def _request(self) -> Request:
-        output = Format(None if self.dtype is None else DTYPES[self.dtype], self.channels_last)
-        return Request(self.dataset, self._auto_collation, self.collate_fn, self.batch_transform, output, self.skip_bad)
-
     def _dress(self, batch: Any) -> Any:
         if self.batch_transform is not None:
             batch = transform_batch(self.batch_transform, batch)
-        return place(self._request().output.convert(batch), False, self.device)
-
-    def _pins(self) -> bool:
-        wanted = self.pin_memory or (self.device is not None and self.device.type == "cuda")
-        return wanted and torch.cuda.is_available()
-
-    def _uses_processes(self, fetcher: Fetcher) -> bool:
-        return self.num_workers > 0 and fetcher.runs_user_code
-
-    def _threads(self, fetcher: Fetcher) -> int:
-        if fetcher.source is None:
-            return 0
-        if not isinstance(self.num_workers, _Unset):
-            return self.num_workers
-        neighbours = self._progress.meeting.neighbours if isinstance(self._progress, SharedProgress) else None
-        return default_threads(fetcher.source.decodes, neighbours)
+        return place(request_of(self).output.convert(batch), False, self.device)
 
     def _start(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         cursor, outcomes = self._feed.start(self, begin) if serves(self.device) else self._on_host(begin)
         if not isinstance(self._progress, SharedProgress):
             return cursor, outcomes
         keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
-        stand_ins = Fetcher(self._request(), Buffers()) if keeps_step else None
+        stand_ins = Fetcher(request_of(self), Buffers()) if keeps_step else None
         return cursor, deliver(outcomes, stand_ins, self._progress.watch(cursor))
 
     def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
-        pinned = PinnedBuffers(torch.cuda.current_device()) if self._pins() else None
-        fetcher = Fetcher(self._request(), pinned or self._buffers)
+        fetcher = self._executor.fetcher(self)
         cursor, jobs = begin()
-        return cursor, self._outcomes(fetcher, jobs)
-
-    def _outcomes(self, fetcher: Fetcher, jobs: Iterator[Job]) -> Outcomes:
-        if self._uses_processes(fetcher):
-            return self._workers.run(self, fetcher, jobs, self._pins())
-        threads = self._threads(fetcher)
-        ahead = threads * max(self._chosen_prefetch, 1)
-        self._buffers.spares = ahead + 3  # the caller holds up to two, and one is being handed over
-        return in_process(fetcher, jobs, self._pace, threads, ahead, self.timeout)
+        return cursor, self._executor.run(self, fetcher, jobs)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from loaderbench.loading.executor import pins
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import place
 from loaderbench.loading.progress import Cursor
@@ -16,7 +17,7 @@ class Pass(Iterator[Any]):
     """One epoch. Nothing happens until its first batch is asked for, since frameworks call iter() just to check."""
 
     def __init__(self, loader: "TensorizedLoader", begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> None:
-        self._loader, self._begin, self._pins = loader, begin, loader._pins()
+        self._loader, self._begin, self._pins = loader, begin, pins(loader)
         self._started: tuple[Cursor, Outcomes] | None = None
 
     def __len__(self) -> int:

@@ -10,6 +10,7 @@ import torch
 
 from loaderbench.loading import order
 from loaderbench.loading.buffers import Buffers, PinnedBuffers
+from loaderbench.loading.executor import request_of, thread_count
 from loaderbench.loading.fetcher import Fetcher
 from loaderbench.loading.gpu import store
 from loaderbench.loading.gpu.recipe import OffDeviceError
@@ -52,7 +53,7 @@ class DeviceFeed:
     ) -> tuple[Cursor, Outcomes]:
         device = located(loader.device)
         buffers = PinnedBuffers(device.index)
-        fetcher = Fetcher(loader._request(), buffers)
+        fetcher = Fetcher(request_of(loader), buffers)
         try:
             path: Resident | None = _resident(loader, fetcher, device)
         except OffDeviceError:
@@ -69,18 +70,18 @@ class DeviceFeed:
                 return cursor, path.run(
                     kept,
                     chain(early, groups),
-                    lambda group: streamed(loader._outcomes(fetcher, iter(group)), whole, False),
+                    lambda group: streamed(loader._executor.run(loader, fetcher, iter(group)), whole, False),
                 )
             jobs = chain(*(group.jobs for group in early), jobs)
-        ahead = free_order or loader.num_workers > 0 or loader._threads(fetcher) > 0
+        ahead = free_order or loader.num_workers > 0 or thread_count(loader, fetcher) > 0
         try:
             split = Split(fetcher, buffers, device)
         except OffDeviceError:
-            return cursor, streamed(loader._outcomes(fetcher, jobs), whole, ahead)
-        return cursor, streamed(loader._outcomes(split.host, jobs), split.send, ahead)
+            return cursor, streamed(loader._executor.run(loader, fetcher, jobs), whole, ahead)
+        return cursor, streamed(loader._executor.run(loader, split.host, jobs), split.send, ahead)
 
     def describe(self, loader: "TensorizedLoader") -> str:
-        device, fetcher = located(loader.device), Fetcher(loader._request(), Buffers())
+        device, fetcher = located(loader.device), Fetcher(request_of(loader), Buffers())
         try:
             return f"{device}: {_resident(loader, fetcher, device).describe()}"
         except OffDeviceError as error:

@@ -1,0 +1,1 @@
+"""What training libraries need of the loader beyond the interface of DataLoader."""
