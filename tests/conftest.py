@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for a newer release
+
 
 def pytest_sessionstart():
     if os.environ.get("LOADERBENCH_REQUIRE_FFCV") and not importlib.util.find_spec("ffcv"):
