@@ -1,6 +1,7 @@
 """Photos that the camera stored on their side."""
 
 import numpy as np
+from PIL import ExifTags, Image
 
 from loaderbench.data.photos import Photo
 
@@ -26,6 +27,21 @@ class TurnedPhoto:
         box = pixels.view("V3")[y0 - y : y1 - y, x0 - x : x1 - x, 0][:: self._row_step, :: self._column_step]
         turned = (box.T if self._transposed else box).copy()
         return turned.view(np.uint8).reshape(bottom - top, right - left, 3), top, left
+
+
+def orientation_of(image: Image.Image) -> int:
+    """The turn that `ImageOps.exif_transpose` would make, or 0."""
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return orientation if isinstance(orientation, int) and 2 <= orientation <= 8 else 0
+
+
+def orientation_info(orientation: int) -> dict[str, bytes]:
+    """The `info` of a PIL image that `orientation_of` gives this for."""
+    if not orientation:
+        return {}
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return {"exif": exif.tobytes()}
 
 
 def upright(stored: Photo, orientation: object) -> Photo:

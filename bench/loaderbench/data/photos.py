@@ -43,6 +43,10 @@ class PhotoDataset(Dataset[tuple[Any, Any]], ABC):
     def identity(self) -> str:
         """A quick digest that tells this data set from another, and survives a move to another folder."""
 
+    def info(self, index: int) -> dict[str, bytes]:
+        """The metadata that this image carries as a PIL image."""
+        return {}
+
     def read_ahead(self, indices: np.ndarray) -> None:
         """Hear that these images will soon be read. Never blocks on the disk for their bytes."""
 
@@ -52,7 +56,9 @@ class PhotoDataset(Dataset[tuple[Any, Any]], ABC):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         photo = self.photo(index)
         pixels, _, _ = photo.decode(0, 0, photo.height, photo.width)
-        image, target = Image.fromarray(pixels[: photo.height, : photo.width]), self.targets[index].item()
+        image = Image.fromarray(pixels[: photo.height, : photo.width])
+        image.info.update(self.info(index).items())
+        target = self.targets[index].item()
         return (
             image if self.transform is None else self.transform(image),
             target if self.target_transform is None else self.target_transform(target),

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.utils.data import DataLoader
 import loaderbench as lb
 from loaderbench.data.packed.layout import PackedFileError
 from loaderbench.data.photos import UnreadableImageError
-from tests.data.pictures import tree
+from tests.data.pictures import picture, tree
 
 
 @pytest.fixture
@@ -95,12 +96,35 @@ def test_forked_workers(path):
     np.testing.assert_array_equal(np.concatenate([images for images, _ in loader]), expected)
 
 
-def test_raw_pixels_are_a_view_of_the_file(path, tmp_path):
-    dataset = lb.open_dataset(lb.pack(path, tmp_path / "raw.lbp", raw=True))
-    first, second = (dataset.photo(1).decode(3, 3, 9, 9)[0] for _ in range(2))
-    assert np.shares_memory(first, second) and not first.flags.writeable
-    del dataset, second
-    assert first.tobytes() == everything(path)[1][1][0]
+@pytest.mark.parametrize("options", [{}, {"raw": True}])
+@pytest.mark.parametrize("change", ["truncate", "overwrite"])
+def test_a_change_between_any_two_steps_of_a_read_is_an_error(tmp_path, options, change):
+    """The other file has the same size, and the old time is put back, as `cp -p` may."""
+    path, other = (
+        lb.pack([(picture(seed=seed), 0)], tmp_path / f"{seed}.lbp", max_side=99, **options).path for seed in (0, 1)
+    )
+    dataset, before = lb.open_dataset(path), path.stat()
+    pixels, waiting = dataset.photo(0).decode(0, 0, 40, 56)[0], dataset.photo(0)
+    expected = pixels.copy()
+    path.write_bytes(other.read_bytes() if change == "overwrite" else b"")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    np.testing.assert_array_equal(pixels, expected)
+    with pytest.raises(PackedFileError, match=r"0\.lbp was truncated or overwritten"):
+        waiting.decode(0, 0, 40, 56)
+
+
+def test_copies_over_a_file_never_give_other_pixels(tmp_path):
+    path, other = (lb.pack([(picture(seed=seed), 0)] * 20, tmp_path / f"{seed}.lbp", raw=True).path for seed in (0, 1))
+    contents, dataset = [other.read_bytes(), path.read_bytes()] * 100, lb.open_dataset(path)
+    expected = picture(seed=0).tobytes()
+    with ThreadPoolExecutor(1) as pool:
+        copying = pool.submit(lambda: list(map(path.write_bytes, contents)))
+        while not copying.done():
+            try:
+                assert dataset[19][0].tobytes() == expected
+            except (PackedFileError, UnreadableImageError) as error:
+                assert "0.lbp" in str(error)
+    assert dataset[19][0].tobytes() == expected
 
 
 @pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="needs posix_fadvise")

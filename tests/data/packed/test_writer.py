@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -74,6 +74,19 @@ def test_image_folder_keeps_torchvisions_pixels_and_loses_its_transform(root, ou
     plain = samples(ImageFolder(root / "train"))
     assert samples(lb.open_dataset(out)) == [plain[4], plain[1], *plain] and folder.transform is transform
     assert (root / "train/a/side.jpg").read_bytes() in out.read_bytes()
+
+
+@pytest.mark.parametrize("options", [{}, {"raw": True}, {"quality": 100}])
+@pytest.mark.parametrize("as_files", [True, False])
+def test_a_transform_still_finds_the_exif_orientation(tmp_path, out, options, as_files):
+    (tmp_path / "set/a").mkdir(parents=True)
+    for orientation, suffix in enumerate(["jpg", "jpg", "png", "webp", "tif", "jpg", "png", "jpg"], 1):
+        picture().convert("L").save(tmp_path / f"set/a/{orientation}.{suffix}", exif=turned(orientation))
+    lb.pack(ImageFolder(tmp_path / "set") if as_files else list(ImageFolder(tmp_path / "set")), out, **options)
+    for transform in (None, ImageOps.exif_transpose):
+        folder, packed = ImageFolder(tmp_path / "set", transform), lb.open_dataset(out, transform=transform)
+        for (ours, _), (theirs, _) in zip(packed, folder, strict=True):
+            np.testing.assert_allclose(np.asarray(ours, int), theirs, atol=3 if "quality" in options else 0)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """One image becomes the bytes of one sample."""
 
+import io
 import math
 import os
 import tempfile
@@ -13,6 +14,7 @@ from PIL import Image
 
 from loaderbench.data.image_file import check_pixel_limit, jpeg_frame, photo_from_bytes
 from loaderbench.data.jpeg.tiles import decode_box, find_checkpoints
+from loaderbench.data.orientation import orientation_of
 from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, TILED_JPEG
 
 DEFAULT_QUALITY = 90
@@ -27,6 +29,13 @@ class ImageBytes(NamedTuple):
     like_torchvision: bool = False
 
 
+class Pixels(NamedTuple):
+    """A decoded image, and the EXIF orientation that it still carries, or 0."""
+
+    array: np.ndarray
+    orientation: int = 0
+
+
 class Encoded(NamedTuple):
     kind: int
     image: bytes
@@ -34,6 +43,7 @@ class Encoded(NamedTuple):
     width: int
     checkpoints: bytes = b""
     orientation: int = 1
+    unapplied_orientation: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,25 @@ class Settings:
         return self.max_side is None and self.quality is None and not self.raw
 
 
-def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Encoded:
+def encode(image: ImageBytes | Pixels, name: str, settings: Settings) -> Encoded:
     """Every image is decoded once here, so that a bad one is found now and not in training."""
+    return _encode(image, name, settings)._replace(unapplied_orientation=_unapplied_orientation(image))
+
+
+def _unapplied_orientation(image: ImageBytes | Pixels) -> int:
+    """What the source's transform would have found in the image's EXIF."""
+    if isinstance(image, Pixels):
+        return image.orientation
+    if not image.like_torchvision:
+        return 0
+    with Image.open(io.BytesIO(image.data)) as opened:
+        # Pillow turns a TIFF as it loads it, and decodes a whole PNG to look for its EXIF.
+        if opened.format == "TIFF" or (opened.format == "PNG" and b"eXIf" not in image.data):
+            return 0
+        return orientation_of(opened)
+
+
+def _encode(image: ImageBytes | Pixels, name: str, settings: Settings) -> Encoded:
     if isinstance(image, ImageBytes):
         photo = photo_from_bytes(image.data, name, like_torchvision=image.like_torchvision)
         if settings.keeps_originals and (tiled := _original_with_checkpoints(image)):
@@ -69,7 +96,7 @@ def encode(image: ImageBytes | np.ndarray, name: str, settings: Settings) -> Enc
             kind = FILE_LIKE_TORCHVISION if image.like_torchvision else FILE
             return Encoded(kind, image.data, photo.height, photo.width)
     else:
-        pixels = image
+        pixels = image.array
         check_pixel_limit(pixels.shape[0], pixels.shape[1], name)
     lossless = settings.raw or settings.keeps_originals
     pixels = _shrink(pixels, settings.max_side or (math.inf if lossless else _LARGEST_JPEG_SIDE))

@@ -19,12 +19,13 @@ from torchvision.datasets.folder import default_loader, pil_loader
 from loaderbench.data.files import FileDataset
 from loaderbench.data.image_file import read_image_file, rgb_pixels
 from loaderbench.data.opening import open_dataset, splits_of
-from loaderbench.data.packed.encoding import ImageBytes
+from loaderbench.data.orientation import orientation_of
+from loaderbench.data.packed.encoding import ImageBytes, Pixels
 from loaderbench.data.packed.shards import find_shards, read_shards
 from loaderbench.data.splits import SPLITS, choose_split, split_named
 
 # The name for errors, a function that gives the image and may run on any thread, and the label.
-Sample = tuple[str, Callable[[], ImageBytes | np.ndarray], Any]
+Sample = tuple[str, Callable[[], ImageBytes | Pixels], Any]
 
 
 @dataclass(frozen=True)
@@ -141,8 +142,9 @@ def _fixed_item(dataset: Any, index: int) -> Any:
     if index >= 32:
         return dataset[index]
     before = _random_state()
-    item, again = dataset[index], dataset[index]
-    if _random_state() != before or not np.array_equal(_of_item(item, index)[1](), _of_item(again, index)[1]()):
+    item = dataset[index]
+    first, again = (_of_item(read, index)[1]().array for read in (item, dataset[index]))
+    if _random_state() != before or not np.array_equal(first, again):
         raise ValueError(
             f"{type(dataset).__name__} augments its samples at random, and packing would freeze one draw for ever. "
             "Keep the augmentation in its .transform, which is left out, or pack a copy that has none."
@@ -154,7 +156,7 @@ def _random_state() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
 
 
-def _of_item(item: Any, index: int) -> tuple[str, Callable[[], np.ndarray], Any]:
+def _of_item(item: Any, index: int) -> tuple[str, Callable[[], Pixels], Any]:
     name = f"Sample {index}"
     if isinstance(item, Mapping) and {"image", "label"} <= set(item):
         item = item["image"], item["label"]
@@ -169,7 +171,7 @@ def _of_item(item: Any, index: int) -> tuple[str, Callable[[], np.ndarray], Any]
     return name, lambda: pixels, label
 
 
-def _pixels(image: Any, name: str) -> np.ndarray:
+def _pixels(image: Any, name: str) -> Pixels:
     if isinstance(image, torch.Tensor) and image.dtype == torch.uint8:
         image = (image.permute(1, 2, 0) if image.ndim == 3 and len(image) in (1, 3, 4) else image).cpu().numpy()
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in [(), (1,), (3,), (4,)]:
@@ -177,4 +179,4 @@ def _pixels(image: Any, name: str) -> np.ndarray:
     if not isinstance(image, Image.Image) or 0 in image.size:
         found = f"{type(image).__name__} {getattr(image, 'dtype', '')} {tuple(getattr(image, 'shape', ()))}"
         raise TypeError(f"{name} is a {found}. Give a PIL image or uint8 pixels, before ToTensor and Normalize.")
-    return rgb_pixels(image)
+    return Pixels(rgb_pixels(image), orientation_of(image))

@@ -12,8 +12,9 @@ HEADER = struct.Struct("<8sQQQQQ")
 SAMPLES_START = 64
 ALIGNMENT = 8
 
-# offset, checksum, bytes of the image, checkpoints that precede it, stored height and width, kind, EXIF orientation
-RECORD = struct.Struct("<QQIIIIBB6x")
+# offset, checksum, bytes of the image, checkpoints that precede it, stored height and width, kind, the EXIF orientation
+# that the reader applies, and the one that it hands to the transform
+RECORD = struct.Struct("<QQIIIIBBB5x")
 RECORD_FIELDS = np.dtype(
     {
         "names": ["offset", "size", "checkpoints"],

@@ -1,9 +1,11 @@
 """Reading a packed file."""
 
 import json
-import mmap
 import os
+import threading
 import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,37 +14,57 @@ import xxhash
 
 from loaderbench.data.image_file import MAX_PIXELS, photo_from_bytes
 from loaderbench.data.jpeg.tiles import decode_box
-from loaderbench.data.orientation import upright
+from loaderbench.data.orientation import orientation_info, upright
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, RECORD, TILED_JPEG, PackedFileError
 from loaderbench.data.photos import Photo, PhotoDataset, UnreadableImageError
 from loaderbench.data.splits import SPLITS, choose_split
 
 _CURE = "Copy the file again, or pack it anew."
+_SEEKING = threading.Lock()
+
+
+def _seek_and_read(descriptor: int, size: int, offset: int) -> bytes:
+    with _SEEKING:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
+
+
+_read_at = getattr(os, "pread", _seek_and_read)  # Windows has no pread
 
 
 class PackedFile:
-    """A mapped file whose index has been checked. A sample is checked when this process first reads it."""
+    """An open file whose index has been checked.
+
+    Another program may write to it at any moment, so it is never mapped: touching a page that has left the file would
+    kill the process. Each read copies a sample and checks the copy.
+    """
 
     def __init__(self, path: str | os.PathLike[str], expected_checksum: int | None = None) -> None:
         self.path = Path(path).absolute()
         self._descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         weakref.finalize(self, os.close, self._descriptor)
-        state = os.fstat(self._descriptor)
-        self._size, self._modified = state.st_size, state.st_mtime_ns
-        self._index_offset, count, self.checksum = self._read_header()
+        self._size = os.fstat(self._descriptor).st_size
+        self._header = self._read(0, layout.HEADER.size)
+        self._index_offset, count, self.checksum = self._check_header(self._header)
         if expected_checksum not in (None, self.checksum):
             raise PackedFileError(f"{self.path} has been replaced since this data set was opened. Open it again.")
-        self._map = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ)
-        self._bytes = np.frombuffer(self._map, np.uint8)
         self._read_index(count)
-        self._checked = bytearray(count)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PackedFile, (self.path, self.checksum)
 
-    def _read_header(self) -> tuple[int, int, int]:
-        header = os.read(self._descriptor, layout.HEADER.size)
+    def _read(self, offset: int, size: int) -> bytes:
+        """Fewer bytes only where the file ends."""
+        try:
+            data = _read_at(self._descriptor, size, offset)
+            while 0 < len(data) < size and (more := _read_at(self._descriptor, size - len(data), offset + len(data))):
+                data += more
+        except OSError as error:
+            raise PackedFileError(f"{self.path} cannot be read ({error.strerror}). Open it again.") from error
+        return data
+
+    def _check_header(self, header: bytes) -> tuple[int, int, int]:
         if not header.startswith(layout.MAGIC):
             raise PackedFileError(
                 f"{self.path} is not a packed file, or its start is damaged. Give a folder, a .csv, an .npz, or a file "
@@ -62,8 +84,8 @@ class PackedFile:
         return index_offset, count, checksum
 
     def _read_index(self, count: int) -> None:
-        # A copy, so that what was checked is what is used.
-        self._index = self._map[self._index_offset :]
+        start = min(self._index_offset, self._size)
+        self._index = self._read(start, self._size - start)
         try:
             if xxhash.xxh3_64_intdigest(self._index, seed=count) != self.checksum:
                 raise ValueError("its checksum differs")
@@ -84,73 +106,99 @@ class PackedFile:
             raise PackedFileError(f"The index of {self.path} is damaged ({error}). {_CURE}") from error
 
     def photo(self, sample: int) -> Photo:
-        # Touching a mapped page that has left the file would kill the process.
-        state = os.fstat(self._descriptor)
-        if state.st_size != self._size or state.st_mtime_ns != self._modified:
-            self._notice_change(state)
-        offset, checksum, size, checkpoints, height, width, kind, orientation = RECORD.unpack_from(
-            self._index, sample * RECORD.size
+        record = RECORD.unpack_from(self._index, sample * RECORD.size)
+        offset, checksum, size, checkpoints, height, width, kind, orientation, _ = record
+        size += 8 * checkpoints
+        possible = (
+            offset + size <= self._index_offset
+            and 0 < height * width <= MAX_PIXELS
+            and kind <= FILE_LIKE_TORCHVISION
+            and (kind != RAW or size == height * width * 3)
         )
-        end = offset + 8 * checkpoints + size
-        data = self._bytes[offset:end]
-        if not self._checked[sample]:
-            possible = (
-                end <= self._index_offset
-                and 0 < height * width <= MAX_PIXELS
-                and (kind != RAW or len(data) == height * width * 3)
-            )
-            if not possible or kind > FILE_LIKE_TORCHVISION or xxhash.xxh3_64_intdigest(data.data) != checksum:
-                raise UnreadableImageError(f"Sample {sample} of {self.path} is damaged. {_CURE}")
-            self._checked[sample] = True
-        if kind == TILED_JPEG:
-            photo = TiledPhoto(data, checkpoints, height, width, sample, self.path)
-            return photo if orientation == 1 else upright(photo, orientation)
-        if kind == RAW:
-            return _RawPhoto(data.reshape(height, width, 3), height, width)
-        return photo_from_bytes(data.tobytes(), f"Sample {sample} of {self.path}", like_torchvision=kind != FILE)
+        if not possible:
+            raise _damaged(sample, self.path)
 
-    def _notice_change(self, state: os.stat_result) -> None:
-        if state.st_size != self._size:
-            raise PackedFileError(f"{self.path} was truncated or overwritten while open. {_CURE}")
-        self._checked = bytearray(len(self._checked))
-        self._modified = state.st_mtime_ns
+        def read() -> bytes:
+            return self._read_sample(sample, offset, size, checksum)
+
+        def tiled() -> Photo:
+            return TiledPhoto(np.frombuffer(read(), np.uint8), checkpoints, height, width, sample, self.path)
+
+        def raw() -> Photo:
+            return _RawPhoto(np.frombuffer(read(), np.uint8).reshape(height, width, 3), height, width)
+
+        if kind == TILED_JPEG:
+            return upright(_UnreadPhoto(tiled, height, width), orientation)
+        if kind == RAW:
+            return _UnreadPhoto(raw, height, width)
+        return photo_from_bytes(read(), f"Sample {sample} of {self.path}", like_torchvision=kind != FILE)
+
+    def unapplied_orientation(self, sample: int) -> int:
+        """The EXIF orientation that the source left to its transform, or 0."""
+        return RECORD.unpack_from(self._index, sample * RECORD.size)[-1]
+
+    def _read_sample(self, sample: int, offset: int, size: int, checksum: int) -> bytes:
+        data = self._read(offset, size)
+        if xxhash.xxh3_64_intdigest(data) == checksum:
+            return data
+        resized = len(data) < size or os.fstat(self._descriptor).st_size != self._size
+        if resized or self._read(0, layout.HEADER.size) != self._header:
+            raise PackedFileError(
+                f"{self.path} was truncated or overwritten while open. Open it again once it is complete. To replace "
+                "a file that is in use, rename the new one over it."
+            )
+        raise _damaged(sample, self.path)
 
     def read_ahead(self, samples: np.ndarray) -> None:
         """Ask the system to start reading these samples into its cache."""
+        if not hasattr(os, "posix_fadvise"):
+            return
         for offset, size, checkpoints in self._records[samples].tolist():
             length = min(size + 8 * checkpoints, self._size - offset)
-            if length <= 0:
-                continue
-            if hasattr(os, "posix_fadvise"):
+            if length > 0:
                 os.posix_fadvise(self._descriptor, offset, length, os.POSIX_FADV_WILLNEED)
-            elif hasattr(mmap, "MADV_WILLNEED"):
-                self._map.madvise(mmap.MADV_WILLNEED, offset - offset % mmap.PAGESIZE, length + offset % mmap.PAGESIZE)
 
 
-class TiledPhoto:
-    """`data` is the checkpoints, then the JPEG."""
+def _damaged(sample: int, path: object) -> UnreadableImageError:
+    return UnreadableImageError(f"Sample {sample} of {path} is damaged. {_CURE}")
 
-    __slots__ = ("_checkpoints", "_data", "_path", "_sample", "height", "width")
 
-    def __init__(self, data: np.ndarray, checkpoints: int, height: int, width: int, sample: int, path: object) -> None:
-        self._data, self._checkpoints, self._sample, self._path = data, checkpoints, sample, path
-        self.height, self.width = height, width
+@dataclass(slots=True)
+class _UnreadPhoto:
+    """Read just before the decode, so that a batch holds one sample's bytes, and those in the processor's cache."""
+
+    read: Callable[[], Photo]
+    height: int
+    width: int
 
     def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
-        pixels = decode_box(self._data, self._checkpoints, self.height, self.width, top, left, bottom, right)
+        return self.read().decode(top, left, bottom, right)
+
+
+@dataclass(slots=True)
+class TiledPhoto:
+    data: np.ndarray  # the checkpoints, then the JPEG
+    checkpoints: int
+    height: int
+    width: int
+    sample: int
+    path: object
+
+    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
+        pixels = decode_box(self.data, self.checkpoints, self.height, self.width, top, left, bottom, right)
         if not len(pixels):
-            raise UnreadableImageError(f"Sample {self._sample} of {self._path} is damaged. {_CURE}")
+            raise _damaged(self.sample, self.path)
         return pixels, top, left - left % 2
 
 
+@dataclass(slots=True)
 class _RawPhoto:
-    __slots__ = ("_pixels", "height", "width")
-
-    def __init__(self, pixels: np.ndarray, height: int, width: int) -> None:
-        self._pixels, self.height, self.width = pixels, height, width
+    pixels: np.ndarray
+    height: int
+    width: int
 
     def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
-        return self._pixels, 0, 0
+        return self.pixels, 0, 0
 
 
 class PackedDataset(PhotoDataset):
@@ -165,6 +213,9 @@ class PackedDataset(PhotoDataset):
 
     def photo(self, index: int) -> Photo:
         return self.file.photo(self._samples[index])
+
+    def info(self, index: int) -> dict[str, bytes]:
+        return orientation_info(self.file.unapplied_orientation(self._samples[index]))
 
     def identity(self) -> str:
         return f"{self.file.checksum:016x}-{self.split}"

@@ -183,6 +183,7 @@ class _Writer:
             sample.width,
             sample.kind,
             sample.orientation,
+            sample.unapplied_orientation,
         )
         self._offset += self._file.write(data) + self._file.write(bytes(-len(data) % layout.ALIGNMENT))
         self.labels.setdefault(split, []).append(label)
