@@ -17,18 +17,18 @@ if TYPE_CHECKING:
     from loaderbench.loading.graphs.clusters import ClusterLoader as ClusterLoader
     from loaderbench.loading.graphs.neighbours import NeighborLoader as NeighborLoader
     from loaderbench.loading.graphs.whole import FullGraphLoader as FullGraphLoader
-    from loaderbench.loading.ids.dataset import TensorizedIds as TensorizedIds
     from loaderbench.loading.loader import TensorizedLoader as TensorizedLoader
-    from loaderbench.loading.tuples import PairSampler as PairSampler
-    from loaderbench.loading.tuples import TripletSampler as TripletSampler
+    from loaderbench.sampling.ids.dataset import TensorizedIds as TensorizedIds
+    from loaderbench.sampling.metric_samplers import PairSampler as PairSampler
+    from loaderbench.sampling.metric_samplers import TripletSampler as TripletSampler
 
 _HOMES = {
     "ArrayDataset": "data.arrays",
-    "PairSampler": "loading.tuples",
-    "TensorizedIds": "loading.ids.dataset",
+    "PairSampler": "sampling.metric_samplers",
+    "TensorizedIds": "sampling.ids.dataset",
     "TensorizedLoader": "loading.loader",
     "TimeProfiler": "diagnosis.profiler",
-    "TripletSampler": "loading.tuples",
+    "TripletSampler": "sampling.metric_samplers",
     "compare": "diagnosis.parity",
     "diagnose": "diagnosis.doctor",
     "open_dataset": "data.opening",

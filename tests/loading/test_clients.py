@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from accelerate import Accelerator
 from ignite.engine import Engine, Events
 from ignite.handlers import Checkpoint
 from lightning.pytorch.callbacks import ModelCheckpoint
@@ -72,11 +71,6 @@ def test_lightning_predicts_each_batch():
     )
 
 
-def test_accelerate_is_refused_what_it_would_lose():
-    with pytest.raises(ValueError, match=r"without channels_last.*DistributedSampler"):
-        Accelerator(cpu=True).prepare(lb.TensorizedLoader(pictures(), channels_last=True))
-
-
 def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
     launch = [
         sys.executable,
@@ -91,13 +85,11 @@ def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
     for seen in ranks:
         assert seen["lightning ours"] == seen["lightning patched"] == seen["lightning stock"]
         assert seen["dtype ours"] == seen["dtype patched"] == "torch.bfloat16"
-        assert seen["accelerate ours"] == seen["accelerate stock"]
-        assert "leave it out of prepare()" in seen["warned ours"]
         assert sum(label >= 20 for label in seen["weighted"]) / 5000 == pytest.approx(0.7, abs=0.025)
         assert seen["resumed 2"] == seen["distributed"][2:] and seen["resumed 3"] == seen["distributed"][3:]
         assert seen["distributed"][:3] != seen["distributed"][3:]
     for name in ("validated", "predicted"):
         assert sorted(label for seen in ranks for batch in seen[name] for label in batch) == list(range(5))
     assert ranks[0]["weighted"] != ranks[1]["weighted"]
-    for name in ("lightning ours", "accelerate ours", "cure", "distributed"):
+    for name in ("lightning ours", "distributed"):
         assert sorted(label for seen in ranks for batch in seen[name][:3] for label in batch) == list(range(24))

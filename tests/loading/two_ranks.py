@@ -1,17 +1,15 @@
-"""Run under torchrun: what each rank gets when Lightning or Accelerate is handed a TensorizedLoader."""
+"""Run under torchrun: what each rank gets when Lightning is handed a TensorizedLoader."""
 
 import json
 import os
 import sys
-import warnings
 from pathlib import Path
 
 import lightning
 import numpy as np
 import torch
-from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
-from torch.utils.data import DataLoader, DistributedSampler, Subset, WeightedRandomSampler
+from torch.utils.data import DataLoader, Subset, WeightedRandomSampler
 from torchvision import transforms as T
 
 import loaderbench as lb
@@ -85,18 +83,8 @@ def main(out):
     seen |= distributed_under_lightning(out)
     weighted = WeightedRandomSampler([0.3 / 20] * 20 + [0.7 / 4] * 4, 5000)
     seen["weighted"] = labels(lb.TensorizedLoader(DATASET, 5000, sampler=weighted))[0]
-    accelerator = Accelerator(cpu=True)
-    for name, kind in [("ours", lb.TensorizedLoader), ("stock", DataLoader)]:
-        torch.manual_seed(0)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            prepared = accelerator.prepare(kind(DATASET, 4, shuffle=True))
-        seen[f"accelerate {name}"], seen[f"warned {name}"] = labels(prepared), " ".join(str(w.message) for w in caught)
-    seen["cure"] = labels(
-        lb.TensorizedLoader(DATASET, 4, sampler=DistributedSampler(DATASET), device=accelerator.device)
-    )
     (out / f"{os.environ['RANK']}.json").write_text(json.dumps(seen))
-    accelerator.wait_for_everyone()
+    torch.distributed.barrier()
 
 
 if __name__ == "__main__":

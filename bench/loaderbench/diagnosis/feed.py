@@ -12,9 +12,9 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from loaderbench.diagnosis.rewiring import parts_of
 from loaderbench.loading.loader import TensorizedLoader
-from loaderbench.loading.order import samplers_of
-from loaderbench.loading.progress import Progress
-from loaderbench.loading.tuples import PairSampler, TripletSampler
+from loaderbench.sampling.epochs import EpochTracker
+from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
+from loaderbench.sampling.order import samplers_of
 
 MOST_INDICES = 2_000_000
 _WHOLE_NUMBERS = (int, Integral, torch.Tensor)  # int is by far the quickest to test
@@ -144,5 +144,5 @@ def _copy(loader: Any) -> Any:
     twin = copy.copy(loader)
     vars(twin)["_iterator"] = None
     if isinstance(twin, TensorizedLoader):
-        vars(twin).update(_progress=Progress(twin.seed), skipped={})
+        vars(twin).update(_epochs=EpochTracker(twin.seed), skipped={})
     return twin

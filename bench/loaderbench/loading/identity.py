@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from torchvision.datasets import DatasetFolder
 
 from loaderbench.data.photos import PhotoDataset
-from loaderbench.loading.probe import PROBES, probe
+from loaderbench.sampling.probe import PROBES, probe
 
 
 def identity(dataset: Any) -> str:

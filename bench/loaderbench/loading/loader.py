@@ -6,24 +6,23 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from loaderbench.loading import order
 from loaderbench.loading.buffers import Buffers
+from loaderbench.loading.distributed import RankSampler, deliver, join
 from loaderbench.loading.executor import Executor, Unset, explanation_of, request_of
 from loaderbench.loading.explanation import Explanation
 from loaderbench.loading.fetcher import Fetcher, transform_batch
 from loaderbench.loading.frameworks.hooks import FrameworkHooks
 from loaderbench.loading.gpu.feed import DeviceFeed, serves
 from loaderbench.loading.identity import identity
+from loaderbench.loading.iterator import LoaderIterator, Replay
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import DTYPES, place
-from loaderbench.loading.passes import Pass, Replay
-from loaderbench.loading.progress import Cursor, Progress, check_version, checked_seed
-from loaderbench.loading.ranks.joining import RankSampler, join
-from loaderbench.loading.ranks.progress import SharedProgress
-from loaderbench.loading.ranks.shares import deliver
-from loaderbench.loading.ranks.steps import is_fixed
 from loaderbench.loading.threads import Outcomes
-from loaderbench.loading.tuples import PairSampler, TripletSampler
+from loaderbench.sampling import order
+from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
+from loaderbench.sampling.distributed.sharder import is_fixed
+from loaderbench.sampling.epochs import Cursor, EpochTracker, check_version, checked_seed
+from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 
 
 class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
@@ -89,16 +88,20 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         self.device = None if device is None else torch.device(device)
         self.batch_transform, self.skip_bad = batch_transform, skip_bad
         self.skipped: dict[Any, str] = {}
-        self._progress = Progress(self.seed)
+        self._epochs = EpochTracker(self.seed)
         self._executor = Executor(kwargs.get("prefetch_factor"))
         self._feed, self.distributed = DeviceFeed(), distributed
         if distributed:  # not by assignment: a loader that Lightning rebuilds has a sharding sampler already
-            vars(self)["_progress"] = join(self) or self._progress
+            vars(self)["_epochs"] = join(self) or self._epochs
 
     @property
     def sampler(self) -> Any:
         """With `distributed`, this rank's indices as a DistributedSampler, which frameworks know to leave alone."""
-        return RankSampler(self) if isinstance(vars(self).get("_progress"), SharedProgress) else vars(self)["sampler"]
+        return (
+            RankSampler(self)
+            if isinstance(vars(self).get("_epochs"), DistributedEpochTracker)
+            else vars(self)["sampler"]
+        )
 
     @sampler.setter
     def sampler(self, sampler: Any) -> None:
@@ -111,25 +114,29 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     @property
     def dropped(self) -> int:
         """The samples that the latest pass left out, because they were too few for another step on every rank."""
-        return self._progress.dropped if isinstance(self._progress, SharedProgress) else 0
+        return self._epochs.dropped if isinstance(self._epochs, DistributedEpochTracker) else 0
 
     @property
     def local_ranks(self) -> int | None:
         """With `distributed`, the ranks that share this process's cores."""
-        return self._progress.meeting.neighbours if isinstance(self._progress, SharedProgress) else None
+        return self._epochs.rendezvous.neighbours if isinstance(self._epochs, DistributedEpochTracker) else None
 
     def __len__(self) -> int:
-        progress = self._progress
-        return progress.dealer(self).count_batches() if isinstance(progress, SharedProgress) else super().__len__()
+        progress = self._epochs
+        return (
+            progress.sharder(self).count_batches()
+            if isinstance(progress, DistributedEpochTracker)
+            else super().__len__()
+        )
 
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
-            return Pass(self, lambda: self._progress.begin(self))
+            return LoaderIterator(self, lambda: self._epochs.begin(self))
         return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch, the sampler's too. Without it, each pass is the epoch after the last."""
-        self._progress.set_epoch(int(epoch))
+        self._epochs.set_epoch(int(epoch))
         for sampler in order.samplers_of(self._index_sampler):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
@@ -137,7 +144,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     @property
     def epoch(self) -> int:
         """The epoch that the next pass runs."""
-        return self._progress.next_epoch(self)
+        return self._epochs.next_epoch(self)
 
     def replay(self, epoch: int | None = None, batches: range | None = None, redraw: int = 0) -> Replay:
         """An epoch's batches, by default the next one's, exactly as its pass gives them. The loader does not move.
@@ -149,7 +156,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         if batches is not None and (batches.start < 0 or batches.step < 0):
             raise ValueError(f"batches is {batches}. Use a range that counts up from 0 or more.")
         epoch = self.epoch if epoch is None else epoch
-        return Replay(self, epoch, self._progress.replay(self, epoch, batches, redraw))
+        return Replay(self, epoch, self._epochs.replay(self, epoch, batches, redraw))
 
     def batch(self, number: int, epoch: int | None = None, redraw: int = 0) -> Any:
         """One batch of `replay`."""
@@ -161,7 +168,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         """Where the latest pass stands, counting only the batches that were taken from it."""
         if isinstance(self.dataset, IterableDataset):
             return {}
-        return {**self._progress.state(self), "dataset": identity(self.dataset)}
+        return {**self._epochs.state(self), "dataset": identity(self.dataset)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Have the next pass go on from there."""
@@ -173,7 +180,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
                 "The state was saved with another data set: its length, samples or split differ. "
                 "Build the same one (seed random_split), or start a new epoch with set_epoch instead."
             )
-        self._progress.restore(self, state)
+        self._epochs.restore(self, state)
 
     def explain(self) -> Explanation:
         """What is fused, what runs as it is, and why."""
@@ -200,11 +207,11 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
 
     def _start(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         cursor, outcomes = self._feed.start(self, begin) if serves(self.device) else self._on_host(begin)
-        if not isinstance(self._progress, SharedProgress):
+        if not isinstance(self._epochs, DistributedEpochTracker):
             return cursor, outcomes
         keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
         stand_ins = Fetcher(request_of(self), Buffers()) if keeps_step else None
-        return cursor, deliver(outcomes, stand_ins, self._progress.watch(cursor))
+        return cursor, deliver(outcomes, stand_ins, self._epochs.watch(cursor))
 
     def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
         fetcher = self._executor.fetcher(self)

@@ -9,7 +9,7 @@ from torchvision import transforms
 from loaderbench import ArrayDataset
 from loaderbench.contenders import enter
 from loaderbench.contenders.contender import Job
-from loaderbench.loading.tuples import TripletSampler
+from loaderbench.sampling.metric_samplers import TripletSampler
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ffcv"), reason="FFCV is not installed")
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 16, 16, 3), np.uint8)

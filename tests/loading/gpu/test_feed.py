@@ -20,7 +20,7 @@ from torchvision.transforms import v2
 
 import loaderbench as lb
 from loaderbench.loading.gpu import resident, store
-from loaderbench.loading.ranks.meeting import Meeting
+from loaderbench.sampling.distributed.rendezvous import Rendezvous
 from tests.loading.gpu.simulated import SimulatedGpu, Stream
 from tests.loading.replay import photo_like
 from tests.loading.sets import AUGMENT, NOISY, PLAIN, Noisy, assert_same, labels, pictures
@@ -246,8 +246,8 @@ def test_a_users_sampler_is_not_read_early_and_its_failure_loses_no_batch(gpu):
 def test_a_ranks_share_of_a_mixed_batch(rank, transform, gpu, monkeypatch):
     dataset = pictures(transform=transform)
     whole = pair(dataset, 8, batch_transform=MIX)[1]
-    monkeypatch.setattr(Meeting, "place", (rank, 2))
-    monkeypatch.setattr(Meeting, "hold", lambda *arguments: [])
+    monkeypatch.setattr(Rendezvous, "place", (rank, 2))
+    monkeypatch.setattr(Rendezvous, "hold", lambda *arguments: [])
     loader = pair(dataset, 4, batch_transform=MIX, distributed=True)[0]
     assert_alike(loader, [[field[4 * rank : 4 * rank + 4] for field in batch] for batch in whole])
 

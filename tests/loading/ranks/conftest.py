@@ -1,17 +1,17 @@
 import pytest
 
-from loaderbench.loading.ranks.meeting import Meeting
+from loaderbench.sampling.distributed.rendezvous import Rendezvous
 
 
 @pytest.fixture
 def on_ranks(monkeypatch):
     """`on_ranks(n, make)` builds each rank's loader in this process. They cannot meet, so they need a seed."""
-    monkeypatch.setattr(Meeting, "hold", lambda *arguments: [])
+    monkeypatch.setattr(Rendezvous, "hold", lambda *arguments: [])
 
     def build(ranks, make):
         loaders = [make() for _ in range(ranks)]
         for rank, loader in enumerate(loaders):
-            loader._progress.meeting._place = rank, ranks
+            loader._epochs.rendezvous._place = rank, ranks
         return loaders
 
     return build

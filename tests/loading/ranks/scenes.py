@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, TensorDataset, WeightedRandomSampler, r
 
 import loaderbench as lb
 from loaderbench.data import npz
-from loaderbench.loading.ranks import meeting
+from loaderbench.sampling.distributed import rendezvous
 from tests.loading.sets import Noisy, labels, pictures
 
 SCENES = []
@@ -223,14 +223,14 @@ def out_of_turn(rank, ranks, out):
 @scene(2)
 def one_after_the_other(rank, ranks, out):
     """Rank 0 builds its loader while rank 1 waits at a barrier. Later the data set grows on both."""
-    patience, meeting._PATIENCE = meeting._PATIENCE, 0.05
+    patience, rendezvous._PATIENCE = rendezvous._PATIENCE, 0.05
     if rank:
         dist.barrier()
     dataset = Noisy(16)
     loader = lb.TensorizedLoader(dataset, 4, shuffle=True, distributed=True)
     if not rank:
         dist.barrier()
-    meeting._PATIENCE = patience
+    rendezvous._PATIENCE = patience
     first, dataset.count = labels(loader), 24
     return first, labels(loader)
 

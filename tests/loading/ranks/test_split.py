@@ -192,7 +192,7 @@ def test_ranks_with_cores_of_their_own_keep_them(on_ranks, monkeypatch):
     monkeypatch.setattr("loaderbench.machine.cores", lambda: 4)
     (loader,) = on_ranks(1, shared(pictures(), 4))
     assert loader.explain().workers == "up to 1 threads"
-    loader._progress.meeting.neighbours = 1
+    loader._epochs.rendezvous.neighbours = 1
     assert loader.explain().workers == "up to 4 threads"
 
 

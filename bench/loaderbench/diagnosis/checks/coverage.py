@@ -12,7 +12,7 @@ from loaderbench.diagnosis.feed import Order
 from loaderbench.diagnosis.finding import Finding
 from loaderbench.diagnosis.rewiring import origins
 from loaderbench.diagnosis.split import Split
-from loaderbench.loading.order import samplers_of
+from loaderbench.sampling.order import samplers_of
 
 LEAST_COPIES = 0.005  # public data sets hold a few identical images, through no fault of a loader
 _OVER_EVERYTHING = (SequentialSampler, RandomSampler, WeightedRandomSampler, DistributedSampler)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from loaderbench.loading import order
 from loaderbench.loading.buffers import Buffers, PinnedBuffers
 from loaderbench.loading.executor import request_of, thread_count
 from loaderbench.loading.fetcher import Fetcher
@@ -17,8 +16,9 @@ from loaderbench.loading.gpu.recipe import OffDeviceError
 from loaderbench.loading.gpu.resident import Group, Resident, resident
 from loaderbench.loading.gpu.streamed import Split, send_whole, streamed
 from loaderbench.loading.job import Job
-from loaderbench.loading.progress import Cursor
 from loaderbench.loading.threads import Outcomes
+from loaderbench.sampling import order
+from loaderbench.sampling.epochs import Cursor
 
 if TYPE_CHECKING:
     from loaderbench.loading.loader import TensorizedLoader

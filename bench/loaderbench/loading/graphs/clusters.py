@@ -12,8 +12,8 @@ from torch_geometric.data import Data
 
 from loaderbench.loading.graphs.adjacency import Adjacency
 from loaderbench.loading.graphs.loader import GraphLoader, Maker, check_graph, check_whole
-from loaderbench.loading.ids.dataset import TensorizedIds
 from loaderbench.loading.job import Job
+from loaderbench.sampling.ids.dataset import TensorizedIds
 
 
 class ClusterLoader(GraphLoader):

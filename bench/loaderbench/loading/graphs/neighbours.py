@@ -10,8 +10,8 @@ from torch_geometric.data import Data
 from loaderbench.loading.graphs.adjacency import out_of_range
 from loaderbench.loading.graphs.loader import GraphLoader, Maker, check_graph, check_whole
 from loaderbench.loading.graphs.schedule import as_ids
-from loaderbench.loading.ids.dataset import TensorizedIds
 from loaderbench.loading.job import SAMPLE, Job
+from loaderbench.sampling.ids.dataset import TensorizedIds
 
 _ALL = 2**62
 

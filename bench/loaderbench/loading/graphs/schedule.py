@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from loaderbench.loading.ids.dataset import TensorizedIds
 from loaderbench.loading.job import Job
-from loaderbench.loading.order import privately, samplers_of
-from loaderbench.loading.progress import Cursor, Progress, check_version, checked_seed
 from loaderbench.loading.randomness import borrowed_globals, derive
-from loaderbench.loading.ranks.progress import SharedProgress
 from loaderbench.process_group import place
+from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
+from loaderbench.sampling.epochs import Cursor, EpochTracker, check_version, checked_seed
+from loaderbench.sampling.ids.dataset import TensorizedIds
+from loaderbench.sampling.order import privately, samplers_of
 
 _NO_IDS = np.empty(0, np.int64)
 
 
-class Schedule(Progress):
+class Schedule(EpochTracker):
     """Each epoch, the ids are told its number and get global generators of their own, so that it can be read again."""
 
     def __init__(self, ids: Iterable[Any], seed: int | None) -> None:
@@ -32,7 +32,7 @@ class Schedule(Progress):
         inner = ids.dataset if isinstance(ids, DataLoader) else ids
         self._tensorized = inner if isinstance(inner, TensorizedIds) else None
         self._stock = ids if isinstance(ids, DataLoader) and self._tensorized is None else None
-        self._shared = self._tensorized is not None and isinstance(self._tensorized._progress, SharedProgress)
+        self._shared = self._tensorized is not None and isinstance(self._tensorized._epochs, DistributedEpochTracker)
         self._blank: Any = DataLoader(cast(Any, ()))
         self._identity: list[Any] | None = None
 
@@ -82,7 +82,7 @@ class Schedule(Progress):
         return cursor.batches >= len(self)
 
     def _samplers(self) -> DataLoader[Any]:
-        """What `Progress` searches for generators and a rank."""
+        """What `EpochTracker` searches for generators and a rank."""
         if self._stock is None:
             self._blank.sampler.rank = place()[0]
             return self._blank

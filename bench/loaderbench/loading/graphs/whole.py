@@ -8,8 +8,8 @@ import torch
 from torch_geometric.data import Data
 
 from loaderbench.loading.graphs.loader import GraphLoader, Maker, check_graph
-from loaderbench.loading.ids.dataset import TensorizedIds
 from loaderbench.loading.job import Job
+from loaderbench.sampling.ids.dataset import TensorizedIds
 
 
 class FullGraphLoader(GraphLoader):

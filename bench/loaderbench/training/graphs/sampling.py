@@ -13,8 +13,8 @@ from torch_geometric.data import Data
 
 from loaderbench.loading.graphs.clusters import ClusterLoader
 from loaderbench.loading.graphs.neighbours import NeighborLoader
-from loaderbench.loading.ids.dataset import TensorizedIds
 from loaderbench.parallel.collectives import per_rank
+from loaderbench.sampling.ids.dataset import TensorizedIds
 from loaderbench.training.counts import check_counts
 from loaderbench.training.graphs.features import rows
 from loaderbench.training.graphs.view import View

@@ -10,7 +10,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from loaderbench.loading.sampler_state import sampler_state
+from loaderbench.sampling.sampler_state import sampler_state
 from loaderbench.training.variance_reduction.gradients import Gradients, Weights
 
 VERSION = 1

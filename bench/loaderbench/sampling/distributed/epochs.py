@@ -10,18 +10,18 @@ from typing import Any
 import torch
 from torch.utils.data import BatchSampler, DataLoader
 
-from loaderbench.loading import order
 from loaderbench.loading.job import Job
-from loaderbench.loading.progress import Cursor, Progress, witnesses
-from loaderbench.loading.ranks.meeting import Meeting
-from loaderbench.loading.ranks.shares import shares
-from loaderbench.loading.ranks.split import Split
-from loaderbench.loading.ranks.steps import Dealer, dealer, is_fixed
-from loaderbench.loading.sampler_state import restore_generators, sampler_state
 from loaderbench.process_group import collectives_run
+from loaderbench.sampling import order
+from loaderbench.sampling.distributed.rendezvous import Rendezvous
+from loaderbench.sampling.distributed.sharder import Sharder, is_fixed, sharder
+from loaderbench.sampling.distributed.shards import shards
+from loaderbench.sampling.distributed.split import Split
+from loaderbench.sampling.epochs import Cursor, EpochTracker, witnesses
+from loaderbench.sampling.sampler_state import restore_generators, sampler_state
 
 
-class SharedProgress(Progress):
+class DistributedEpochTracker(EpochTracker):
     """`facts` must be equal on all ranks, and `content` should be. `mixes` says if batches go to MixUp or CutMix."""
 
     def __init__(
@@ -32,7 +32,7 @@ class SharedProgress(Progress):
         mixes: Callable[[Any], bool] | None = None,
     ) -> None:
         super().__init__(seed)
-        self.meeting, self.dropped = Meeting(), 0
+        self.rendezvous, self.dropped = Rendezvous(), 0
         self._facts, self._content, self._mixes = facts, content, mixes
         self._restored = False
         self._ended: Cursor | None = None
@@ -44,11 +44,11 @@ class SharedProgress(Progress):
         seeds = self._roots(loader)
 
         def notes() -> dict[str, Any]:
-            generators = sampler_state(loader)["generators"] if self.meeting.place[0] == 0 else []
+            generators = sampler_state(loader)["generators"] if self.rendezvous.place[0] == 0 else []
             states = [state.numpy().tobytes().hex() for state in generators]
             return {"seeds": seeds, "generators": states, "content": self._content and self._content(loader.dataset)}
 
-        heard = self.meeting.hold({**_facts(loader), **self._facts}, notes, needed)
+        heard = self.rendezvous.hold({**_facts(loader), **self._facts}, notes, needed)
         if heard and not self._restored:
             self._seeds = heard[0]["seeds"]
             states = [torch.frombuffer(bytearray.fromhex(text), dtype=torch.uint8) for text in heard[0]["generators"]]
@@ -60,22 +60,22 @@ class SharedProgress(Progress):
                 stacklevel=2,
             )
 
-    def dealer(self, loader: DataLoader[Any]) -> Dealer:
+    def sharder(self, loader: DataLoader[Any]) -> Sharder:
         sampler = loader._index_sampler
-        return dealer(sampler, loader._auto_collation, Split(*self.meeting.place, is_fixed(sampler)))
+        return sharder(sampler, loader._auto_collation, Split(*self.rendezvous.place, is_fixed(sampler)))
 
     def begin(self, loader: DataLoader[Any]) -> tuple[Cursor, Iterator[Job]]:
         self.meet(loader)
         latest, again = self._current or self._ended, self._undo_look()
         if latest is not None and not again:
             self._compare_steps(loader, latest)
-        unaided = self.meeting.alone("passes") and self._ended is not None and self._ended_at < collectives_run()
+        unaided = self.rendezvous.alone("passes") and self._ended is not None and self._ended_at < collectives_run()
         self.dropped, self._current, self._ended = 0, None, None
         cursor, jobs = super().begin(loader)
         first = list(islice(jobs, 2))
         self._look = replace(cursor) if len(first) == 2 and not again else None
         self._opening = _opening(first[0]) if first else None
-        if self._opening and self.meeting.disputed(f"{first[0].key}/{cursor.position}", self._opening):
+        if self._opening and self.rendezvous.disputed(f"{first[0].key}/{cursor.position}", self._opening):
             raise ValueError(
                 f"The sampler gives the ranks different orders in epoch {cursor.epoch}, so their parts would overlap. "
                 "Give it the same arguments on each rank, seed a generator of its own in set_epoch, and draw from "
@@ -83,7 +83,7 @@ class SharedProgress(Progress):
             )
         if unaided and len(first) == 2:
             warnings.warn(
-                f"Only rank {self.meeting.place[0]} has read this loader, and it gets only its own part of the "
+                f"Only rank {self.rendezvous.place[0]} has read this loader, and it gets only its own part of the "
                 "samples. Read it on every rank, or build it without distributed=True to give one rank all of them.",
                 stacklevel=2,
             )
@@ -103,11 +103,12 @@ class SharedProgress(Progress):
                 return
             own, opening = opening, None
             on_time = threading.current_thread() is threading.main_thread()  # another may run epochs ahead of the steps
-            if on_time and self.meeting.disputed(f"beside/{now}", own):
+            if on_time and self.rendezvous.disputed(f"beside/{now}", own):
                 raise ValueError(
-                    f"Rank {self.meeting.place[0]} is in epoch {cursor.epoch}, and another rank is in another epoch or "
-                    "order, so their parts would overlap. If one rank reads the loader alone, call set_epoch(epoch) on "
-                    "every rank before each pass, or read replay() there. Load a checkpoint on every rank."
+                    f"Rank {self.rendezvous.place[0]} is in epoch {cursor.epoch}, and another rank is in another "
+                    "epoch or order, so their parts would overlap. If one rank reads the loader alone, call "
+                    "set_epoch(epoch) on every rank before each pass, or read replay() there. Load a checkpoint on "
+                    "every rank."
                 )
 
         return check
@@ -134,7 +135,9 @@ class SharedProgress(Progress):
         self._restored, self._ended = True, None
 
     def _compare_steps(self, loader: DataLoader[Any], latest: Cursor) -> None:
-        if not is_fixed(loader._index_sampler) and self.meeting.disputed(f"left/{latest.epoch}", str(latest.batches)):
+        if not is_fixed(loader._index_sampler) and self.rendezvous.disputed(
+            f"left/{latest.epoch}", str(latest.batches)
+        ):
             warnings.warn(
                 "The ranks took different numbers of batches from one epoch. If one made a pass alone, it is an epoch "
                 "ahead and their parts overlap. Call set_epoch(epoch) on every rank before each pass.",
@@ -142,21 +145,21 @@ class SharedProgress(Progress):
             )
 
     def _makes_a_batch(self, loader: DataLoader[Any], count: int, sampler: BatchSampler) -> bool:
-        plan = self.dealer(loader).split.plan(count, sampler.batch_size, sampler.drop_last)
+        plan = self.sharder(loader).split.plan(count, sampler.batch_size, sampler.drop_last)
         return bool(plan.whole or plan.tail)
 
     def _read(self, loader: DataLoader[Any], seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
         batched = loader._auto_collation
-        return self.dealer(loader).steps(lambda one: order.batches(one, batched, seeds, epoch, start), self._drop)
+        return self.sharder(loader).steps(lambda one: order.batches(one, batched, seeds, epoch, start), self._drop)
 
     def _jobs(self, loader: DataLoader[Any], key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
-        return shares(key, position, batches, self._mixes is not None and self._mixes(loader))
+        return shards(key, position, batches, self._mixes is not None and self._mixes(loader))
 
     def _drop(self, count: int) -> None:
         if count:
             self.dropped = count
             warnings.warn(
-                f"Each epoch drops its last {count} samples: they are too few to give all {self.meeting.place[1]} "
+                f"Each epoch drops its last {count} samples: they are too few to give all {self.rendezvous.place[1]} "
                 "ranks another step. drop_last=True says that this is meant; shuffle=False keeps them, to evaluate.",
                 stacklevel=2,
             )
@@ -176,5 +179,5 @@ def _length(value: Any) -> int | None:
     return len(value) if hasattr(value, "__len__") else None
 
 
-def _opening(share: Any) -> str:
-    return str(witnesses(share.step.indices))
+def _opening(shard: Any) -> str:
+    return str(witnesses(shard.step.indices))

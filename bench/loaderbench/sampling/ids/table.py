@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.loading.probe import probe
+from loaderbench.sampling.probe import probe
 
 _FEW_KEYS = 8
 

@@ -30,8 +30,8 @@ def _store() -> Any:
     return dist.distributed_c10d._get_default_store() if has_group() else None
 
 
-class Meeting:
-    """The nth meeting of one rank is the nth of all the others."""
+class Rendezvous:
+    """The nth rendezvous of one rank is the nth of all the others."""
 
     def __init__(self) -> None:
         self.neighbours: int | None = None  # ranks that run on this one's cores, itself included
@@ -48,7 +48,7 @@ class Meeting:
     def hold(self, facts: dict[str, Any], notes: Callable[[], dict[str, Any]], needed: bool) -> list[dict[str, Any]]:
         """Check that all ranks have the same `facts`, unless that is done and they have not changed.
 
-        Returns each rank's `notes` when they are first heard. Unless `needed`, the meeting may be put off.
+        Returns each rank's `notes` when they are first heard. Unless `needed`, the rendezvous may be put off.
         """
         if (self._heard and facts == self._said) or self.place[1] == 1:
             return []

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, SequentialSampler
 
-from loaderbench.loading.order import samplers_of
-from loaderbench.loading.ranks.split import Plan, Split
-from loaderbench.loading.tuples import TupleSampler
+from loaderbench.sampling.distributed.split import Plan, Split
+from loaderbench.sampling.metric_samplers import TupleSampler
+from loaderbench.sampling.order import samplers_of
 
 Read = Callable[[Any], Iterator[Any]]  # `order.batches`, for one epoch and position
 Drop = Callable[[int], None]
@@ -32,13 +32,13 @@ def is_fixed(index_sampler: Any) -> bool:
     return isinstance(samplers_of(index_sampler)[-1], SequentialSampler | Sequence | np.ndarray | torch.Tensor)
 
 
-def dealer(index_sampler: Any, batched: bool, split: Split) -> "Dealer":
+def sharder(index_sampler: Any, batched: bool, split: Split) -> "Sharder":
     if batched and type(index_sampler) is BatchSampler:
         return _Samples(index_sampler, batched, split)
-    return (_Tuples if isinstance(index_sampler, TupleSampler) else Dealer)(index_sampler, batched, split)
+    return (_Tuples if isinstance(index_sampler, TupleSampler) else Sharder)(index_sampler, batched, split)
 
 
-class Dealer:
+class Sharder:
     """Deals a sampler's own batches to the ranks in turn. At the end, it halves the largest until they go round."""
 
     def __init__(self, sampler: Any, batched: bool, split: Split) -> None:
@@ -97,7 +97,7 @@ class Dealer:
         return batches
 
 
-class _Samples(Dealer):
+class _Samples(Sharder):
     """A step is the batch that one rank would take at the global batch size."""
 
     def _plan(self, count: int) -> Plan:
@@ -131,7 +131,7 @@ class _Samples(Dealer):
             held = held[count:]
 
 
-class _Tuples(Dealer):
+class _Tuples(Sharder):
     """A step is one global batch of pairs or triplets, of which a rank takes some anchors with their partners."""
 
     def _plan(self, anchors: int) -> Plan:

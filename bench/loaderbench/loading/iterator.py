@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from loaderbench.loading.executor import pins
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import place
-from loaderbench.loading.progress import Cursor
 from loaderbench.loading.threads import Outcomes
+from loaderbench.sampling.epochs import Cursor
 
 if TYPE_CHECKING:
     from loaderbench.loading.loader import TensorizedLoader
 
 
-class Pass(Iterator[Any]):
+class LoaderIterator(Iterator[Any]):
     """One epoch. Nothing happens until its first batch is asked for, since frameworks call iter() just to check."""
 
     def __init__(self, loader: "TensorizedLoader", begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> None:
@@ -38,7 +38,7 @@ class Pass(Iterator[Any]):
                 if not len(outcome.job):
                     continue
             return place(outcome.work, self._pins, loader.device) if self._pins or loader.device else outcome.work
-        loader._progress.end(cursor)
+        loader._epochs.end(cursor)
         raise StopIteration
 
 
@@ -52,4 +52,4 @@ class Replay(Iterable[Any]):
         return len(self._jobs)
 
     def __iter__(self) -> Iterator[Any]:
-        yield from Pass(self._loader, lambda: (Cursor(self._epoch), iter(self._jobs)))
+        yield from LoaderIterator(self._loader, lambda: (Cursor(self._epoch), iter(self._jobs)))

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader
 
-from loaderbench.loading import order
 from loaderbench.loading.job import Job
 from loaderbench.loading.randomness import derive
-from loaderbench.loading.sampler_state import SamplerState, rank, restore_generators, restore_samplers, sampler_state
+from loaderbench.sampling import order
+from loaderbench.sampling.sampler_state import SamplerState, rank, restore_generators, restore_samplers, sampler_state
 
 STATE_VERSION = 1
 _WITNESSES = 8
@@ -35,7 +35,7 @@ class Cursor:
         self.last_indices = job.indices
 
 
-class Progress:
+class EpochTracker:
     def __init__(self, seed: int | None) -> None:
         self._seed = seed
         self._seeds: list[int] | None = None
@@ -82,7 +82,7 @@ class Progress:
         self._current, self._next = cursor, Cursor(cursor.epoch + 1)
         first = list(islice(batches, 1))
         if not first and cursor.rolls_over:
-            return Progress.begin(self, loader)
+            return EpochTracker.begin(self, loader)
         return cursor, self._jobs(loader, self._key(loader, cursor.epoch), cursor.position, chain(first, batches))
 
     def end(self, cursor: Cursor) -> None:

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 from torchvision import transforms
 
 from loaderbench import ArrayDataset, TensorizedLoader
-from loaderbench.loading.tuples import PairSampler, TripletSampler
+from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 
 LABELS = np.arange(50) % 4
 NUMBERED = TensorDataset(torch.arange(50), torch.tensor(LABELS))

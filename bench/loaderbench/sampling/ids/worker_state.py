@@ -19,7 +19,7 @@ from filelock import FileLock
 from torch.utils.data import get_worker_info
 
 
-class Logbook:
+class WorkerState:
     def __init__(self) -> None:
         self._stem = os.path.join(tempfile.gettempdir(), f"loaderbench-ids-{secrets.token_hex(8)}")
         weakref.finalize(self, _remove, self._stem)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from loaderbench.loading.order import samplers_of
+from loaderbench.sampling.order import samplers_of
 
 SamplerState = dict[str, list[Any]]
 

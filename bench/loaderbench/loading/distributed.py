@@ -1,0 +1,111 @@
+"""What `distributed=True` does to a TensorizedLoader."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import starmap
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_map
+from torch.utils.data import ConcatDataset, DistributedSampler, IterableDataset, Subset, default_collate
+
+from loaderbench.data.sharing import share_pixels
+from loaderbench.loading.fetcher import Fetched, Fetcher
+from loaderbench.loading.identity import identity
+from loaderbench.loading.job import Job
+from loaderbench.loading.output import amended
+from loaderbench.loading.threads import Outcomes
+from loaderbench.loading.transforms.mix import Mix
+from loaderbench.process_group import on_many_ranks
+from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
+from loaderbench.sampling.distributed.sharder import shards_itself
+from loaderbench.sampling.distributed.shards import Shard
+from loaderbench.sampling.probe import probe
+
+
+def join(loader: Any) -> DistributedEpochTracker | None:
+    """The loader's place among the ranks, or None if its sampler shards already."""
+    if isinstance(loader.dataset, IterableDataset):
+        raise ValueError(
+            "distributed=True cannot split an IterableDataset, which has no indices. Have the data set shard itself, "
+            "as TensorizedIds(distributed=True) does, and leave the argument out here."
+        )
+    if on_many_ranks():
+        share_pixels(loader.dataset)
+    if shards_itself(loader._index_sampler):
+        return None
+    facts = {"the samples that Subset or random_split chose": _choices(loader.dataset)}
+    progress = DistributedEpochTracker(loader.seed, facts, identity, _mixes)
+    progress.meet(loader, needed=False)
+    return progress
+
+
+def _choices(dataset: Any) -> str:
+    if isinstance(dataset, Subset):
+        return probe(dataset.indices) + _choices(dataset.dataset)
+    return "".join(map(_choices, dataset.datasets)) if isinstance(dataset, ConcatDataset) else ""
+
+
+def _mixes(loader: Any) -> bool:
+    return loader.collate_fn is default_collate and Mix.of(loader.batch_transform) is not None
+
+
+class RankSampler(DistributedSampler[Any]):
+    """A view of a distributed loader: the indices that this rank takes in its next epoch."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader, self.dataset = loader, loader.dataset
+        split = loader._epochs.sharder(loader).split
+        self.rank, self.num_replicas, self.shuffle = split.rank, split.ranks, not split.evaluates
+
+    def __iter__(self) -> Iterator[Any]:
+        for shard in self._loader._epochs.replay(self._loader, self._loader.epoch, None, 0):
+            indices = shard.indices[shard.own]
+            yield from indices if isinstance(indices, list) else indices.tolist()
+
+    def __len__(self) -> int:
+        count = self._loader._epochs.sharder(self._loader).count_samples()
+        return sum(1 for _ in self) if count is None else count
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
+
+
+def deliver(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[], None]) -> Outcomes:
+    """Each outcome beside its whole step, so that the loader's position is the same on all ranks."""
+
+    def watched(shard: Shard, outcome: Any) -> tuple[Job, Any]:
+        watch()
+        return _delivered(stand_ins, shard, outcome)
+
+    with closing(outcomes):
+        yield from starmap(watched, outcomes)  # no local here may keep a batch or an error alive
+    watch()
+
+
+def _delivered(stand_ins: Fetcher | None, shard: Shard, outcome: Any) -> tuple[Job, Any]:
+    if isinstance(outcome, Exception):
+        return shard.step, outcome
+    if outcome.skipped and all(index in outcome.skipped for index in shard.indices[shard.own]):
+        outcome.job = shard.take([])
+        if stand_ins is not None:
+            _stand_in(stand_ins, shard, outcome)
+    elif shard.guest is not None and not (outcome.skipped and shard.indices[shard.guest] in outcome.skipped):
+        outcome.work = amended(outcome.work, partial(tree_map, lambda field: field[shard.own], is_leaf=_is_field))
+    return shard.step, outcome
+
+
+def _is_field(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) or (isinstance(value, list | tuple) and isinstance(value[0], str | bytes))
+
+
+def _stand_in(fetcher: Fetcher, shard: Shard, outcome: Fetched) -> None:
+    """A rank that could read none of its samples repeats another's, or it would fall a step behind."""
+    for start in range(0, len(shard.step), len(shard)):
+        places = np.arange(start, min(start + len(shard), len(shard.step)))
+        other = fetcher.finish(fetcher.prepare(shard.step.take(places)))
+        if len(other.job):
+            outcome.job, outcome.work = other.job, other.work
+            return
