@@ -192,6 +192,7 @@ def test_a_dead_worker_is_an_error():
         list(lb.TensorizedLoader(dataset, 4, num_workers=1))
 
 
+@pytest.mark.timeout(120)  # the sampler is endless, so only the interrupt ends the loop
 @pytest.mark.parametrize("kind", ["fused", "general"])
 def test_ctrl_c_leaves_nothing_behind(kind, any_threads):
     loader = lb.TensorizedLoader(KINDS[kind](), 2, sampler=iter(int, 1), num_workers=2)

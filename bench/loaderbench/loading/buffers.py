@@ -3,7 +3,6 @@
 import math
 import weakref
 from collections import deque
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +11,30 @@ from loaderbench.loading.kernels.simd import STORAGE
 from loaderbench.vectors import STREAM_ALIGNMENT
 
 
+class _Watcher(weakref.ref[np.ndarray]):
+    """A weak reference to a batch's array. It can be a key, which an array cannot, and can keep the array's memory."""
+
+    __slots__ = ("memory",)
+    __hash__ = object.__hash__
+    memory: np.ndarray
+
+
 class Buffers:
     """Lends memory, and takes it back only when nothing refers to it: no tensor, view or storage."""
 
     def __init__(self) -> None:
-        self._free: deque[np.ndarray] = deque()
-        self.spares = 4  # what is freed beyond this many goes back to the system
-        self._lent: dict[int, tuple[Any, np.ndarray]] = {}
+        self._free: deque[_Watcher] = deque(maxlen=4)
+        self._lent: dict[_Watcher, _Watcher] = {}
+
+    @property
+    def spares(self) -> int:
+        """What is freed beyond this many buffers goes back to the system."""
+        return self._free.maxlen or 0
+
+    @spares.setter
+    def spares(self, count: int) -> None:
+        if count != self._free.maxlen:
+            self._free = deque(maxlen=count)
 
     def images(self, shape: tuple[int, ...], dtype: str, channels_last: bool) -> tuple[torch.Tensor, np.ndarray]:
         """An N x C x H x W tensor, and the same memory as an array for the kernels."""
@@ -42,24 +58,24 @@ class Buffers:
         return array
 
     def _watch(self, array: np.ndarray, memory: np.ndarray) -> None:
-        watcher = weakref.ref(array, self._give_back)  # the tensor's storage keeps this very array alive
-        self._lent[id(watcher)] = watcher, memory
+        """The tensor's storage keeps this very array alive. When it goes, one callback frees and the other forgets.
+
+        Both are built-in methods. Python code would run signal handlers, and what a callback raises is discarded.
+        """
+        watcher = _Watcher(array, self._free.append)
+        watcher.memory = memory
+        self._lent[_Watcher(array, self._lent.pop)] = watcher
 
     def _take(self, size: int, headroom: int = 0) -> np.ndarray:
         try:
-            memory = self._free.pop()  # the last one freed is the likeliest to be in the cache
+            memory = self._free.pop().memory  # the last one freed is the likeliest to be in the cache
             while len(memory) < size:
-                memory = self._free.pop()
+                memory = self._free.pop().memory
             return memory
         except IndexError:
             size += headroom
             block = np.empty(size + STREAM_ALIGNMENT, np.uint8)
             return block[-block.ctypes.data % STREAM_ALIGNMENT :][:size]
-
-    def _give_back(self, watcher: Any) -> None:
-        _, memory = self._lent.pop(id(watcher))
-        if len(self._free) < self.spares:
-            self._free.append(memory)
 
 
 class PinnedBuffers(Buffers):
