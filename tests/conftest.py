@@ -1,7 +1,10 @@
 import importlib.util
 import os
+import signal
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for a newer release
@@ -10,6 +13,24 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for a 
 def pytest_sessionstart():
     if os.environ.get("LOADERBENCH_REQUIRE_FFCV") and not importlib.util.find_spec("ffcv"):
         pytest.exit("LOADERBENCH_REQUIRE_FFCV is set and FFCV is not installed: see docs/install.md.", returncode=1)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_timeout_set_timer(settings):
+    """A test that runs out of time loses the processes that it started. Its clean-up might wait for them for ever."""
+    earlier = set(psutil.Process().children(recursive=True))
+    result = yield
+    fail = signal.getsignal(signal.SIGALRM)
+
+    def kill_and_fail(number, frame):
+        for process in set(psutil.Process().children(recursive=True)) - earlier:
+            with suppress(psutil.Error):
+                process.kill()
+        fail(number, frame)
+
+    if settings.method == "signal":
+        signal.signal(signal.SIGALRM, kill_and_fail)
+    return result
 
 
 @pytest.fixture(scope="session", autouse=True)
