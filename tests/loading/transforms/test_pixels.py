@@ -176,7 +176,7 @@ def test_colour_with_alpha(transform):
 def test_pillows_hue_on_every_colour():
     cube = np.arange(2**24, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)[..., :3]
     ours = np.ascontiguousarray(cube.transpose(2, 0, 1)).reshape(1, 3, -1)
-    adjust_colours(whole(1, 0), ours, np.array([[[HUE, -0.13]]]), True)
+    adjust_colours(whole(1, 0), ours, np.array([[[HUE, -0.13]]]), True, 0.0)
     theirs = np.asarray(v1.functional.adjust_hue(Image.fromarray(cube), -0.13)).reshape(-1, 3).T
     assert np.abs(ours[0].astype(np.int16) - theirs).max() <= 1
 

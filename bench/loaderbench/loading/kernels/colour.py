@@ -13,8 +13,9 @@ f32, i32 = np.float32, np.int32
 
 
 @compiled
-def blend(base: Any, value: Any, factor: Any, top: Any) -> Any:
-    return clamp(base + factor * (f32(value) - base), f32(0), top)
+def blend(base: Any, value: Any, factor: Any, top: Any, rounding: Any) -> Any:
+    """Storing the result in uint8 truncates it. A `rounding` of a half makes that the nearest level."""
+    return clamp(base + factor * (f32(value) - base) + rounding, f32(0), top)
 
 
 @compiled
@@ -90,7 +91,7 @@ _total = compiled(_sum, fastmath=True)
 
 
 @compiled
-def adjust_colours(part: Part, images: Any, programs: Any, pil: bool) -> None:
+def adjust_colours(part: Part, images: Any, programs: Any, pil: bool, rounding: float) -> None:
     """Run each image's steps, pairs of (operation, amount). Images are N x C x pixels; a fourth channel is alpha."""
     if shared_out(part):
         return
@@ -122,7 +123,7 @@ def adjust_colours(part: Part, images: Any, programs: Any, pil: bool) -> None:
                         plane[k] = grays[k]
                 elif operation == SATURATION:
                     for k in range(pixels):
-                        plane[k] = blend(grays[k], plane[k], factor, top)
+                        plane[k] = blend(grays[k], plane[k], factor, top, f32(rounding))
                 else:
                     for k in range(pixels):
-                        plane[k] = blend(base, plane[k], factor, top)
+                        plane[k] = blend(base, plane[k], factor, top, f32(rounding))

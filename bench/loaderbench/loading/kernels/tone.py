@@ -13,7 +13,7 @@ f32, u8, u16 = np.float32, np.uint8, np.uint16
 
 
 @compiled
-def _sharpen(plane: Any, width: int, factor: Any, smooth: Any) -> None:
+def _sharpen(plane: Any, width: int, factor: Any, rounding: Any, smooth: Any) -> None:
     """Blend with a 3 x 3 smoothing. The plane is filtered as one long row, and the frame put back afterwards."""
     inner = len(plane) - 2 * width - 2
     up, level, down, result = plane, plane[width:], plane[2 * width :], smooth[width + 1 :]
@@ -24,7 +24,7 @@ def _sharpen(plane: Any, width: int, factor: Any, smooth: Any) -> None:
         smooth[k - 1], smooth[k] = plane[k - 1], plane[k]
     middle = plane[width + 1 :]
     for k in range(inner):
-        middle[k] = blend(f32(result[k]), middle[k], factor, f32(255))
+        middle[k] = blend(f32(result[k]), middle[k], factor, f32(255), rounding)
 
 
 @compiled
@@ -59,7 +59,7 @@ def _equalize(plane: Any, table: Any, counts: Any) -> None:
 
 
 @compiled
-def adjust_tones(part: Part, images: Any, width: int, programs: Any, pil: bool) -> None:
+def adjust_tones(part: Part, images: Any, width: int, programs: Any, pil: bool, rounding: float) -> None:
     """Run each image's one step (operation, amount). Images are N x C x pixels."""
     if shared_out(part):
         return
@@ -70,7 +70,7 @@ def adjust_tones(part: Part, images: Any, width: int, programs: Any, pil: bool) 
         for c in range(0 if operation == NOTHING else channels):
             plane = images[i, c]
             if operation == SHARPNESS and width > 2 and pixels > 2 * width:
-                _sharpen(plane, width, f32(amount), smooth)
+                _sharpen(plane, width, f32(amount), f32(rounding), smooth)
             elif operation == POSTERIZE:
                 mask = u8(256 - (256 >> int(amount)))
                 for k in range(pixels):

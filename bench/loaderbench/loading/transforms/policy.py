@@ -10,7 +10,9 @@ import numpy as np
 from loaderbench.loading.kernels import colour, tone
 from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.randomness import Draws, below
-from loaderbench.loading.transforms.colour import Colour
+from loaderbench.loading.transforms.colour import FACTORS, Colour, blend_rounding, check_colour
+from loaderbench.loading.transforms.conformance import Call, agrees, once, require, sample
+from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.stage import Size, table
 from loaderbench.loading.transforms.warp import Motion, Warp
 
@@ -98,16 +100,40 @@ class PolicyWarp(Warp):
 class PolicyColour(Colour):
     round: Round
 
+    def check(self, form: Form) -> None:
+        for operation in _COLOURS.values():
+            check_colour(operation, form)
+
     def steps(self, draws: Draws) -> np.ndarray:
         return self.round.steps(draws, _COLOURS)
 
 
 @dataclass(frozen=True)
 class PolicyTone(PolicyColour):
+    def check(self, form: Form) -> None:
+        require(_tones_match(form), "tone adjustments", form)
+
     def steps(self, draws: Draws) -> np.ndarray:
         return self.round.steps(draws, _TONES)
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        part = whole(len(images), 8 * images.nbytes)
-        tone.adjust_tones(part, images.reshape(*images.shape[:2], -1), images.shape[3], parameters, self.pil)
-        return images
+        return _adjust_tones(images, parameters, self.pil, self.rounding)
+
+
+def _adjust_tones(images: np.ndarray, steps: np.ndarray, pil: bool, rounding: float) -> np.ndarray:
+    part = whole(len(images), 8 * images.nbytes)
+    tone.adjust_tones(part, images.reshape(*images.shape[:2], -1), images.shape[3], steps, pil, rounding)
+    return images
+
+
+@once
+def _tones_match(form: Form) -> bool:
+    images = sample(form, 29, 31)  # equalising leaves an image of under 256 pixels alone
+    probes = [(tone.SHARPNESS, factor, Call("adjust_sharpness", factor)) for factor in FACTORS]
+    probes += [(tone.POSTERIZE, 3, Call("posterize", 3)), (tone.SOLARIZE, 100, Call("solarize", 100))]
+    probes += [(tone.AUTOCONTRAST, 0, Call("autocontrast")), (tone.EQUALIZE, 0, Call("equalize"))]
+    for operation, amount, call in probes:
+        steps = np.array([[[operation, amount]]], np.float64)
+        if not agrees(_adjust_tones(images.copy(), steps, form.pil, blend_rounding(form.pil)), call, images, form):
+            return False
+    return True

@@ -1,19 +1,48 @@
 """Resize and RandomResizedCrop."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import PIL
+from torchvision.transforms import InterpolationMode
 
+from loaderbench.loading.kernels import resize as filters
 from loaderbench.loading.kernels.resize import SUPPORT, resize
 from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.boxes import random_boxes
+from loaderbench.loading.transforms.conformance import APIS, PIL_RGB, Call, agrees, once, require, sample
+from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
-# From release 13, Pillow resizes vertically first where the height shrinks much more than the width. Each pass rounds
-# and clips, so the order shows in the pixels.
-_PILLOW_CHOOSES_ORDER = int(PIL.__version__.partition(".")[0]) >= 13
+# Whether the vertical pass comes first, given the height and width and then the new ones. Each pass rounds and clips,
+# so the order shows in the pixels. Pillow has had three rules.
+Order = Callable[[Size, Size, Size, Size], Any]
+
+
+def _never(height: Size, width: Size, new_height: Size, new_width: Size) -> Any:
+    return False
+
+
+def _if_very_tall(height: Size, width: Size, new_height: Size, new_width: Size) -> Any:
+    return (height > new_height) & (height > 100 * width)
+
+
+def _if_height_shrinks_most(height: Size, width: Size, new_height: Size, new_width: Size) -> Any:
+    return (height > new_height) & (height - new_height > 2 * (width - new_width))
+
+
+# On both sides of each rule's edges.
+_PROBED_SIZES = [(23, 17, 14, 13), (23, 17, 15, 13), (9, 7, 13, 18), (9, 7, 8, 18), (301, 3, 299, 2), (300, 3, 298, 2)]
+_MODES = {
+    filters.BILINEAR: InterpolationMode.BILINEAR,
+    filters.BICUBIC: InterpolationMode.BICUBIC,
+    filters.LANCZOS: InterpolationMode.LANCZOS,
+    filters.ALIASED_BILINEAR: InterpolationMode.BILINEAR,
+    filters.PIL_NEAREST: InterpolationMode.NEAREST,
+    filters.TORCH_NEAREST: InterpolationMode.NEAREST,
+    filters.TORCH_NEAREST_EXACT: InterpolationMode.NEAREST_EXACT,
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +53,16 @@ class Resize(Stage):
     method: int
     size: tuple[int, ...]  # height and width, or the shorter side, or nothing but max_size
     max_size: int | None = None
+    order: Order = field(init=False)
     gathers = True
+
+    def __post_init__(self) -> None:
+        if self.pil:
+            self.check(PIL_RGB)
+        object.__setattr__(self, "order", _matching_order(self.method, PIL_RGB) if self.pil else _never)
+
+    def check(self, form: Form) -> None:
+        require(_matching_order(self.method, form) is not None, "resizing", form)
 
     def box(self, draws: Draws, height: Size, width: Size) -> Any:
         return 0, 0, height, width
@@ -33,10 +71,7 @@ class Resize(Stage):
         size = self.size if len(self.size) == 2 else self._keeping_shape(height, width)
         if np.min(size) < 1:
             raise ValueError(f"Resizing to {self.size or self.max_size} leaves no pixels on one side. Ask for more.")
-        top, left, height, width = self.box(draws, height, width)
-        shrinks = height - size[0]
-        rows_first = (shrinks > 0) & (shrinks > 2 * (width - size[1])) & self.pil & _PILLOW_CHOOSES_ORDER
-        return table(len(draws), top, left, height, width, *size, 0, 0, *size, rows_first), size[0], size[1]
+        return _boxes(len(draws), self.box(draws, height, width), size, self.order), size[0], size[1]
 
     def _keeping_shape(self, height: Size, width: Size) -> tuple[Size, Size]:
         short, long = np.minimum(height, width), np.maximum(height, width)
@@ -57,9 +92,7 @@ class Resize(Stage):
         return np.hstack([corner + start, corner + end])
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-        out = np.empty((len(rows), images.shape[1], parameters.item(4), parameters.item(5)), images.dtype)
-        resize(images, rows, parameters, out, self.method)
-        return out
+        return _resized(images, rows, parameters, self.method)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,3 +109,30 @@ class ResizedCrop(Resize):
         tall = np.maximum(np.where(width / height < narrowest, np.rint(width / narrowest), height), 1)
         wide = np.maximum(np.where(width / height > widest, np.rint(height * widest), width), 1)
         return np.where(found, boxes, table(len(draws), (height - tall) // 2, (width - wide) // 2, tall, wide).T)
+
+
+def _boxes(count: int, box: Any, size: tuple[Size, ...], order: Order) -> np.ndarray:
+    return table(count, *box, *size, 0, 0, *size, order(box[2], box[3], *size))
+
+
+def _resized(images: np.ndarray, rows: np.ndarray, boxes: np.ndarray, method: int) -> np.ndarray:
+    out = np.empty((len(rows), images.shape[1], boxes.item(4), boxes.item(5)), images.dtype)
+    resize(images, rows, boxes, out, method)
+    return out
+
+
+@once
+def _matching_order(method: int, form: Form) -> Order | None:
+    """The order of passes with which the kernel gives the library's pixels, if there is one."""
+    orders = (_if_height_shrinks_most, _if_very_tall, _never) if form.pil else (_never,)
+    return next((order for order in orders if all(_matches(method, form, order, s) for s in _PROBED_SIZES)), None)
+
+
+def _matches(method: int, form: Form, order: Order, sizes: tuple[int, ...]) -> bool:
+    images = sample(form, *sizes[:2])
+    ours = _resized(images, np.arange(1), _boxes(1, (0, 0, *sizes[:2]), sizes[2:], order), method)
+    call = Call("resize", list(sizes[2:]), _MODES[method], antialias=method != filters.ALIASED_BILINEAR)
+    if form.pil or form.dtype != "uint8":
+        return agrees(ours, call, images, form)
+    # Of uint8 tensors, torchvision rounds once or after each pass, by API and CPU. Only v2 clips between the passes.
+    return agrees(ours, call, images, form, (2, 0.35), APIS[1:] if method == filters.BICUBIC else APIS)

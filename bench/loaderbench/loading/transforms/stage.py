@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from loaderbench.loading.randomness import Draws
+from loaderbench.loading.transforms.form import Form
 
 # A height or width: one number if all samples share it, else an array.
 Size = Any
@@ -16,6 +17,9 @@ class Stage(ABC):
 
     gathers = False  # it reads any rows of any layout; other stages need a contiguous batch that they may change
     in_place = False
+
+    def check(self, form: Form) -> None:  # noqa: B027 (a stage that only moves pixels has nothing to check)
+        """Raise UnfusedError unless the kernel gives the installed library's pixels, on images of this form."""
 
     @abstractmethod
     def draw(self, draws: Draws, height: Size, width: Size) -> tuple[Any, Size, Size]:

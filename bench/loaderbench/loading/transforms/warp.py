@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torchvision.transforms import InterpolationMode
 
 from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.kernels.warp import warp_bilinear, warp_nearest
 from loaderbench.loading.randomness import Draws, between
+from loaderbench.loading.transforms.conformance import PIL_RGB, Call, agrees, once, require, sample
+from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
 
@@ -34,6 +37,13 @@ class Warp(Stage):
     masked: bool  # a tensor's edge fades twice when a fill is given, even a fill of zero
     expand: bool = False
     turns_exactly: bool = False  # a quarter turn swaps height and width, whatever the corners span
+
+    def __post_init__(self) -> None:
+        if self.pil:
+            self.check(PIL_RGB)
+
+    def check(self, form: Form) -> None:
+        require(_warp_matches(self.bilinear, self.expand, form), "warps", form)
 
     @abstractmethod
     def motion(self, draws: Draws, height: Size, width: Size) -> Motion: ...
@@ -104,3 +114,33 @@ class RandomWarp(Warp):
             (between(self.shear[:2], slant_x), between(self.shear[2:], slant_y)),
             self.centre,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Probe(Warp):
+    fixed: Motion
+
+    def check(self, form: Form) -> None:
+        """This is the check."""
+
+    def motion(self, draws: Draws, height: Size, width: Size) -> Motion:
+        return self.fixed
+
+
+@once
+def _warp_matches(bilinear: bool, expand: bool, form: Form) -> bool:
+    images = sample(form)
+    fill = [77 if form.dtype == "uint8" else 0.3] * form.channels
+    options = {"interpolation": InterpolationMode.BILINEAR if bilinear else InterpolationMode.NEAREST, "fill": fill}
+    probes = [(Motion(-31.7), Call("rotate", 31.7, expand=expand, **options))]
+    if not expand:  # Pillow has a routine of its own for a warp that only scales and shifts
+        probes += [
+            (Motion(angle, (2, -1), 1.13, shear), Call("affine", angle, [2, -1], 1.13, list(shear), **options))
+            for angle, shear in [(11.3, (7.1, -4.3)), (0.0, (0.0, 0.0))]
+        ]
+    for motion, call in probes:
+        stage = _Probe(pil=form.pil, bilinear=bilinear, fill=tuple(fill), masked=True, expand=expand, fixed=motion)
+        matrices, _, _ = stage.draw(Draws(0, np.arange(1)), *images.shape[2:])
+        if not agrees(stage.run(images, np.arange(1), matrices), call, images, form):
+            return False
+    return True
