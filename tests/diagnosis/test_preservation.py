@@ -7,7 +7,6 @@ from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler
 
 import loaderbench as lb
-from loaderbench.diagnosis.preservation import preserved
 from tests.diagnosis.trials.scenes import SIDE, augmented, shuffled, train_set
 
 STEPS = 0
@@ -77,7 +76,7 @@ def test_a_step_that_fails_leaves_the_model_as_it_was():
 
 def test_what_cannot_be_put_back_is_named():
     model, counter = nn.LazyLinear(2), iter(range(9))
-    with preserved(lambda: next(counter)) as snapshot:
-        assert snapshot.beyond == ["the position of an iterator (range_iterator)"]
+    notes = lb.diagnose([torch.zeros(2)], lambda _: next(counter, None), seconds=0.01).notes
+    assert "Could not put back the position of an iterator (range_iterator)." in notes
     with pytest.raises(ValueError, match="Run one batch through it first"):
         lb.diagnose([torch.zeros(1, 3)], model)

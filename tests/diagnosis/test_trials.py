@@ -21,5 +21,5 @@ def test_a_healthy_set_up_has_no_finding_and_no_check_fails(name):
 
 
 def test_the_committed_table_is_what_the_code_gives():
-    assert len(PLANTED) == 11 and min(map(len, PLANTED.values())) >= 3 and len(HEALTHY) >= 20
+    assert len(PLANTED) == 12 and min(map(len, PLANTED.values())) >= 3 and len(HEALTHY) >= 20
     assert PATH.read_text(encoding="utf-8") == table(), "run `python -m tests.diagnosis.trials.table`"

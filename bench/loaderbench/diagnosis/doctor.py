@@ -12,6 +12,7 @@ from loaderbench.diagnosis.checks.clumping import check_clumping
 from loaderbench.diagnosis.checks.coverage import check_coverage
 from loaderbench.diagnosis.checks.labels import check_labels
 from loaderbench.diagnosis.checks.leakage import check_leakage
+from loaderbench.diagnosis.checks.mutation import check_mutation
 from loaderbench.diagnosis.checks.reshuffling import check_reshuffling
 from loaderbench.diagnosis.checks.scale import check_scale
 from loaderbench.diagnosis.feed import Feed
@@ -40,7 +41,7 @@ def diagnose(
     restore: Iterable[Any] = (),
     clock: Clock | None = None,
 ) -> Diagnosis:
-    """Time a loader and check what it feeds. Models, optimisers, loaders and random state are left as they were.
+    """Time a loader and check what it feeds. Data, models, optimisers, loaders and random state are left alone.
 
     Args:
         loader: any iterable of batches, or a function that returns one for each epoch.
@@ -65,7 +66,14 @@ def diagnose(
     findings: list[Finding] = []
     notes: list[str] = []
     timings, clock = None, clock or finished_clock()
-    with preserved(step, restore, *(feed.loader for feed in feeds if not feed.one_shot)) as snapshot:
+    with preserved(step, restore, *(feed.loader for feed in feeds)) as snapshot:
+        if correctness:
+            for feed in feeds:
+                with _attempt("check for changes to the data", notes):
+                    findings += check_mutation(feed, snapshot, step if speed and feed is feeds[0] else None)
+        if not all(finding.evidence["contained"] for finding in findings):
+            notes.append("Nothing else was checked or timed, since each reading would change the data further.")
+            return Diagnosis(findings, None, notes)
         cached = None
         if speed and not feeds[0].standard:  # first, since the checks may use it up
             cached = replayable(feeds[0], clock)
@@ -81,7 +89,7 @@ def diagnose(
     verdict = timings.verdict() if timings else None
     if speed and step is None:
         notes.append("Pass step, a function that trains on one batch, to learn whether the loader is the bottleneck.")
-    notes += state_notes(feeds, snapshot, ran_step=speed and step is not None)
+    notes += dict.fromkeys(state_notes(feeds, snapshot, ran_step=speed and step is not None))
     return Diagnosis([*filter(None, [verdict]), *findings], timings, notes)
 
 
@@ -153,5 +161,6 @@ def state_notes(feeds: list[Feed], snapshot: Snapshot, ran_step: bool = False) -
             if restored
             else "Found no model or optimiser through step. If it trains one, that has advanced: name it in restore=."
         )
-    for what in dict.fromkeys(snapshot.beyond):
-        yield f"Could not put back {what}."
+    for iterator in snapshot.iterators:
+        if all(iterator is not feed.loader for feed in feeds):
+            yield f"Could not put back the position of an iterator ({type(iterator).__name__})."

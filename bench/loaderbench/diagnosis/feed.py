@@ -118,6 +118,11 @@ class Feed:
             self.taken += 1
             yield batch
 
+    def replace_dataset(self, dataset: Dataset[Any]) -> None:
+        """From now on, read an indexed loader's samples from this dataset."""
+        self.dataset = dataset
+        self.loader = self.but(dataset=dataset).loader
+
     def unread(self, batches: list[Any]) -> None:
         """Have the next pass of a one-shot feed begin with these, which were taken from it."""
         self._unread = list(batches) if self.one_shot else []

@@ -10,6 +10,7 @@ import numpy as np
 
 from loaderbench.diagnosis.chance import ALPHA
 from loaderbench.diagnosis.checks.labels import look_alikes
+from loaderbench.diagnosis.checks.mutation import check_mutation
 from loaderbench.diagnosis.comparison import Aspect, Comparison
 from loaderbench.diagnosis.distributions import compare_distributions
 from loaderbench.diagnosis.doctor import check_seconds, state_notes
@@ -47,7 +48,11 @@ def compare(
     if not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
         raise ValueError(f"tolerance is {tolerance!r}. Pass a number of levels out of 255, such as 1.")
     feeds = [Feed(a, "a"), Feed(b, "b")]
-    with preserved(*(feed.loader for feed in feeds if not feed.one_shot)) as snapshot, one_thread():
+    with preserved(*(feed.loader for feed in feeds)) as snapshot, one_thread():
+        faults = [fault for feed in feeds for fault in check_mutation(feed, snapshot)]
+        for fault in faults:
+            if not fault.evidence["contained"]:
+                raise ValueError(f"{fault.message} It cannot be compared. {fault.remedy}")
         orders = [feed.order() for feed in feeds]
         plan = _common_plan(feeds, orders)
         one, other = (_read(feed, order, plan, fields, seconds / 4) for feed, order in zip(feeds, orders, strict=True))
@@ -62,6 +67,7 @@ def compare(
         content, partners = _content(one, other, comparable, plan is not None, margin)
     aspects += [_labels(one, other, comparable, partners if content.same else {}), content]
     notes = [f"Read {len(one.seen):,} samples of a and {len(other.seen):,} of b.", *state_notes(feeds, snapshot)]
+    notes += [f"{fault.message} {fault.remedy}" for fault in faults]
     return Comparison(aspects, notes, _picture(one.seen, other.seen, partners))
 
 

@@ -1,51 +1,92 @@
 """Putting back, in place, whatever running a step or reading a loader changes."""
 
+import gc
 import random
-from collections import deque
+from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from io import IOBase
+from itertools import chain
 from threading import Thread
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from loaderbench.diagnosis.backup import Backup, base_array, storage_bytes, temporary_file
+from loaderbench.diagnosis.memory_maps import PrivateMaps, is_read_only
 from loaderbench.diagnosis.ownership import is_users_file, is_users_module
 
-LARGEST_DATA_BYTES = 2**26  # a larger array outside a model or optimiser is taken to be data, which is only read
-LONGEST_SEARCHED = 5_000  # a longer container is put back, but its items are not searched
-_ATOMS = (str, bytes, int, float, type(None), Thread, IOBase)
-_LIBRARIES = ("torchvision.", "ignite.", "ffcv.loader.", "ffcv.traversal_order.", "loaderbench.")
+_ATOMS = (str, bytes, int, float, type(None), np.number, Thread, IOBase)
+_GENERATORS = (torch.Generator, np.random.RandomState, np.random.Generator, random.Random)
+_CACHED_FUNCTION = type(cache(len))
+_LIBRARIES = (
+    "torchvision.",
+    "albumentations.",
+    "torch_geometric.data.",
+    "ignite.",
+    "ffcv.loader.",
+    "ffcv.traversal_order.",
+    "loaderbench.",
+)
 _PLUMBING = tuple(f"loaderbench.{name}" for name in ("loading.buffers", "loading.processes", "diagnosis."))
+_LARGE_BYTES = 2**26  # from here on, copying memory takes longer than learning that it is read-only
 
 
 @contextmanager
 def preserved(*roots: Any) -> Iterator["Snapshot"]:
     """On leaving, restore all that `roots` refer to, the global random generators and torch's thread count."""
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices=devices), ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state(legacy=False))
-        undo.callback(torch.set_num_threads, torch.get_num_threads())
-        yield Snapshot(roots, undo)
+    with torch.random.fork_rng(devices=devices), ExitStack() as on_exit:
+        on_exit.callback(random.setstate, random.getstate())
+        on_exit.callback(np.random.set_state, np.random.get_state(legacy=False))
+        on_exit.callback(torch.set_num_threads, torch.get_num_threads())
+        snapshot = Snapshot(roots, on_exit)
+        on_exit.callback(snapshot.restore)
+        with snapshot.maps.when_opened():
+            yield snapshot
 
 
 class Snapshot:
-    """Follows attributes, containers, closures and the globals that functions name, and registers how to undo each.
+    """Follows attributes, containers, closures and the globals that functions name, and notes how to undo each.
 
-    `restored` names the models, optimisers and the like that it reached, and `beyond` what it cannot put back.
+    `restored` names the models, optimisers and the like that it reached, and `iterators` are what it cannot rewind.
     """
 
-    def __init__(self, roots: Iterable[Any], undo: ExitStack) -> None:
+    def __init__(self, roots: Iterable[Any], on_exit: ExitStack) -> None:
         self.restored: list[str] = []
-        self.beyond: list[str] = []
-        self._later = undo.callback
-        seen: dict[tuple[int, bool], Any] = {}
+        self.iterators: list[Iterator[Any]] = []
+        self.backup = Backup(on_exit.enter_context(temporary_file()))
+        self.maps = PrivateMaps()
+        self._on_exit = on_exit
+        self._undo: list[Callable[[], object]] = []
+        self._rewind: list[Callable[[], object]] = []
+        self._seen: dict[tuple[int, bool], Any] = {}
+        self._unsearched: list[Iterator[Any]] = []
+        self._data_only = False
+        self._search(roots)
+        self._data_only = True  # an iterator advances, so what tracks its position must not be put back
+        while self._unsearched:
+            self._search(_inputs(self._unsearched.pop()))
+
+    def restore(self) -> None:
+        """Put everything back, even if a part fails."""
+        with ExitStack() as steps:
+            for step in (*self._rewind, *self._undo, self.backup.restore, self.maps.discard_writes):
+                steps.callback(step)
+
+    def rewind_generators(self) -> None:
+        """Put back only the random generators that the objects hold."""
+        for step in self._rewind:
+            step()
+
+    def _search(self, roots: Iterable[Any]) -> None:
+        seen = self._seen
         waiting = [(root, False) for root in roots]
         while waiting:
             value, in_model = waiting.pop()
@@ -54,69 +95,130 @@ class Snapshot:
             seen[id(value), in_model] = value
             stateful = not isinstance(value, type | DataLoader) and hasattr(type(value), "state_dict")
             outermost = stateful and not in_model and not type(value).__module__.startswith("torchvision.transforms")
-            if outermost or isinstance(value, torch.optim.Optimizer):
+            if (outermost or isinstance(value, torch.optim.Optimizer)) and not self._data_only:
                 self.restored.append(type(value).__name__)
             in_model = (in_model or stateful) and not isinstance(value, Dataset | DataLoader)
-            waiting += [(part, in_model) for part in self._save(value, in_model)]
+            waiting += [(part, in_model) for part in self._save(value)]
 
-    def _save(self, value: Any, in_model: bool) -> Iterable[Any]:
-        """Register the undoing of one object, and return those that it refers to."""
+    def _later(self, undo: Callable[..., object], *arguments: Any) -> None:
+        if not self._data_only:
+            self._undo.append(partial(undo, *arguments))
+
+    def _save(self, value: Any) -> Iterable[Any]:
+        """Note the undoing of one object, and return those that it refers to."""
         if isinstance(value, torch.Tensor):
-            return self._tensor(value, in_model)
+            return self._tensor(value)
         if isinstance(value, np.ndarray):
-            if value.flags.writeable and value.nbytes <= LARGEST_DATA_BYTES and not isinstance(value, np.memmap):
-                self._later(np.copyto, value, value.copy())
-        elif isinstance(value, torch.Generator | np.random.RandomState):
-            self._later(value.set_state, value.get_state())  # type: ignore[arg-type]
-        elif isinstance(value, np.random.Generator):
-            self._later(setattr, value.bit_generator, "state", value.bit_generator.state)
-        elif isinstance(value, random.Random):
-            with suppress(NotImplementedError):  # SystemRandom has no state
-                self._later(value.setstate, value.getstate())
+            return self._array(value)
+        if isinstance(value, Image.Image):
+            self._image(value)
+        elif isinstance(value, _GENERATORS):
+            self._generator(value)
         elif isinstance(value, dict | list | set | deque | tuple):
-            return self._container(value, in_model)
+            return self._container(value)
         elif isinstance(value, FunctionType):
             return self._function(value)
         elif isinstance(value, MethodType):
             return value.__self__, value.__func__
+        elif isinstance(value, staticmethod | classmethod):
+            return [value.__func__]
+        elif isinstance(value, property):
+            return [value.fget]
         elif isinstance(value, partial):
             return value.func, value.args, value.keywords
+        elif isinstance(value, _CACHED_FUNCTION):
+            self._later(_clear_if_grown, value, value.cache_info().misses)
+            return gc.get_referents(value) if is_users_module(value.__module__) else ()
         elif isinstance(value, CellType):
             with suppress(ValueError):  # not yet assigned
-                self._later(setattr, value, "cell_contents", value.cell_contents)
-                return [value.cell_contents]
+                return [self._slot(partial(setattr, value, "cell_contents"), value.cell_contents)]
         elif isinstance(value, type):
             own = [kind for kind in value.__mro__ if is_users_module(kind.__module__)]
             return [part for kind in own for name, part in vars(kind).items() if name != "__annotations__"]
         elif isinstance(value, Iterator):
-            self.beyond.append(f"the position of an iterator ({type(value).__name__})")
+            self._unsearched.append(value)
+            if not self._data_only:
+                self.iterators.append(value)
+        elif type(value).__module__.startswith("pandas") and hasattr(value, "to_numpy"):
+            columns = [column for _, column in value.items()] if value.ndim == 2 else [value]
+            return [column.to_numpy() for column in columns if isinstance(column.dtype, np.dtype)]
         elif _holds_state(value):
             slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
-            held = {name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)}
-            for name, part in held.items():
-                self._later(object.__setattr__, value, name, part)
-            return getattr(value, "__dict__", None), type(value), *held.values()
+            names = [name for name in slots if name[:2] != "__" and hasattr(value, name)]
+            held = [self._slot(partial(object.__setattr__, value, name), getattr(value, name)) for name in names]
+            return getattr(value, "__dict__", None), type(value), *held
         return ()
 
-    def _tensor(self, tensor: torch.Tensor, in_model: bool) -> Iterable[Any]:
+    def _slot(self, assign: Callable[[Any], None], value: Any) -> Any:
+        """Note the undoing of a variable, and return what it holds meanwhile."""
+        value = self._make_private(assign, value)
+        self._later(assign, value)
+        return value
+
+    def _make_private(self, assign: Callable[[Any], None], value: Any) -> Any:
+        stand_in = self.maps.stand_in(value)
+        if stand_in is not value:
+            self._on_exit.callback(assign, value)
+            self._seen[id(stand_in), True] = stand_in  # it needs no backup
+            assign(stand_in)
+        return stand_in
+
+    def _tensor(self, tensor: torch.Tensor) -> Iterable[Any]:
         if nn.parameter.is_lazy(tensor):
             raise ValueError(
                 "The model has a lazy module, which could not be put back. Run one batch through it first."
             )
-        plain = tensor.layout == torch.strided and not tensor.is_meta and not tensor.is_inference()
-        if plain and (in_model or tensor.requires_grad or tensor.nbytes <= LARGEST_DATA_BYTES):
-            self._later(_put_values, tensor, tensor.data, tensor.detach().to("cpu", copy=True))
-        if not (tensor.is_leaf and tensor.requires_grad):
+        if tensor.is_sparse:
+            return [tensor._values()]
+        if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested:
             return ()
-        self._later(setattr, tensor, "grad", tensor.grad)
-        return [tensor.grad]
+        if hasattr(tensor, "__tensor_flatten__"):  # a wrapper, such as a DTensor, has no memory of its own
+            parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
+        else:
+            parts = []
+            memory = storage_bytes(tensor)
+            if len(memory) < _LARGE_BYTES or not is_read_only(memory.data_ptr()):
+                self.backup.add(memory)
+            self._undo.append(partial(_put_view, tensor, tensor.data))
+        if tensor.is_leaf and tensor.requires_grad:
+            parts.append(self._slot(partial(setattr, tensor, "grad"), tensor.grad))
+        return parts
 
-    def _container(self, container: Any, in_model: bool) -> Iterable[Any]:
+    def _array(self, array: np.ndarray) -> Iterable[Any]:
+        base = base_array(array)
+        if isinstance(base.base, torch.Tensor):
+            return [base.base]
+        if not base.flags.writeable:
+            return ()
+        if not base.dtype.hasobject and np.may_share_memory(flat := base.ravel("K"), base):
+            self.backup.add(torch.from_numpy(flat.view(np.uint8, np.ndarray)))
+        elif (id(base), False) not in self._seen or base is array:
+            self._seen[id(base), False] = base
+            self._undo.append(partial(np.copyto, base, base.copy()))
+        return _searched(array.ravel().tolist()) if array.dtype == object else ()
+
+    def _image(self, image: Image.Image) -> None:
+        with suppress(OSError, ValueError):  # it is unreadable or closed, which the loader will report
+            self.backup.add_image(image)
+
+    def _generator(self, generator: Any) -> None:
+        if self._data_only:
+            return
+        if isinstance(generator, np.random.Generator):
+            self._rewind.append(partial(setattr, generator.bit_generator, "state", generator.bit_generator.state))
+        elif not isinstance(generator, random.Random):
+            self._rewind.append(partial(generator.set_state, generator.get_state()))
+        elif not isinstance(generator, random.SystemRandom):
+            self._rewind.append(partial(generator.setstate, generator.getstate()))
+
+    def _container(self, container: Any) -> Iterable[Any]:
         items = list(container.values() if isinstance(container, dict) else container)
+        if isinstance(container, dict | list) and any(issubclass(kind, np.ndarray) for kind in set(map(type, items))):
+            keys = list(container) if isinstance(container, dict) else range(len(items))
+            items = [self._make_private(partial(container.__setitem__, key), container[key]) for key in keys]
         if not isinstance(container, tuple):
             self._later(_put_items, container, list(container), items)
-        searched = len(items) <= LONGEST_SEARCHED or (in_model and isinstance(container, dict))
-        return items if searched else ()
+        return _searched(items)
 
     def _function(self, function: FunctionType) -> Iterable[Any]:
         parts = [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__]
@@ -125,10 +227,34 @@ class Snapshot:
             spaces = [function.__globals__]
             modules = [part for name in names if isinstance(part := spaces[0].get(name), ModuleType)]
             for space in spaces + [vars(module) for module in modules if is_users_module(module.__name__)]:
-                for name in names & space.keys():
-                    self._later(space.__setitem__, name, space[name])
-                    parts.append(space[name])
+                parts += [self._slot(partial(space.__setitem__, name), space[name]) for name in names & space.keys()]
         return parts
+
+
+def _inputs(iterator: Iterator[Any]) -> list[Any]:
+    """What an iterator was given to read. Its own buffers are left out, since they must advance with it."""
+    if isinstance(iterator, GeneratorType):
+        frame = iterator.gi_frame
+        code = iterator.gi_code
+        if frame is None:
+            return []
+        held = list(frame.f_locals.values())
+        if is_users_file(code.co_filename):
+            given = [*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars]
+            return [*map(frame.f_locals.get, given), *map(frame.f_globals.get, _names(code))]
+    elif type(iterator).__module__ in ("builtins", "itertools"):
+        return gc.get_referents(iterator)
+    else:
+        held = list(getattr(iterator, "__dict__", {}).values())
+    return [part for part in held if isinstance(part, Dataset | DataLoader)]
+
+
+def _searched(items: list[Any]) -> list[Any]:
+    """The items, unless they are plain values or tuples of those, as a million paths and labels are."""
+    kinds = set(map(type, items))
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(items)))
+    return [] if all(issubclass(kind, _ATOMS) for kind in kinds) else items
 
 
 def _holds_state(value: Any) -> bool:
@@ -136,8 +262,8 @@ def _holds_state(value: Any) -> bool:
     module = type(value).__module__
     if module.startswith(_PLUMBING):
         return False
-    known = isinstance(value, Dataset | Sampler | DataLoader | SimpleNamespace) or hasattr(type(value), "state_dict")
-    return known or module.startswith(_LIBRARIES) or is_users_module(module)
+    known = isinstance(value, Dataset | Sampler | DataLoader | SimpleNamespace | UserDict | UserList)
+    return known or hasattr(type(value), "state_dict") or module.startswith(_LIBRARIES) or is_users_module(module)
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -147,10 +273,15 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(inner)
 
 
-def _put_values(tensor: torch.Tensor, memory: torch.Tensor, values: torch.Tensor) -> None:
-    if not torch.equal(memory.cpu(), values) and 0 not in memory.stride():
-        memory.copy_(values)
-    tensor.data = memory
+def _put_view(tensor: torch.Tensor, view: torch.Tensor) -> None:
+    if not (tensor.device == view.device and tensor.dtype == view.dtype and tensor.is_set_to(view)):
+        tensor.data = view
+
+
+def _clear_if_grown(function: Any, misses: int) -> None:
+    """What a cache took in meanwhile has no backup."""
+    if is_users_module(function.__module__) and function.cache_info().misses != misses:
+        function.cache_clear()
 
 
 def _put_items(container: Any, keys: list[Any], items: list[Any]) -> None:

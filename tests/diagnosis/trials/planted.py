@@ -14,6 +14,7 @@ from torch.utils.data import (
     IterableDataset,
     RandomSampler,
     Subset,
+    TensorDataset,
     default_collate,
 )
 from torchvision import transforms as T
@@ -280,6 +281,28 @@ plant(
     "opaque loaders, mirrored copies",
     lambda _: pair(hidden(shuffled(train_set())), hidden(DataLoader(leaking(10, np.fliplr), 16))),
 )
+
+
+def cached(function):
+    return Mapped(TensorDataset(*tensors(160, 0)), lambda _, image, label: (function(image), label))
+
+
+plant(
+    "modified-data",
+    "Normalize(inplace=True) on cached tensors",
+    lambda _: {"loader": shuffled(cached(T.Normalize(MEAN, STD, inplace=True)))},
+)
+plant(
+    "modified-data",
+    "RandomErasing(inplace=True) on cached tensors",
+    lambda _: {"loader": shuffled(cached(T.RandomErasing(inplace=True)))},
+)
+
+
+@plant("modified-data", "a function that scales slices of one array")
+def _(folder):
+    images, labels = tensors(160, 0)
+    return {"loader": lambda: zip((part.mul_(2) for part in images.split(16)), labels.split(16), strict=True)}
 
 
 def through_ring(slots, field):

@@ -83,7 +83,7 @@ def _random_steps(dataset: Any, index: int) -> list[str]:
             results = [batch_digest(step(*copy.deepcopy(args), **copy.deepcopy(kwargs))) for _ in range(DRAWS // 2)]
             if sum(one != other for one, other in pairwise(results)) >= _CLEARLY_RANDOM * len(results):
                 found.append(step_name(step))
-            return step(*args, **kwargs)
+            return step(*copy.deepcopy(args), **copy.deepcopy(kwargs))
 
         return call
 
