@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.loading.randomness import Draws, derive, map_seeded
+from loaderbench.loading.randomness import Draws, derive, seeder
 
 # Random streams besides the transforms', which count up from 0.
 SAMPLE, TARGET, COLLATE, BATCH = range(-2, -6, -1)
@@ -54,8 +54,11 @@ def _block_seeds(key: int, stream: int, block: int) -> list[int]:
 def run_seeded(function: Callable[[Any], Any], inputs: Iterable[Any], job: Job, stream: int) -> list[Any]:
     """Call users' code for each sample, with the global generators seeded for that sample."""
     results: list[Any] = []
+    seed_all = seeder()
     try:
-        map_seeded(function, inputs, job.seeds(stream), results)
+        for seed, value in zip(job.seeds(stream), inputs, strict=True):
+            seed_all(seed)
+            results.append(function(value))
     except Exception as error:
         raise blame(error, job.indices[len(results)]) from error
     return results

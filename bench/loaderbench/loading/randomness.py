@@ -1,7 +1,8 @@
 """Randomness as a pure function of a key and a position."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from numba.extending import register_jitable
+
+from loaderbench.loading import albumentations_seeding
 
 _numpy_global: Any = np.random  # its stubs do not export the functions that swap its generator
 _python_global: Any = random.seed.__self__  # type: ignore[attr-defined]
@@ -83,28 +86,42 @@ def below(count: Any, uniform: np.ndarray) -> np.ndarray:
     return (uniform * count).astype(np.int64)
 
 
-def map_seeded(function: Callable[[Any], Any], values: Iterable[Any], seeds: list[int], results: list[Any]) -> None:
-    """Seed the generators that users' code draws from before each call. After an error, `results` shows how far it got.
+def owns_globals() -> bool:
+    """Whether this thread may seed the global generators and put them back.
+
+    All threads share them, so doing that anywhere else would make the main thread draw some numbers twice. On other
+    threads everything below leaves them alone, and users' code draws from them as it does under DataLoader.
+    """
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def seeder() -> Callable[[int], None]:
+    """A function that seeds the generators that users' code draws from. Call it inside `borrowed_globals`.
 
     Between samples this code has left the cache, so each look-up or wrapper costs up to a microsecond. Python's
     generator is seeded as by `random.seed`, without its wrapper. NumPy's would repeat it on the same seed.
     """
     python = _python_global
-    for_torch, for_numpy, for_python = (
-        torch.default_generator.manual_seed,
-        np.random.seed,
-        super(random.Random, python).seed,
-    )
-    for seed, value in zip(seeds, values, strict=True):
-        for_torch(seed)
-        for_numpy(seed >> 32)
-        for_python(seed)
-        python.gauss_next = None
-        results.append(function(value))
+    for_torch = torch.default_generator.manual_seed
+    for_numpy = np.random.seed
+    for_python = super(random.Random, python).seed
+    owned = owns_globals()
+    augments = albumentations_seeding.attach()
+
+    def seed_all(seed: int) -> None:
+        if owned:
+            for_torch(seed)
+            for_numpy(seed >> 32)
+            for_python(seed)
+            python.gauss_next = None
+        if augments:
+            albumentations_seeding.seed(seed)
+
+    return seed_all
 
 
 def seed_globals(seed: int) -> None:
-    map_seeded(id, [None], [seed], [])
+    seeder()(seed)
 
 
 @dataclass
@@ -125,6 +142,8 @@ class GlobalStates:
         return cls(of_torch, np.random.MT19937(for_numpy), random.Random(for_python).getstate())
 
     def install(self) -> None:
+        if not owns_globals():
+            return
         torch.default_generator.set_state(self.of_torch)
         _numpy_global.set_bit_generator(self.of_numpy)
         random.setstate(self.of_python)
@@ -137,8 +156,11 @@ _SPARE = np.random.MT19937(0)
 def borrowed_globals() -> Iterator[None]:
     """Let users' code be seeded here, and hand the caller's generators back as they were."""
     callers = GlobalStates.current()
-    _numpy_global.set_bit_generator(_SPARE)  # 300 times quicker than saving and restoring NumPy's state
+    sample = albumentations_seeding.SAMPLE.get()
     try:
+        if owns_globals():
+            _numpy_global.set_bit_generator(_SPARE)  # 300 times quicker than saving and restoring NumPy's state
         yield
     finally:
+        albumentations_seeding.SAMPLE.set(sample)
         callers.install()
