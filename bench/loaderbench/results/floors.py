@@ -41,6 +41,7 @@ def apply_floor(floor: Floor, comparisons: Sequence[Comparison]) -> list[Outcome
 
 def describe_floor(floor: Floor) -> str:
     scope = [pattern for pattern in (floor.experiments, floor.cases, floor.tag) if pattern not in ("*", None)]
+    scope += [f"except {floor.except_cases}"] if floor.except_cases else []
     bound = f"at least {floor.at_least:g}x" if floor.at_least else f"at most {floor.at_most:g}x"
     rival = "the best peer" if floor.versus == PEERS else floor.versus
     ceiling = f", or {floor.or_ceiling:.0%} of the copy ceiling" if floor.or_ceiling else ""
@@ -49,5 +50,7 @@ def describe_floor(floor: Floor) -> str:
 
 
 def _selects(floor: Floor, row: Row) -> bool:
+    if floor.except_cases and fnmatchcase(row.case, floor.except_cases):
+        return False
     tagged = floor.tag is None or floor.tag in row.tags
     return tagged and fnmatchcase(row.experiment, floor.experiments) and fnmatchcase(row.case, floor.cases)

@@ -24,6 +24,7 @@ class Floor(Frozen):
     or_ceiling: float | None = Field(None, gt=0)  # also met at this share of the copy ceiling
     experiments: str = "*"
     cases: str = "*"
+    except_cases: str | None = None
     tag: str | None = None
 
     @model_validator(mode="after")

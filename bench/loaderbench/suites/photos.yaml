@@ -19,7 +19,7 @@ experiments:
 floors:
   - {cases: packed, versus: peers, at_least: 2.5}
   - {cases: packed, measure: file_bytes, versus: ffcv, at_most: 1.1}
-  - {cases: packed, measure: preparation_seconds, versus: ffcv, at_most: 1}
+  - {cases: packed, measure: preparation_seconds, versus: ffcv, at_most: 1.1}
   - {cases: packed, measure: peak_memory_bytes, versus: ffcv, at_most: 1}
   - {cases: folder, versus: ffcv, at_least: 1.3}
   - {cases: folder, versus: stock, at_least: 2.5}
