@@ -72,6 +72,7 @@ class Training(Frozen):
     epochs: tuple[Epoch, ...] = Field(min_length=1)
     profile: dict[str, Seconds] = {}  # bucket -> seconds; the tables read "data", "transfer" and "step"
     val_images: int | None = None
+    classes: int | None = Field(default=None, ge=2)  # guessing is right once in so many
     workers: int | None = None
     sweep: dict[int, Number] = {}  # worker count -> ratio to replay
     # Speed with the loader over speed with cached batches, for each pair of adjacent blocks of steps.

@@ -70,7 +70,7 @@ OTHER_MACHINE = made_up.ENVIRONMENT.model_copy(update={"hardware": made_up.HARDW
 def test_speed_is_judged_only_against_like_runs(fields, reason):
     findings = check(training_suite(slower={"tensorized": 5}, **fields), training_suite())
     speeds = [finding for finding in findings if "speed" in finding.subject]
-    assert speeds and not said("fail", findings)
+    assert speeds and bool(said("fail", findings)) == ("data_fingerprint" in fields)
     assert all(finding.verdict == "inconclusive" and reason in finding.message for finding in speeds)
 
 

@@ -26,7 +26,7 @@ def verdicts(*arguments):
         ([0.60, 0.61, 0.59], {"tolerance": 0.02, "better": "higher"}, "fail"),
         ([0.60, 0.61, 0.59], {"tolerance": 0.02, "better": "lower"}, "pass"),
         ([0.95, 0.96, 0.94], {"tolerance": 0.02}, "fail"),
-        ([0.60, 0.90, 0.75], {"tolerance": 0.02, "better": "higher"}, "inconclusive"),
+        ([0.60, 0.90, 0.75], {"tolerance": 0.02, "better": "higher"}, "unproven"),
         ([0.60, 0.61, 0.59], {"tolerance": 0.22}, "pass"),
         ([0.60, 0.61, 0.59], {"tolerance": 0.22, "relative": True}, "fail"),
     ],
@@ -39,9 +39,10 @@ def test_with_one_seed_the_tolerance_decides():
     assert [verdicts(suite([value], tolerance=0.1), suite([0.8])) for value in (0.7, 0.69)] == [["pass"], ["fail"]]
 
 
-def test_a_metric_without_a_tolerance_or_on_other_data_is_not_judged():
+def test_a_metric_without_a_tolerance_is_not_judged_and_other_data_fails():
     assert verdicts(suite([0.1]), suite([0.8])) == []
-    assert verdicts(suite([0.1], fields={"data_fingerprint": "other"}, tolerance=0), suite([0.8])) == ["inconclusive"]
+    findings = check(suite([0.8], fields={"data_fingerprint": "other"}, tolerance=0), suite([0.8]))
+    assert [finding.message[:16] for finding in findings if finding.blocks] == ["the data differs"]
 
 
 def test_bounds_hold_for_the_mean_without_a_baseline():

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from loaderbench.results.record import Metric
 from loaderbench.results.rows import Comparison, every_row
 from loaderbench.results.rules.likeness import data_differences, parameter_differences
-from loaderbench.results.rules.verdict import Finding, beyond_noise
+from loaderbench.results.rules.verdict import Finding, Rule, beyond_noise
 from loaderbench.results.series import Series, metric_series
 from loaderbench.results.statistics import pooled_variance
 from loaderbench.results.tables.cells import own_figure
@@ -22,7 +23,9 @@ def judge_metrics(comparisons: Sequence[Comparison], baseline: Sequence[Comparis
     ]
     bounded = [item for item in found.values() if claim_of(item.definition)]
     pairs = [
-        (now, earlier[key]) for key, now in found.items() if key in earlier and now.definition.tolerance is not None
+        (now, earlier[key])
+        for key, now in found.items()
+        if key in earlier and now.definition.tolerance is not None and not data_differences(now.row, earlier[key].row)
     ]
     tests = sum(1 if now.definition.better else 2 for now, _ in pairs)
     return [*missing, *map(against_bounds, bounded), *(_against_baseline(*pair, tests) for pair in pairs)]
@@ -42,13 +45,17 @@ def against_bounds(series: Series[Metric]) -> Finding:
     metric, mean = series.definition, series.sample.mean
     holds = (metric.at_least is None or mean >= metric.at_least) and (metric.at_most is None or mean <= metric.at_most)
     message = f"{own_figure(mean, metric.percent)}; the notebook claims {claim_of(metric)}"
-    return Finding("pass" if holds else "fail", _subject(series), message)
+    return Finding("pass" if holds else "fail", _subject(series), message, _rule(metric))
+
+
+def _rule(metric: Metric) -> Rule:
+    """A metric that says which way is better measures the model, and so stands in for accuracy."""
+    return "accuracy" if metric.better else "metric"
 
 
 def _against_baseline(now: Series[Metric], before: Series[Metric], tests: int) -> Finding:
     metric, subject, found, expected = now.definition, _subject(now), now.sample, before.sample
-    if data_differences(now.row, before.row):
-        return Finding("inconclusive", subject, "not judged against the baseline, since the data differs")
+    finding = partial(Finding, rule=_rule(metric), against_baseline=True)
     changes = "; ".join(parameter_differences(now.row, before.row))
     message = f"{own_figure(found.mean, metric.percent)}, against {own_figure(expected.mean, metric.percent)}"
     message += f" in the baseline ({changes})" if changes else " in the baseline"
@@ -56,12 +63,12 @@ def _against_baseline(now: Series[Metric], before: Series[Metric], tests: int) -
     loss = {"higher": -change, "lower": change, None: abs(change)}[metric.better]
     allowed = (metric.tolerance or 0) * (abs(expected.mean) if metric.relative else 1)
     if loss <= allowed or math.isclose(loss, allowed):
-        return Finding("pass", subject, message)
+        return finding("pass", subject, message)
     beyond = f"{message}: beyond the tolerance of {own_figure(allowed, metric.percent)}"
     variance, freedom = pooled_variance([found.values, expected.values])
     if not freedom:  # nothing is known of this metric's noise, so its tolerance must allow for it
-        return Finding("fail", subject, beyond)
+        return finding("fail", subject, beyond)
     error = math.sqrt(variance * (1 / len(found.values) + 1 / len(expected.values)))
     if loss > beyond_noise(error, freedom, tests):
-        return Finding("fail", subject, f"{beyond} and the noise")
-    return Finding("inconclusive", subject, f"{beyond}, but within the noise between seeds. Run more seeds")
+        return finding("fail", subject, f"{beyond} and the noise")
+    return finding("unproven", subject, f"{beyond}, but within the noise between seeds. Run more seeds")

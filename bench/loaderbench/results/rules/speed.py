@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 
 from loaderbench.results.manifest import BOUNDS, COPY, REPLAY, STOCK
@@ -46,7 +46,8 @@ def judge_speed(pairs: Sequence[tuple[Comparison, Comparison]]) -> list[Finding]
         measure: pooled_variance(side.ratios for t in trials if t.measure == measure for side in (t.now, t.before))
         for measure in MEASURES
     }
-    return [_judge(item, *typical[item.measure], len(trials)) if isinstance(item, Trial) else item for item in items]
+    judged = [_judge(item, *typical[item.measure], len(trials)) if isinstance(item, Trial) else item for item in items]
+    return [replace(finding, rule="speed", against_baseline=True) for finding in judged]
 
 
 def _trials(now: Comparison, before: Comparison, measure: str) -> Iterator[Trial | Finding]:

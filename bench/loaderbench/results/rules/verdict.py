@@ -7,7 +7,9 @@ from loaderbench.results.statistics import student_quantile
 
 FALSE_ALARMS = 0.005  # for each family of rules, over all of a suite's rows
 
-Verdict = Literal["pass", "inconclusive", "skipped", "fail"]
+# "inconclusive" lets the check pass. "unproven" does not: it is said of what had to be found sound, and was not.
+Verdict = Literal["pass", "inconclusive", "skipped", "unproven", "fail"]
+Rule = Literal["complete", "accuracy", "speed", "metric", "goal"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,12 @@ class Finding:
     verdict: Verdict
     subject: str
     message: str
+    rule: Rule = "complete"
+    against_baseline: bool = False
+
+    @property
+    def blocks(self) -> bool:
+        return self.verdict in ("unproven", "fail")
 
 
 def beyond_noise(standard_error: float, freedom: float, tests: int) -> float:
