@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import zmq
-from jupyter_client.blocking.client import BlockingKernelClient
 
 from loaderbench.machine import cores
+from loaderbench.parallel.client import KernelClient
 
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 10.0  # after one rank's error, for the others to reach the end of the cell
@@ -37,7 +37,7 @@ class RankKernels:
     def __init__(self, ranks: int) -> None:
         self.stopped = False
         self._ranks = ranks
-        self._clients: list[BlockingKernelClient] = []
+        self._clients: list[KernelClient] = []
         self._folder = tempfile.TemporaryDirectory(prefix="loaderbench-ranks-")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # stop() closes it
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
@@ -58,7 +58,7 @@ class RankKernels:
         """Run code on every rank, and `show` rank 0's messages. The ranks outlast an error only if all are idle."""
         try:
             self._connect()
-            errors = self._await([client.execute(code, stop_on_error=False) for client in self._clients], show)
+            errors = self._await([client.execute(code) for client in self._clients], show)
         except BaseException:
             self.stop(patience=0)
             raise
@@ -72,7 +72,7 @@ class RankKernels:
         self.stopped = True
         if patience and self._torchrun.poll() is None:
             for client in self._clients:
-                client.shutdown()
+                client.shut_down()
             with suppress(subprocess.TimeoutExpired):
                 self._torchrun.wait(patience)
         try:
@@ -80,7 +80,7 @@ class RankKernels:
         except subprocess.TimeoutExpired:
             self._torchrun.terminate()
         for client in self._clients:
-            client.stop_channels()
+            client.close()
         self._log.close()
         self._folder.cleanup()
 
@@ -90,11 +90,9 @@ class RankKernels:
             while not connection.exists():
                 self._check_alive()
                 time.sleep(POLL_SECONDS / 4)
-            client = BlockingKernelClient(connection_file=str(connection))
-            client.load_connection_file()
-            client.start_channels(stdin=False, hb=False)
+            client = KernelClient(connection)
             self._clients.append(client)
-            while not _answers(client):
+            while not client.answers(POLL_SECONDS):
                 self._check_alive()
         self._folder.cleanup()  # now, since this process may be killed
 
@@ -102,13 +100,12 @@ class RankKernels:
         """The errors in the order of their coming, once every rank is idle again."""
         busy, deadline = set(range(self._ranks)), float("inf")
         errors: list[RankError] = []
-        channels: list[Any] = [client.iopub_channel for client in self._clients]
         while busy:
             self._check_alive()
             if time.monotonic() > deadline:
                 raise RankError(f"{errors[0]}\n{CURE}", errors[0].details)
-            zmq.select([channel.socket for channel in channels], [], [], POLL_SECONDS)
-            messages = [(rank, channel.get_msg()) for rank, channel in enumerate(channels) if channel.msg_ready()]
+            zmq.select([client.output for client in self._clients], [], [], POLL_SECONDS)
+            messages = [(rank, each) for rank, client in enumerate(self._clients) if (each := client.receive())]
             for rank, message in messages:
                 kind, content = message["msg_type"], message["content"]
                 ours = message["parent_header"].get("msg_id") == requests[rank]
@@ -127,14 +124,6 @@ class RankKernels:
             self._log.seek(0)
             log = self._log.read().decode(errors="replace")
             raise RankError(f"{cause_of_death(log, self._ranks)} {CURE}", "\n".join(log.splitlines()[-40:]))
-
-
-def _answers(client: BlockingKernelClient) -> bool:
-    try:
-        client.wait_for_ready(GRACE_SECONDS)
-    except RuntimeError:
-        return False
-    return True
 
 
 def cause_of_death(log: str, ranks: int) -> str:

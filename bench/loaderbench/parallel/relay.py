@@ -1,6 +1,7 @@
 """Sending a notebook's cells to its ranks, and showing what rank 0 answers."""
 
 import atexit
+import io
 import pickle
 import sys
 from pathlib import PurePath
@@ -21,6 +22,8 @@ def relay_cells(shell: Any, ranks: int, setup: str) -> None:
         for name, value in shell.user_ns.items()
         if isinstance(value, _PARAMETER_TYPES) and not name.startswith("_") and name not in shell.user_ns_hidden
     }
+    for name, value in parameters.items():
+        _require_portable(name, value)
     first = f"globals().update(__import__('pickle').loads({pickle.dumps(parameters)!r}))\n{setup}"
     kernels = RankKernels(ranks)
     atexit.register(kernels.stop)
@@ -45,6 +48,23 @@ def relay_cells(shell: Any, ranks: int, setup: str) -> None:
         raise
     shell.push({_RUN: run}, interactive=False)
     shell.input_transformers_post.append(redirect)
+
+
+class _PortablePickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        if getattr(value, "__module__", None) == "__main__":
+            raise pickle.PicklingError("the ranks do not have what this notebook has defined")
+        return NotImplemented
+
+
+def _require_portable(name: str, value: object) -> None:
+    try:
+        _PortablePickler(io.BytesIO()).dump(value)
+    except Exception:  # an object's own __reduce__ may raise anything
+        raise RuntimeError(
+            f"The variable {name} cannot be sent to the ranks. If an earlier run left it, restart the kernel and run "
+            "all cells. Otherwise make it in a cell after use_ranks."
+        ) from None
 
 
 def _show(kind: str, content: dict[str, Any]) -> None:
