@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 
 from loaderbench.data.atomic import atomic_path
 from loaderbench.data.fingerprint import digest_of
+from loaderbench.diagnosis.ownership import is_users_file
 from loaderbench.parallel.collectives import from_first
 from loaderbench.results.environment import PACKAGE, describe_hardware, package_versions
 from loaderbench.results.record import Epoch
@@ -18,12 +20,14 @@ VERSION = 1
 
 
 def measuring_setup(parameters: Mapping[str, Any]) -> str:
-    """A digest of what can move a timing: the parameters, this package's code, the libraries and the machine.
+    """A digest of what can move a timing: the parameters, our code and the user's, the libraries and the machine.
 
     The rank count is left out: each epoch keeps its own, so a run can go on with the ranks that are left.
     """
     settings = sorted((name, value) for name, value in parameters.items() if name != "ranks")
-    code = map(Path.read_bytes, sorted(PACKAGE.rglob("*.py")))
+    imported = {Path(str(getattr(module, "__dict__", {}).get("__file__"))) for module in list(sys.modules.values())}
+    own = {file for file in imported if is_users_file(str(file)) and file.is_file()}
+    code = [*map(Path.read_bytes, sorted(PACKAGE.rglob("*.py"))), *sorted(map(Path.read_bytes, own))]
     return digest_of([settings, *code, package_versions(), describe_hardware()])
 
 
@@ -74,4 +78,8 @@ class Checkpoints:
 
     def finish(self) -> Path:
         """Keep the last checkpoint as `final.pt`. Running again then trains again, and reports no old timing."""
-        return from_first(lambda: self.latest.replace(self.folder / "final.pt"))
+        return from_first(self._keep_as_final)
+
+    def _keep_as_final(self) -> Path:
+        final = self.folder / "final.pt"
+        return final if final.exists() and not self.latest.exists() else self.latest.replace(final)
