@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import xxhash
 from filelock import FileLock
+from PIL import Image
 from torchvision.datasets import ImageFolder
 
 from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
@@ -75,6 +76,14 @@ def untransformed(dataset: Any) -> Any:
         raise UnsupportedError(f"{type(dataset).__name__} has no .transform from which to derive a pipeline.")
     plain = copy.copy(dataset)
     plain.transform = None
+    if is_users_module(type(plain).__getitem__.__module__):
+        fix = f"Have {type(plain).__name__} give its PIL image when .transform is None."
+        try:
+            image = plain[0][0]
+        except Exception as error:
+            raise UnsupportedError(f"The images cannot be read without their transform ({error}). {fix}") from error
+        if not isinstance(image, Image.Image | np.ndarray):
+            raise UnsupportedError(f"Without its transform, an image is a {type(image).__name__}. {fix}")
     return plain
 
 

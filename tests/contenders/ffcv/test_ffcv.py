@@ -125,3 +125,30 @@ def test_a_file_larger_than_memory_is_read_in_quasi_random_order_and_the_row_say
     assert sorted(labels.tolist()) == list(range(5))
     assert (images - by_torchvision(job)[labels]).abs().mean() < 0.05
     assert "quasi-random" in contender.notes[-1]
+
+
+class Pictures:
+    """As many scripts write it."""
+
+    def __init__(self, read, sides=(8, 8)):
+        self.read, self.sides = read, sides
+        self.transform = normalised(transforms.RandomResizedCrop(8))
+
+    def __len__(self):
+        return len(self.sides)
+
+    def __getitem__(self, index):
+        return self.read(self.transform, Image.new("RGB", (self.sides[index], 8))), index
+
+
+@pytest.mark.parametrize(
+    ("dataset", "reason"),
+    [
+        (Pictures(lambda transform, image: transform(image)), "cannot be read without their transform"),
+        (Pictures(lambda transform, image: (transform or transforms.ToTensor())(image)), "an image is a Tensor"),
+        (Pictures(lambda transform, image: transform(image) if transform else image, (8, 9)), "unlike the first"),
+    ],
+)
+def test_an_own_dataset_that_ffcv_cannot_store_is_unsupported(dataset, reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        enter("ffcv", Job(dataset, 2)).prepare()

@@ -1,5 +1,6 @@
 """Writing FFCV's file with FFCV's own writer."""
 
+import pickle
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,8 @@ from ffcv.fields import IntField, NDArrayField, RGBImageField
 from ffcv.fields.rgb_image import encode_jpeg, resizer
 from ffcv.writer import DatasetWriter
 
+from loaderbench.contenders.contender import UnsupportedError
+from loaderbench.data.atomic import atomic_path
 from loaderbench.machine import cores
 
 PAGE = 1 << 23
@@ -41,7 +44,7 @@ def write_beton(dataset: Any, layout: Layout, path: Path) -> None:
         fault = Path(folder, "fault")
         writer.from_indexed_dataset(_Guarded(dataset, layout, fault), order.tolist())
         if fault.exists():
-            raise ValueError(fault.read_text())
+            raise pickle.loads(fault.read_bytes())
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,15 @@ class _Guarded:
             return self._checked(np.atleast_3d(image)), int(label)
         except Exception as error:
             if not self.fault.exists():
-                self.fault.write_text(f"Sample {index} cannot be written for FFCV: {error}")
+                kind = UnsupportedError if isinstance(error, UnsupportedError) else ValueError
+                with atomic_path(self.fault) as path:
+                    path.write_bytes(pickle.dumps(kind(f"Sample {index} cannot be written for FFCV: {error}")))
             return np.zeros(self.layout.shape or (8, 8, 3), np.uint8), 0
 
     def _checked(self, pixels: np.ndarray) -> np.ndarray:
         layout = self.layout
         if pixels.dtype != np.uint8 or pixels.shape != (layout.shape or (*pixels.shape[:2], 3)):
-            raise ValueError(f"it is {pixels.dtype} with shape {pixels.shape}, unlike the first sample.")
+            raise UnsupportedError(f"it is {pixels.dtype} with shape {pixels.shape}, unlike the first sample.")
         longest = max(pixels.shape[:2])
         shrink = min(1.0, (layout.max_side or longest) / longest)
         if min(pixels.shape[:2]) * shrink < 1:
