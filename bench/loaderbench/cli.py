@@ -63,13 +63,13 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--history", metavar="DIR", type=Path, nargs="+", default=[], help="more earlier results")
     report.add_argument("--plot", metavar="FILE.svg", type=Path, help="also write the answer as one small plot")
 
-    check = command("check", _check, "Apply the regression rules to a folder's records. Exits with 1 on a regression.")
+    check = command("check", _check, "Apply the regression rules to a folder's records. Exits with 0 if sound.")
     check.add_argument("folder", metavar="DIR", type=Path)
     check.add_argument("--baseline", metavar="DIR", type=Path, help="earlier results of the same suite")
     check.add_argument("--goals", action="store_true", help="also fail a row that misses one of the suite's floors")
     check.add_argument("--all", action="store_true", help="list every finding, however many")
 
-    pack = command("pack", _pack, "Pack images into one memory-mapped file, which open_dataset reads.")
+    pack = command("pack", _pack, "Pack images into one file, which open_dataset reads.")
     pack.add_argument(
         "source", metavar="SRC", nargs="+", help="a folder, a CSV, tar shards, an .npz or a data set's name"
     )
@@ -79,7 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     pack.add_argument("--raw", action="store_true", help="store decoded pixels: a larger file that reads faster")
     pack.add_argument("--splits", metavar="NAME", nargs="+", help="pack only these, such as train and val")
     pack.add_argument("--root", metavar="DIR", help="the folder that a CSV's paths are relative to")
-    pack.add_argument("--label-column", metavar="NAME", help="the column of a CSV that holds the labels")
+    pack.add_argument("--label-column", metavar="NAME", help="the heading, or the position from 0, of a table's labels")
+    pack.add_argument("--classes", metavar="NAME", nargs="+", help="the class names, in the order of their numbers")
     pack.add_argument("--skip-bad", action="store_true", help="leave out unreadable images, and count them")
     pack.add_argument("--workers", dest="num_workers", metavar="N", type=int, help="threads (default: one a core)")
     pack.add_argument("--overwrite", action="store_true", help="replace DST if it exists")
@@ -118,8 +119,11 @@ def _run(arguments: argparse.Namespace) -> int:
     plan = make_plan(find_suite(arguments.suite), overrides, arguments.time_limit)
 
     from loaderbench.results.writing import write_reports
-    from loaderbench.suites.runner import notebook_path, run_plan
+    from loaderbench.suites.preflight import prepare_data
+    from loaderbench.suites.reuse import notebook_path
+    from loaderbench.suites.runner import run_plan
 
+    prepare_data((run.notebook, run.parameters) for run in plan.runs)
     folder = arguments.out or Path("runs", plan.manifest.suite)
     records = run_plan(plan, folder)
     print(f"\n{write_reports(folder)}\nOpen {folder / 'report.html'}. The records, notebooks and tables are beside it.")
@@ -152,7 +156,7 @@ def _check(arguments: argparse.Namespace) -> int:
     if baseline is None:
         print("Without --baseline, speed is not judged, and accuracy only against the stock loader's.")
     print(describe_findings(findings, everything=arguments.all))
-    return FAILED if any(finding.verdict == "fail" for finding in findings) else 0
+    return FAILED if any(finding.blocks for finding in findings) else 0
 
 
 @interruptible()

@@ -11,9 +11,15 @@ from loaderbench.own.rehearsal import BlamedError, rehearse
 
 JOB = """
 import numpy as np, torch
+from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset, random_split
 import loaderbench as lb
+
+class Pictures:
+    transform, classes = None, ["a", "b"]
+    def __len__(self): return 2
+    def __getitem__(self, at): return Image.new("L", (8 + at, 8)), at
 
 def data():
     return random_split(TensorDataset(torch.rand(40, 1, 8, 8), torch.arange(40) % 4), [30, 10])
@@ -27,8 +33,6 @@ def loader(dataset, batch_size, shuffle, drop_last):
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """Returns a function that writes files, and forgets their modules as a new process would."""
-    hooks = []  # a real hook would stay for the rest of the tests
-    monkeypatch.setattr(sys, "addaudithook", hooks.append)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
 
@@ -55,7 +59,7 @@ def rehearsed(**paths):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ("del model", "model job.py:model: job.py has no function or class model. It has: data, loader"),
+        ("del model", "model job.py:model: job.py has no function or class model. It has: Pictures, data, loader"),
         ("import absent_library", "ModuleNotFoundError: No module named 'absent_library'"),
         ("def broken(:", "SyntaxError"),
         ("raise SystemExit(3)", "SystemExit: 3"),
@@ -66,6 +70,7 @@ def rehearsed(**paths):
         ("def data(split): return [(torch.rand(1, 8, 8), 'cat')]", "the label 'cat'"),
         ("def data(split): return [(torch.rand(8, 8, 3), 0)]", r"shape \(8, 8, 3\). Give PIL images, or C x H x W"),
         ("def data(split): return [(torch.rand(1, n, n), n) for n in (4, 5)]", "different sizes"),
+        ("def data(split): return Pictures()", "different sizes. Give it a transform that resizes"),
         ("def model(width): ...", "Nothing is passed for width"),
         ("def model(): return 'net'", "It gave a str. Return a torch.nn.Module"),
         ("def model(): return nn.Sequential(nn.Flatten(), nn.Linear(64, 2))", "each of the 4 classes"),
@@ -89,15 +94,12 @@ def test_a_missing_or_hidden_file_is_named(project):
         rehearsed(model="json.py:model")
 
 
-def test_the_digest_follows_modules_imported_now_or_later_and_the_data(project):
-    project(job=JOB + "import parts.width", parts_in_width="WIDTH = 1", later_in_module="X = 1")
-    digests = [rehearsed()]
-    project()
-    assert rehearsed() == digests[0]
-    for files in ({"parts_in_width": "WIDTH = 2"}, {"later_in_module": "X = 2"}, {"job": JOB.replace("% 4", "% 3")}):
-        project(**files)
+def test_the_digest_follows_the_data(project):
+    digests = []
+    for text in (JOB, JOB, JOB.replace("% 4", "% 3")):
+        project(job=text)
         digests.append(rehearsed())
-    assert len(set(digests)) == 4
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_packages_installed_names_and_pil_images(project):

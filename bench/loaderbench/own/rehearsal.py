@@ -21,9 +21,8 @@ from loaderbench.data.fingerprint import digest_of
 from loaderbench.diagnosis.ownership import is_users_file
 from loaderbench.models import build_model
 from loaderbench.own.data import describe_tensors, gives_tensors, open_splits, sample_digest
-from loaderbench.own.paths import import_paths, is_import_path, load, search_folder
-from loaderbench.own.reads import Reads
-from loaderbench.training.augmentations import build_transform, describe_images
+from loaderbench.own.paths import import_paths, is_import_path, load
+from loaderbench.training.augmentations import build_transform, describe_images, spread_indices
 from loaderbench.training.placement import Placement
 from loaderbench.training.recipes import Recipe, recipe_for
 
@@ -42,13 +41,12 @@ class Stage:
 
 
 def rehearse(jobs: Sequence[Mapping[str, Any]], train: bool) -> str:
-    """Returns the digest of what was used."""
+    """Returns a digest of the user's data sets."""
     paths = {value: name for job in jobs for name, value in import_paths(job).items()}
-    reads, digests = Reads(), set()
+    digests = set()
     for path, name in paths.items():
         with _blame(name, path):
             load(path)
-    reads.keep_installed()
     for job in jobs if train else ():
         with _blame("data", job["data"]):
             stage = _stage(job["data"], job.get("augmentation"))
@@ -59,7 +57,7 @@ def rehearse(jobs: Sequence[Mapping[str, Any]], train: bool) -> str:
         if is_import_path(loader):
             with _blame("loader", loader):
                 _first_batch(stage, loader, job.get("batch_size") or stage.recipe.batch_size)
-    return digest_of([reads.digest(set(map(search_folder, paths))), *sorted(digests)])
+    return digest_of(sorted(digests))
 
 
 @cache
@@ -72,6 +70,8 @@ def _stage(data: str, augmentation: str | None) -> Stage:
             raise ValueError("It has a transform of its own, so leave `augmentation` out.")
         describe_tensors(val)
         return Stage(train, val, describe_tensors(train)[0], recipe, digest)
+    if len({split[index][0].size for split in (train, val) for index in spread_indices(len(split), 1000)}) > 1:
+        raise ValueError("Its images have different sizes. Give it a transform that resizes them and ends in ToTensor.")
     shape, mean, std = describe_images(train)
     train.transform = val.transform = build_transform(recipe.augmentation, shape[1:], mean, std)
     if not gives_tensors(train):

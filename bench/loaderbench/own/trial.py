@@ -10,7 +10,7 @@ from typing import Any
 
 
 def try_own_code(jobs: Sequence[Mapping[str, Any]], train: bool, time_limit: float) -> str:
-    """Try each set of notebook parameters, and return a digest of the code and the data that they used.
+    """Try each set of notebook parameters, and return a digest of the data sets that they gave.
 
     Without `train`, the import paths are only imported. Raises `ValueError` with the user's lines of the traceback.
     """
@@ -24,7 +24,7 @@ def try_own_code(jobs: Sequence[Mapping[str, Any]], train: bool, time_limit: flo
         except subprocess.TimeoutExpired:
             raise ValueError(
                 f"Trying your own code took over the time limit of {time_limit:g} s. If importing it starts training, "
-                'put that under `if __name__ == "__main__":`.'
+                'put that under `if __name__ == "__main__":`. If it downloads data, raise --time-limit.'
             ) from None
         answer = json.loads(exchange.read_text())
         if "digest" in answer:

@@ -24,9 +24,17 @@ logging.getLogger("papermill").addHandler(logging.NullHandler())  # or each fail
 
 
 def execute(
-    notebook: Path, output: Path, parameters: Mapping[str, Any], time_limit: float, show: Callable[[str], None]
+    notebook: Path,
+    output: Path,
+    parameters: Mapping[str, Any],
+    time_limit: float,
+    show: Callable[[str], None],
+    variables: Mapping[str, str] | None = None,
 ) -> str | None:
-    """Run the notebook and keep it as `output`. Returns why it failed, if it did. `show` gets its latest words."""
+    """Run the notebook and keep it as `output`. Returns why it failed, if it did. `show` gets its latest words.
+
+    `variables` are added to the kernel's environment.
+    """
     deadline, progress = time.monotonic() + time_limit, _Progress(show)
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile() as log:
@@ -37,7 +45,7 @@ def execute(
                 dict(parameters),
                 kernel_name=NATIVE_KERNEL_NAME,
                 language="python",
-                kernel_manager_class=_manager(log),
+                kernel_manager_class=_manager(log, {**os.environ, **(variables or {})}),
                 timeout_func=lambda cell: max(1, math.ceil(deadline - time.monotonic())),
                 on_cell_start=progress.start_cell,
                 stdout_file=progress,
@@ -59,7 +67,7 @@ def execute(
     return None
 
 
-def _manager(log: IO[bytes]) -> type[AsyncKernelManager]:
+def _manager(log: IO[bytes], environment: dict[str, str]) -> type[AsyncKernelManager]:
     class OwnInterpreter(AsyncKernelManager):
         """Starts this very Python, whatever kernels are registered, and leaves no process behind."""
 
@@ -67,7 +75,7 @@ def _manager(log: IO[bytes]) -> type[AsyncKernelManager]:
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            await super().start_kernel(stdout=log, stderr=log, **options)
+            await super().start_kernel(stdout=log, stderr=log, env=environment, **options)
 
         async def cleanup_resources(self, restart: bool = False) -> None:  # type: ignore[override]
             # The kernel leads a process group. If it died by itself, its workers are still in there.

@@ -1,31 +1,43 @@
 """A suite expanded into its runs. Everything that can be checked beforehand is checked here."""
 
 import json
+import os
+import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from loaderbench.data.fingerprint import digest_of, fingerprint
-from loaderbench.own.paths import import_paths, is_import_path
+from loaderbench.own.paths import import_paths, is_import_path, search_folder
 from loaderbench.own.trial import try_own_code
 from loaderbench.results.environment import PACKAGE, describe_hardware, package_versions
 from loaderbench.results.manifest import Entry, Manifest
 from loaderbench.results.record import VERSION, Slot
+from loaderbench.suites.dependencies import file_state
 from loaderbench.suites.grid import OWN_JOB_NOTEBOOK, Grid, make_grids
 from loaderbench.suites.notebook import Notebook
+from loaderbench.suites.preflight import prepare_data
 from loaderbench.suites.suite import read_suite, validate_suite
 
 MOST_RUNS = 10_000
 UNMEASURED_CODE = ("cli.py", "results", "suites")  # a change here cannot move a measurement
+# Environment variables that decide which code runs, on which devices and threads.
+SETTINGS = re.compile(
+    r"PYTHON(PATH|OPTIMIZE)|LD_PRELOAD|CUDA_(VISIBLE_DEVICES|LAUNCH_BLOCKING)"
+    r"|(OMP|MKL|OPENBLAS|NUMBA|ATEN|NCCL|TORCH|PYTORCH_CUDA|LOADERBENCH)_.*"
+)
 
 
 @dataclass(frozen=True)
 class Run:
     entry: Entry
-    notebook: Path
+    notebook: Notebook
     parameters: dict[str, Any]
+    has_own_code: bool  # then the key cannot know all that the run reads
 
 
 @dataclass(frozen=True)
@@ -54,10 +66,13 @@ def make_plan(suite_file: Path, overrides: Mapping[str, Any] | None = None, time
     for slot in places:
         item = experiments[slot.experiment]
         parameters = item.parameters | {"loader": item.loaders[slot.loader], "seed": slot.seed}
-        own = {name: [Path(path).name, own_digest] for name, path in import_paths(parameters).items()}
+        own = {name: [path, own_digest] for name, path in import_paths(parameters).items()}
+        has_own_code = bool(own) or not item.notebook.bundled
         data = {"data": data_digest(parameters["data"])} if parameters.get("data") and "data" not in own else {}
-        key = digest_of([settings[item.notebook.path], slot, json.dumps(parameters | own | data, sort_keys=True)])
-        runs[slot] = Run(Entry(slot=slot, key=key), item.notebook.path, parameters)
+        values = json.dumps(parameters | own | data, sort_keys=True)
+        around = _surroundings(item.notebook, parameters) if has_own_code else ""
+        key = digest_of([settings[item.notebook.path], slot, values, around])
+        runs[slot] = Run(Entry(slot=slot, key=key), item.notebook, parameters, has_own_code)
 
     same_data = Path(str(overrides.get("data"))).stem == suite.parameters.get("data")  # cifar10.npz for cifar10
     changed = ", ".join(name for name in (*overrides, *chosen) if not (name == "data" and same_data))
@@ -96,6 +111,7 @@ def _own_digest(experiments: Mapping[str, Grid], time_limit: float) -> str:
         trains = item.notebook.bundled and item.notebook.path.stem == OWN_JOB_NOTEBOOK
         own = [loader for loader in item.loaders.values() if is_import_path(loader)]
         if own or import_paths(item.parameters):
+            prepare_data([(item.notebook, item.parameters)])  # not under the trial's time limit
             jobs[trains] += [item.parameters | {"loader": loader} for loader in own or [""]]
     return "".join(try_own_code(group, trains, time_limit) for trains, group in jobs.items() if group)
 
@@ -113,7 +129,26 @@ def _slots(experiments: Mapping[str, Grid]) -> Iterator[tuple[Slot, tuple[int, i
 
 
 def _setting_digest(notebook: Notebook) -> str:
-    """The code, the packages and the machine."""
+    """The code, every installed package, the environment's settings and the machine."""
     files = [f for f in sorted(PACKAGE.rglob("*.py")) if f.relative_to(PACKAGE).parts[0] not in UNMEASURED_CODE]
-    files += [] if notebook.bundled else sorted(notebook.path.parent.glob("*.py"))
-    return digest_of([*notebook.code, *map(Path.read_bytes, files), package_versions(), describe_hardware()])
+    # Importing setuptools puts its own copies of some packages on the path.
+    packages = metadata.distributions(path=[folder for folder in sys.path if Path(folder).name != "_vendor"])
+    # RECORD holds a checksum of each file, so it also tells two builds of one version apart.
+    installed = sorted({each.read_text("RECORD") or f"{each.name} {each.version}" for each in packages})
+    variables = sorted(item for item in os.environ.items() if SETTINGS.fullmatch(item[0]))
+    code = [*notebook.code, *map(Path.read_bytes, files)]
+    return digest_of([*code, *installed, package_versions(), variables, describe_hardware()])
+
+
+def _surroundings(notebook: Notebook, parameters: Mapping[str, Any]) -> str:
+    """What a trace of the user's code cannot show.
+
+    That is where its relative paths start, a new module that would hide another, and a file that a parameter names and
+    a compiled library reads.
+    """
+    folders = {search_folder(path) for path in import_paths(parameters).values()}
+    folders |= set() if notebook.bundled else {notebook.path.parent}
+    modules = [str(file) for folder in sorted(folders) for file in sorted(folder.glob("*.py"))]
+    named = [value for name, value in parameters.items() if name != "data" and isinstance(value, str)]
+    files = [file for file in (*modules, *named) if os.path.isfile(file)]
+    return digest_of([os.getcwd(), notebook.path, *((file, file_state(file)) for file in files)])

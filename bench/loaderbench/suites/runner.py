@@ -1,6 +1,7 @@
 """Carry out a plan in a folder, going on from whatever an earlier call finished."""
 
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -10,14 +11,16 @@ from tqdm import tqdm
 from loaderbench.data.atomic import NO_ROOM
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.folder import MANIFEST, record_path
-from loaderbench.results.manifest import Entry, Manifest
+from loaderbench.results.manifest import Manifest
 from loaderbench.results.record import VERSION, Record, Slot
 from loaderbench.results.recording import portable
 from loaderbench.results.storage import read_json, write_json
 from loaderbench.results.tables.document import one_line
+from loaderbench.suites.dependencies import Dependencies, Trace
 from loaderbench.suites.kernel import execute
 from loaderbench.suites.orphans import no_orphans
 from loaderbench.suites.plan import Plan, Run
+from loaderbench.suites.reuse import dependencies_path, notebook_path, readable, reusable_record
 
 
 def run_plan(plan: Plan, folder: Path) -> list[Record]:
@@ -39,7 +42,7 @@ def _run_all(plan: Plan, folder: Path) -> list[Record]:
         raise ValueError(f"Another `loaderbench run` is writing to {folder}. Wait, or choose another --out.") from None
     with lock:
         _claim(folder, plan.manifest)
-        records = {run.entry: record for run in plan.runs if (record := _finished(folder, run.entry))}
+        records = {run.entry: record for run in plan.runs if (record := reusable_record(folder, run.entry))}
         pending = [run for run in plan.runs if run.entry not in records]
         _say(f"{plan.manifest.suite}: {len(plan.runs)} runs, {len(records)} already finished, in {folder}")
         layout = "{n}/{total} [{elapsed}<{remaining}] {desc}"
@@ -53,10 +56,6 @@ def _run_all(plan: Plan, folder: Path) -> list[Record]:
                 _say(f"[{len(records)}/{len(plan.runs)}] {_name(record.slot)}: {record.status} after {took}{reason}")
                 bar.update()
     return [records[run.entry] for run in plan.runs]
-
-
-def notebook_path(folder: Path, slot: Slot) -> Path:
-    return folder / "notebooks" / f"{slot}.ipynb"
 
 
 def _name(slot: Slot) -> str:
@@ -77,41 +76,6 @@ def _claim(folder: Path, manifest: Manifest) -> None:
     write_json(manifest, folder / MANIFEST)
 
 
-def _finished(folder: Path, entry: Entry) -> Record | None:
-    """The record of a successful run with this code, data and parameters.
-
-    A successful run with another key waits under replaced/KEY, and comes back when it is wanted again.
-    """
-    record = _readable(record_path(folder, entry.slot))
-    if record and record.status == "ok":
-        if record.key == entry.key:
-            return record
-        _move(entry.slot, folder, folder / "replaced" / _folder_name(record.key))
-    shelf = folder / "replaced" / _folder_name(entry.key)
-    record = _readable(record_path(shelf, entry.slot))
-    if record:
-        _move(entry.slot, shelf, folder)
-    return record
-
-
-def _folder_name(key: str | None) -> str:
-    return key if key and key.isalnum() else "unknown"
-
-
-def _readable(path: Path) -> Record | None:
-    try:
-        return read_json(Record, path)
-    except (FileNotFoundError, ValueError):
-        return None
-
-
-def _move(slot: Slot, source: Path, destination: Path) -> None:
-    for path in (notebook_path, record_path):
-        if path(source, slot).exists():
-            path(destination, slot).parent.mkdir(parents=True, exist_ok=True)
-            path(source, slot).replace(path(destination, slot))
-
-
 def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
     """The notebook writes the record. It gets its key only here, so one that is cut short is never reused."""
     slot, path = run.entry.slot, record_path(folder, run.entry.slot)
@@ -123,11 +87,16 @@ def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
     path.unlink(missing_ok=True)
     path.parent.mkdir(exist_ok=True)
     parameters = run.parameters | {"record_path": str(path.absolute())}
-    with no_orphans():
-        error = execute(run.notebook, notebook_path(folder, slot), parameters, plan.time_limit, show)
-    record = _readable(path) or Record(
+    executed = notebook_path(folder, slot)
+    with tempfile.TemporaryDirectory() as scratch:
+        trace = Trace(Path(scratch, "log"), folder) if run.has_own_code else None
+        variables = trace.environment() if trace else {}
+        with no_orphans():
+            error = execute(run.notebook.path, executed, parameters, plan.time_limit, show, variables)
+        write_json(trace.dependencies() if trace else Dependencies(states={}), dependencies_path(folder, slot))
+    record = readable(Record, path) or Record(
         version=VERSION,
-        notebook=run.notebook.stem,
+        notebook=run.notebook.path.stem,
         slot=slot,
         status="failed",
         message=error or "The notebook wrote no record. End it with save_record(record_path, ...).",
