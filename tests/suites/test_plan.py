@@ -99,8 +99,7 @@ def test_a_bad_suite_is_refused_with_its_cause(tmp_path, text, expected):
 
 def test_an_experiment_may_have_its_own_notebook(tmp_path):
     text = "loaders: [stock]\nexperiments: {x: {}, y: {notebook: compare_loaders}}"
-    plan = make_plan(write_toy_suite(tmp_path, text))
-    assert [run.notebook.path.stem for run in plan.runs] == ["toy", "compare_loaders"]
+    assert [run.notebook.stem for run in make_plan(write_toy_suite(tmp_path, text)).runs] == ["toy", "compare_loaders"]
 
 
 def test_a_suite_for_a_gpu_is_refused_at_once_without_one(monkeypatch):

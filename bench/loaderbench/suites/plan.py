@@ -35,7 +35,7 @@ SETTINGS = re.compile(
 @dataclass(frozen=True)
 class Run:
     entry: Entry
-    notebook: Notebook
+    notebook: Path
     parameters: dict[str, Any]
     has_own_code: bool  # then the key cannot know all that the run reads
 
@@ -72,7 +72,7 @@ def make_plan(suite_file: Path, overrides: Mapping[str, Any] | None = None, time
         values = json.dumps(parameters | own | data, sort_keys=True)
         around = _surroundings(item.notebook, parameters) if has_own_code else ""
         key = digest_of([settings[item.notebook.path], slot, values, around])
-        runs[slot] = Run(Entry(slot=slot, key=key), item.notebook, parameters, has_own_code)
+        runs[slot] = Run(Entry(slot=slot, key=key), item.notebook.path, parameters, has_own_code)
 
     same_data = Path(str(overrides.get("data"))).stem == suite.parameters.get("data")  # cifar10.npz for cifar10
     changed = ", ".join(name for name in (*overrides, *chosen) if not (name == "data" and same_data))
@@ -111,7 +111,7 @@ def _own_digest(experiments: Mapping[str, Grid], time_limit: float) -> str:
         trains = item.notebook.bundled and item.notebook.path.stem == OWN_JOB_NOTEBOOK
         own = [loader for loader in item.loaders.values() if is_import_path(loader)]
         if own or import_paths(item.parameters):
-            prepare_data([(item.notebook, item.parameters)])  # not under the trial's time limit
+            prepare_data([(item.notebook.path, item.parameters)])  # not under the trial's time limit
             jobs[trains] += [item.parameters | {"loader": loader} for loader in own or [""]]
     return "".join(try_own_code(group, trains, time_limit) for trains, group in jobs.items() if group)
 

@@ -2,25 +2,29 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from loaderbench.data.download import download_folder
 from loaderbench.data.sources import NAMES
 from loaderbench.own.paths import is_import_path
-from loaderbench.suites.notebook import Notebook
+from loaderbench.suites.notebook import Notebook, read_notebook
 
 OPENERS = ("open_dataset", "open_splits")
 PACKAGED = "mnist-5k"
 PHOTOS = "imagenette"
 
 
-def prepare_data(jobs: Iterable[tuple[Notebook, Mapping[str, Any]]]) -> None:
+def prepare_data(jobs: Iterable[tuple[Path, Mapping[str, Any]]]) -> None:
     """Takes each run's notebook and parameters. Raises `ValueError` or `OSError`, with the command to give instead."""
     seen = set()
-    for notebook, given in jobs:
+    read = cache(read_notebook)
+    for path, given in jobs:
+        notebook = read(path)
         parameters = {name: each.default for name, each in notebook.parameters.items()} | dict(given)
         deciding = [parameters.get(name) for name in ("data", "graph", "study", "model", "backbone")]
-        if (job := json.dumps([str(notebook.path), deciding], default=str)) not in seen:
+        if (job := json.dumps([str(path), deciding], default=str)) not in seen:
             seen.add(job)
             _prepare(notebook, parameters)
 

@@ -92,11 +92,11 @@ def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
         trace = Trace(Path(scratch, "log"), folder) if run.has_own_code else None
         variables = trace.environment() if trace else {}
         with no_orphans():
-            error = execute(run.notebook.path, executed, parameters, plan.time_limit, show, variables)
+            error = execute(run.notebook, executed, parameters, plan.time_limit, show, variables)
         write_json(trace.dependencies() if trace else Dependencies(states={}), dependencies_path(folder, slot))
     record = readable(Record, path) or Record(
         version=VERSION,
-        notebook=run.notebook.path.stem,
+        notebook=run.notebook.stem,
         slot=slot,
         status="failed",
         message=error or "The notebook wrote no record. End it with save_record(record_path, ...).",
