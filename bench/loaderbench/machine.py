@@ -1,10 +1,25 @@
 """What this process may use of the machine."""
 
+import math
+import mmap
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+_PROCESS = Path("/proc/self")
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, or its cgroup's CPU quota, rounded up, if that is less."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(allowed, _cpu_quota(_PROCESS)))
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or the cgroup's limit if that is less."""
+    return int(min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, _memory_limit(_PROCESS)))
 
 
 def local_ranks() -> int:
@@ -15,3 +30,48 @@ def local_ranks() -> int:
 def cores_per_rank(ranks: int | None = None) -> int:
     """`ranks` share this process's cores. By default, all that torchrun started here do."""
     return max(cores() // (ranks or local_ranks()), 1)
+
+
+@cache
+def _cpu_quota(process: Path) -> float:
+    quotas = [math.inf]
+    for group in _cgroups(process, "cpu"):
+        match _limits(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                quotas.append(quota / period)
+    return min(quotas)
+
+
+@cache
+def _memory_limit(process: Path) -> float:
+    names = "memory.max", "memory.high", "memory.limit_in_bytes"
+    return min((limit for group in _cgroups(process, "memory") for limit in _limits(group, *names)), default=math.inf)
+
+
+def _limits(group: Path, *names: str) -> list[int]:
+    """The positive numbers in those of the files that exist. No limit is "max" in cgroup v2, and -1 in v1."""
+    words = [word for name in names for line in _lines(group / name) for word in line.split()]
+    return [int(word) for word in words if word.isdecimal() and int(word)]
+
+
+def _cgroups(process: Path, controller: str) -> Iterator[Path]:
+    """The folders of the process's group and of those above it, whose limits bind it too.
+
+    joblib's `cpu_count` reads only the top folder, so it misses the quota of a Slurm job or a systemd unit.
+    """
+    paths = {}
+    for line in _lines(process / "cgroup"):
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
+    for line in _lines(process / "mountinfo"):
+        _, _, _, root, mount, *_, kind, _, options = line.split(" ")
+        if kind in paths and (kind == "cgroup2" or controller in options.split(",")):
+            inner = paths[kind].relative_to(root) if paths[kind].is_relative_to(root) else PurePosixPath()
+            yield from (Path(mount, group) for group in (inner, *inner.parents))
+
+
+def _lines(path: Path) -> list[str]:
+    with suppress(OSError):
+        return [os.fsdecode(line) for line in path.read_bytes().splitlines()]
+    return []
