@@ -245,3 +245,22 @@ def test_a_batch_larger_than_one_piece():
     dataset = lb.ArrayDataset(photo_like(0, 200, 64, 64, 3), np.arange(200), transform=transform)
     images, _ = next(iter(lb.TensorizedLoader(dataset, 200, seed=0)))
     assert errors(zip(images, [theirs for _, theirs in both(dataset)], strict=True)).max() <= ROUNDING
+
+
+@pytest.mark.parametrize("size", [(40, 70_000), (70_000, 40), (3, 33_000), (2, 1_000_000)])
+@pytest.mark.parametrize(("mode", "tolerance"), [(Mode.NEAREST, 0), (Mode.BILINEAR, 1)])
+def test_warping_a_very_long_image(size, mode, tolerance):
+    transform = v1.RandomRotation((1e-4, 3e-2), mode)
+    assert differences(v1, "pil", [transform], 0, *size, 1, count=1).max() <= tolerance
+
+
+def test_warping_from_far_outside_a_small_image():
+    transform = v1.RandomAffine(30, scale=(1e-4, 2e-4), fill=9)
+    assert differences(v1, "pil", [transform], 0, 61, 61, 3, count=40).max() == 0
+
+
+@each_start
+@pytest.mark.parametrize("size", [(3, 70_000), (70_000, 3)])
+def test_other_steps_on_a_very_long_image(start, size):
+    for transform in (v2.Resize((5, 7)), v2.Resize((9, 7), Mode.NEAREST), v2.ColorJitter(contrast=0.5), v2.Pad(2)):
+        assert differences(v2, start, [transform], 0, *size, 3, count=1).max() <= 2

@@ -64,7 +64,7 @@ def adjust_tones(part: Part, images: Any, width: int, programs: Any, pil: bool, 
     if shared_out(part):
         return
     _, channels, pixels = images.shape
-    smooth, table, counts = np.empty(pixels, np.uint8), np.empty(256, np.uint8), np.empty(256, np.int32)
+    smooth, table, counts = np.empty(pixels, np.uint8), np.empty(256, np.uint8), np.empty(256, np.int64)
     for i in range(part[0], part[1]):
         operation, amount = int(programs[i, 0, 0]), programs[i, 0, 1]
         for c in range(0 if operation == NOTHING else channels):

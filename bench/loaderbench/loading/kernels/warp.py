@@ -4,12 +4,15 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from loaderbench.jit import compiled
 from loaderbench.loading.kernels.sharing import Part, shared_out
 from loaderbench.loading.kernels.simd import address_of, clamp, copy_bytes, lesser
 
 f32, i32, u32, u64 = np.float32, np.int32, np.uint32, np.uint64
+MOST_PIXELS = 2**31 - 1  # of an image with its frame, since pixels are counted in 32 bits
+_FLOAT32_SIDE = 4096  # up to here, float32 holds a place to a sixteenth of a level
 
 
 @compiled
@@ -23,9 +26,34 @@ def _pixel(a: int, b: int, c: int, x: Any, y: Any) -> Any:
     return u32(np.right_shift(np.add(np.add(np.multiply(i32(a), x), np.multiply(i32(b), y)), i32(c)), i32(16)))
 
 
+@register_jitable
+def _fits_fixed_point(m: Any, height: int, width: int) -> bool:
+    """Whether the output's corners come from places that 16 bits can hold."""
+    for x, y in ((0, 0), (width, 0), (0, height), (width, height)):
+        if not (abs(x * m[0] + y * m[1] + m[2]) < 32768 and abs(x * m[3] + y * m[4] + m[5]) < 32768):
+            return False
+    return True
+
+
+@compiled
+def _pil_nearest_far(m: Any, height: int, width: int, picks: Any) -> None:
+    first_across = m[2] + m[1] * 0.5 + m[0] * 0.5
+    first_down = m[5] + m[4] * 0.5 + m[3] * 0.5
+    for y in range(picks.shape[0]):
+        across = first_across
+        down = first_down
+        for x in range(picks.shape[1]):
+            inside = 0 <= across < width and 0 <= down < height
+            picks[y, x] = int(down) * width + int(across) if inside else height * width
+            across += m[0]
+            down += m[3]
+        first_across += m[1]
+        first_down += m[4]
+
+
 @compiled
 def _pil_nearest(m: Any, height: int, width: int, grid: Any, picks: Any) -> None:
-    """Pillow steps through the source in 16.16 fixed point, or in doubles when the warp only scales and shifts."""
+    """Pillow steps through the source in 16.16 fixed point, or in doubles if that overflows or nothing turns."""
     outside = height * width
     if m[1] == 0 and m[3] == 0:
         columns, place = np.empty(picks.shape[1], np.int32), m[2] + m[0] * 0.5
@@ -37,6 +65,9 @@ def _pil_nearest(m: Any, height: int, width: int, grid: Any, picks: Any) -> None
             for x in range(len(columns)):
                 picks[y, x] = int(place) * width + columns[x] if (columns[x] >= 0) & (0 <= place < height) else outside
             place += m[4]
+        return
+    if not _fits_fixed_point(m, picks.shape[0], picks.shape[1]):
+        _pil_nearest_far(m, height, width, picks)
         return
     a, b, c = _fixed(m[0]), _fixed(m[1]), _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5)
     d, e, f = _fixed(m[3]), _fixed(m[4]), _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5)
@@ -132,6 +163,18 @@ def _level(word: Any, shift: Any, whole: bool) -> Any:
 
 
 @compiled
+def _pil_bilinear_far(m: Any, height: int, width: int, corners: Any, places: Any) -> None:
+    """For a large image, find each pixel's upper left neighbour and its distance from it again, in doubles."""
+    for y in range(places.shape[1]):
+        for x in range(places.shape[2]):
+            u = clamp(m[0] * (x + 0.5) + m[1] * (y + 0.5) + m[2] - 0.5, -1.0, width - 0.5)
+            v = clamp(m[3] * (x + 0.5) + m[4] * (y + 0.5) + m[5] - 0.5, -1.0, height - 0.5)
+            corners[y * places.shape[2] + x] = (math.floor(v) + 1) * (width + 2) + math.floor(u) + 1
+            places[0, y, x] = u - math.floor(u)
+            places[1, y, x] = v - math.floor(v)
+
+
+@compiled
 def warp_bilinear(part: Part, images: Any, matrices: Any, out: Any, fill: Any, pil: bool, masked: bool) -> None:
     """As `warp_nearest`, but `out` and `fill` are numbers, not bits.
 
@@ -170,6 +213,8 @@ def warp_bilinear(part: Part, images: Any, matrices: Any, out: Any, fill: Any, p
             if not pil:
                 inward = lesser(lesser(u + f32(1), f32(width) - u), f32(1))
                 covers[k] = inward * lesser(lesser(v + f32(1), f32(height) - v), f32(1)) if masked else f32(1)
+        if pil and max(height, width) > _FLOAT32_SIDE:
+            _pil_bilinear_far(matrices[i], height, width, corners, places)
         for first in range(0, channels, together):
             _pack(images[i, first : first + together], words, 1)
             if pil:

@@ -8,7 +8,7 @@ import numpy as np
 from torchvision.transforms import InterpolationMode
 
 from loaderbench.loading.kernels.sharing import whole
-from loaderbench.loading.kernels.warp import warp_bilinear, warp_nearest
+from loaderbench.loading.kernels.warp import MOST_PIXELS, warp_bilinear, warp_nearest
 from loaderbench.loading.randomness import Draws, between
 from loaderbench.loading.transforms.conformance import PIL_RGB, Call, agrees, once, require, sample
 from loaderbench.loading.transforms.form import Form
@@ -82,6 +82,10 @@ class Warp(Stage):
         return (np.ceil(places.max(axis=0)) - np.floor(places.min(axis=0))).astype(np.int64)
 
     def run(self, images: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        if (images.shape[2] + 2) * (images.shape[3] + 2) > MOST_PIXELS:
+            raise ValueError(
+                f"An image of {images.shape[2:]} is past the limit of 2**31 pixels for a warp. Resize it first."
+            )
         out = np.empty((*images.shape[:2], int(parameters.item(7)), int(parameters.item(8))), images.dtype)
         bits, fill = f"u{images.itemsize}", np.array(self.fill, images.dtype)
         part = whole(len(images), 8 * out.nbytes)
