@@ -1,5 +1,7 @@
 """How every kernel is compiled."""
 
+import os
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
+
+from loaderbench.compile_cache import CompileCache
+from loaderbench.signals import held_back
 
 # Numba keeps one object for each type. Building an FFCV loader marks these read-only, in all that Numba has cached.
 _ALTERED_BY_FFCV = (numba.uint8[::1], numba.uint8[:, ::1], numba.uint32[::1], numba.uint64[::1])
 _INLINED = ("vectors.py", "loading/randomness.py", "loading/kernels/simd.py")  # into kernels of several folders
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_RESEND_SECONDS = 0.1
 
 
 def compiled(function: Callable[..., Any], signature: Any = None, variant: str = "", **options: Any) -> Any:
@@ -26,9 +33,9 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
     function.__qualname__ = "_".join([function.__name__, *variant.split(), revision])
     kernel = numba.njit(**_OPTIONS, **options)(function)
     for step in ("compile", "_compile_for_args"):  # the second also finds the arguments' types
-        setattr(kernel, step, _unaltered_types()(getattr(kernel, step)))
+        setattr(kernel, step, _compiling()(getattr(kernel, step)))
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
-        kernel.enable_caching()
+        kernel._cache = CompileCache(function)
     if signature is not None:
         kernel.compile(signature)
         kernel.disable_compile()
@@ -36,8 +43,9 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
 
 
 @contextmanager
-def _unaltered_types() -> Iterator[None]:
-    with global_compiler_lock:
+def _compiling() -> Iterator[None]:
+    """Signals wait, since LLVM runs Python in callbacks and finalisers, where what a handler raises is discarded."""
+    with global_compiler_lock, held_back():
         altered = [kind for kind in _ALTERED_BY_FFCV if not kind.mutable]
         for kind in altered:
             kind.mutable = True
@@ -53,3 +61,24 @@ def _revision(folder: Path) -> str:
     """Numba's cache watches a kernel's own file, but not the neighbours whose functions it has inlined."""
     paths = [*sorted(folder.glob("*.py")), *(Path(__file__).parent / name for name in _INLINED)]
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
+
+
+def _before_fork() -> None:
+    """Wait for any thread that compiles. A child would inherit its locks, held for ever."""
+    with held_back(_resend_after_fork):
+        global_compiler_lock.acquire()
+        ffi.lib._lock.__enter__()
+
+
+def _after_fork() -> None:
+    ffi.lib._lock.__exit__()
+    global_compiler_lock.release()
+
+
+def _resend_after_fork(number: int) -> None:
+    """What a handler raises is discarded in the hooks of a fork too."""
+    threading.Timer(_RESEND_SECONDS, os.kill, (os.getpid(), number)).start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

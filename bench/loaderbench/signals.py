@@ -1,9 +1,9 @@
-"""A scheduler's or a closing terminal's signal, taken as Ctrl-C, so that a command cleans up before it ends."""
+"""Signals: taken as Ctrl-C, so that a command cleans up before it ends, or kept from code that would lose them."""
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 
 @contextmanager
@@ -19,3 +19,21 @@ def interruptible() -> Iterator[None]:
     finally:
         for number in taken:
             signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def held_back(deliver: Callable[[int], None] = signal.raise_signal) -> Iterator[None]:
+    """Signals that have a Python handler are noted in the block, and delivered after it."""
+    arrived: set[int] = set()
+
+    def deliver_all() -> None:
+        for number in arrived:
+            deliver(number)
+
+    with ExitStack() as stack:
+        stack.callback(deliver_all)
+        for number in signal.Signals if threading.current_thread() is threading.main_thread() else ():
+            if callable(handler := signal.getsignal(number)):
+                stack.callback(signal.signal, number, handler)
+                signal.signal(number, lambda number, _: arrived.add(number))
+        yield

@@ -54,7 +54,7 @@ class Vector:
         if streaming:
             store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
-    def _with(self, operation: str, other: "Vector | int") -> "Vector":
+    def _with(self, operation: str, other: "Vector | float") -> "Vector":
         right = other._value if isinstance(other, Vector) else self._value.type(other)
         if isinstance(self._value.type.element, ir.FloatType):  # a product and a sum may fuse
             result = getattr(self._builder, _FLOAT_OPERATIONS[operation])(self._value, right, flags=["contract"])
@@ -65,7 +65,7 @@ class Vector:
     def __and__(self, other: "Vector | int") -> "Vector":
         return self._with("and_", other)
 
-    def __add__(self, other: "Vector | int") -> "Vector":
+    def __add__(self, other: "Vector | float") -> "Vector":
         return self._with("add", other)
 
     def __sub__(self, other: "Vector | int") -> "Vector":
@@ -100,6 +100,11 @@ class Vector:
         )
         inside = builder.icmp_unsigned("<", builder.sub(kind(list(range(kind.count))), firsts), counts)
         return Vector(builder, builder.select(inside, other._value, self._value))
+
+    def if_below(self, bound: int, chosen: "Vector", otherwise: "Vector") -> "Vector":
+        """`chosen` in the lanes that are less than `bound`."""
+        less = self._builder.icmp_signed("<", self._value, self._value.type(bound))
+        return Vector(self._builder, self._builder.select(less, chosen._value, otherwise._value))
 
     def cast(self, instruction: str, element: Any) -> "Vector":
         wanted = ir.VectorType(element, self._value.type.count)

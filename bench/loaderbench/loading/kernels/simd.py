@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from loaderbench.vectors import Vector, intrinsic, procedure
@@ -41,11 +42,30 @@ def _broadcast(builder: Any, element: Any, address: Any, index: Any, lanes: int)
 def _narrow(floats: Vector, dtype: str) -> Vector:
     """float32 to `dtype`, rounding to nearest even as torch does."""
     if dtype == "float16":
-        return floats.cast("fptrunc", ir.HalfType()).cast("bitcast", _I16)
+        return floats.cast("fptrunc", ir.HalfType()).cast("bitcast", _I16) if _has_float16() else _float16_bits(floats)
     if dtype == "bfloat16":
         bits = floats.cast("bitcast", _I32)
         return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).to(16)
     return floats
+
+
+def _has_float16() -> bool:
+    """Without an instruction for the conversion, LLVM calls a run-time library that Numba does not link."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    flags = features.split(",")
+    return triple.startswith(("aarch64", "arm64")) or ("+f16c" in flags and "-avx" not in flags)
+
+
+def _float16_bits(floats: Vector) -> Vector:
+    """The conversion in integers. Adding a half shifts a subnormal result into the last bits, and rounds it."""
+    bits = floats.cast("bitcast", _I32)
+    size = bits & 0x7FFFFFFF
+    subnormal = (size.cast("bitcast", _F32) + 0.5).cast("bitcast", _I32) - 0x3F000000
+    normal = (size - ((127 - 15) << 23) + 0xFFF + (size >> 13 & 1)) >> 13
+    infinity = size.zeros() + 0x7C00
+    beyond = size.if_below(0x7F800001, infinity, infinity + 0x200)  # or NaN
+    half = size.if_below((127 - 14) << 23, subnormal, size.if_below((127 + 16) << 23, normal, beyond))
+    return (half + (bits >> 16 & 0x8000)).to(16)
 
 
 def pixel_move(lanes: int, channels: int, source: str, target: str, **traits: bool) -> str:

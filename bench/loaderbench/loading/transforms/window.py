@@ -1,7 +1,6 @@
 """Flips, padding, crops and changes of scale. A run of them only moves a view over the image, so it is one stage."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +78,12 @@ class Window(Stage):
     border: Border | None = None
     scaling: Scale | None = None
     blank: tuple[float, ...] = ()  # what `write` puts in holes
+    _constants: tuple[np.ndarray, int, np.ndarray] = field(init=False, repr=False, compare=False)
     gathers = True
+
+    def __post_init__(self) -> None:
+        # Not a cached_property: in Python 3.11 that holds a lock for the whole class, which a fork may catch.
+        object.__setattr__(self, "_constants", self._kernel_arguments())
 
     @property
     def idle(self) -> bool:
@@ -150,8 +154,7 @@ class Window(Stage):
     ) -> None:
         window(images, rows, views, out, dtype, *self._constants, views.item(6), holes, streaming, waits)
 
-    @cached_property
-    def _constants(self) -> tuple[np.ndarray, int, np.ndarray]:
+    def _kernel_arguments(self) -> tuple[np.ndarray, int, np.ndarray]:
         scaling, border = self.scaling or Scale(), self.border or Border(0, (0.0,) * self.channels)
         affine = np.zeros((3, self.channels), np.float32)
         affine[0], affine[1], affine[2] = scaling.scale, scaling.offset, np.array(self.blank or 0, self.result_dtype)
