@@ -49,11 +49,14 @@ def test_every_split_is_numbered_like_training(tmp_path, names):
         lb.open_dataset(tree(tmp_path, f"{val}/d/4.jpg"), "val")
 
 
-def test_val_and_test_stay_apart_and_unlabelled_images_are_refused(tmp_path):
-    tree(tmp_path, "train/a/1.jpg", "val/a/2.jpg", "test/3.jpg")
-    assert labelled(lb.open_dataset(tmp_path, "val")) == [("2.jpg", 0)]
+def test_only_test_images_may_lack_labels(tmp_path):
+    tree(tmp_path, "train/a/1.jpg", "test/3.jpg")
+    for test in lb.open_dataset(tmp_path, "test"), lb.open_dataset(tmp_path / "test"):
+        assert labelled(test) == [("3.jpg", -1)] and test.classes == ["a"]
+    with pytest.raises(ValueError, match="no val split, and its test images have no labels"):
+        lb.open_dataset(tmp_path, "val")
     with pytest.raises(ValueError, match="have no labels"):
-        lb.open_dataset(tmp_path, "test")
+        lb.open_dataset(tree(tmp_path, "val/2.jpg"), "val")
 
 
 def test_a_train_can_be_a_vehicle(tmp_path):

@@ -100,3 +100,56 @@ def test_lists_in_every_form(tmp_path):
     for labels, message in [(None, "needs labels"), ([0], "2 paths"), ([0, None], r"labels\[1\] is None")]:
         with pytest.raises(ValueError, match=message):
             lb.open_dataset(paths, labels=labels)
+
+
+@pytest.mark.parametrize("rows", [2, 40, 400])
+@pytest.mark.parametrize("names", [("狗", "猫"), ("кот", "пёс"), ("Ã", "é"), ("🐈", "🐕"), ("개", "고양이")])
+def test_valid_utf_8_is_utf_8(table, names, rows):
+    dataset = lb.open_dataset(table("path,label\n" + "".join(f"1.jpg,{names[at % 2]}\n" for at in range(rows))))
+    assert dataset.classes == list(names) and dataset.targets.tolist() == [0, 1] * (rows // 2)
+
+
+@pytest.mark.parametrize("labels", [("1.1", "1.10"), ("01", "001"), (2**53, 2**53 + 1), (2**63, 2**63 + 1)])
+def test_labels_that_differ_stay_apart(table, tmp_path, labels):
+    from_table = lb.open_dataset(table("1.jpg,{}\n2.jpg,{}".format(*labels)))
+    from_lists = lb.open_dataset(from_table.paths, labels=labels)
+    packed = lb.open_dataset(lb.pack(tmp_path / "a.csv", tmp_path / "a.lbp"))
+    assert len(set(from_table.targets)) == 2
+    assert from_table.targets.tolist() == from_lists.targets.tolist() == packed.targets.tolist()
+
+
+def test_validation_codes_are_read_as_the_training_codes_are(table):
+    table("1.jpg,1.1\n2.jpg,1.10", name="train.csv")
+    assert lb.open_dataset(table("3.jpg,1.10", name="val.csv")).targets.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,mask\n1.jpg,masks/1.png\n2.jpg,masks/2.png", "path of a file"),
+        ("1.jpg,2.jpg\n2.jpg,3.jpg", "path of a file"),
+        ("1.jpg,0.50\n" + "".join(f"1.jpg,{at / 10}\n" for at in range(30)), "one number in two ways"),
+        ("gone,a\n1.jpg,b\n2.jpg,a", "'gone' on line 1"),
+    ],
+)
+def test_what_is_no_label_or_no_image_is_refused(table, text, message):
+    with pytest.raises(ValueError, match=message):
+        lb.open_dataset(table(text))
+
+
+def test_a_headerless_list_may_start_with_files_that_have_no_suffix(table, tmp_path):
+    tree(tmp_path, "file", "scan")
+    assert lb.open_dataset(table("file,c\nscan,b\n1.jpg,a")).targets.tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label,is_train\n1.jpg,a,1\n2.jpg,b,1\n3.jpg,b,0",
+        "path,label,is_test\n1.jpg,a,False\n2.jpg,b,False\n3.jpg,b,True",
+        "path,label,stage\n1.jpg,a,train\n2.jpg,b,train\n3.jpg,b,val",
+        "TRAIN,1.jpg,a\nTRAIN,2.jpg,b\nVALIDATION,3.jpg,b",
+    ],
+)
+def test_any_split_column_keeps_validation_out_of_training(table, text):
+    assert [lb.open_dataset(table(text), split).targets.tolist() for split in ("train", "val")] == [[0, 1], [1]]

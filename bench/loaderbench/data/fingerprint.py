@@ -8,9 +8,10 @@ import xxhash
 
 from loaderbench.data.atomic import atomic_path
 from loaderbench.data.cache import cache_dir
+from loaderbench.data.layouts import split_of
 from loaderbench.data.listing import files_under
 from loaderbench.data.sources import TABLE_SUFFIXES, locate
-from loaderbench.data.table import read_table
+from loaderbench.data.table import Table
 
 _REMEMBERED_FROM = 256 << 20
 
@@ -50,7 +51,8 @@ def _files(path: Path) -> list[tuple[str, str]]:
         start = len(os.path.join(path, ""))
         files = [(file[start:].replace(os.sep, "/"), file) for file in files_under(path)]
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        files = [("", str(path)), *(("", row.path) for row in read_table(path))]
+        table = Table(path, split_of(path) or "train")
+        files = [("", file) for file in (str(path), *table.all_paths())]
     else:
         files = [("", str(path))]
     return [(name, file) for name, file in files if os.path.isfile(file)]

@@ -1,92 +1,111 @@
-"""Folders with one subfolder a class, with or without train/, val/ and test/ above them."""
+"""One split's folder, with one subfolder a class."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
-from loaderbench.data.files import FileDataset
 from loaderbench.data.labels import class_name, listed
-from loaderbench.data.listing import entries, files_under, is_image
-from loaderbench.data.splits import choose_split, split_named
+from loaderbench.data.listing import (
+    ANNOTATION_FOLDERS,
+    IMAGE_FOLDERS,
+    UNREAD_SUFFIXES,
+    entries,
+    files_under,
+    image_subfolders,
+    is_image,
+)
+from loaderbench.data.splits import split_named
+
+_CLASS_IN_NAME = re.compile(r"([^\W\d_]+)\.\d+\.\w+")  # cat.0.jpg
 
 
-def folder_splits(root: Path, classes: Sequence[str] = ()) -> dict[str, Path]:
-    """Each split's folder. A folder without splits is itself the training split, unless its name says otherwise."""
-    return _splits_in(root, classes) or {split_named(root.name) or "train": root}
+class ClassFolders:
+    """The images of one split.
 
+    Args:
+        split: the one that the folder is named after, if any.
+        given: the user's `classes=`, which says that folders so named are classes.
+    """
 
-def open_folder(root: Path, split: str | None, classes: Sequence[str] | None) -> FileDataset:
-    """One split. Classes are numbered as in the training folder, even when `val/` is opened by its own path."""
-    splits = folder_splits(root, classes or ())
-    folder = splits[choose_split(split, splits, root)]
-    reference = splits.get("train") or _training_folder_beside(folder)
-    subfolders, loose = entries(folder)
-    images = {name: list(filter(is_image, files_under(folder / name))) for name in subfolders}
-    loose = list(filter(is_image, (os.path.join(folder, name) for name in loose)))
-    if not any(images.values()):
-        return _unlabelled(folder, loose)
-    if loose:
-        warnings.warn(f"Left out, being in no class folder: {listed(loose, 3)}.", stacklevel=2)
-    names = [class_name(name) for name in (entries(reference)[0] if classes is None else classes)]
-    number = {name: label for label, name in enumerate(names)}
-    paths: list[str] = []
-    targets: list[int] = []
-    for name, files in images.items():
-        if files and class_name(name) not in number:
-            known = f"{reference.name}/" if classes is None else "classes="
+    def __init__(self, path: Path, split: str | None, given: Sequence[str] | None) -> None:
+        self.split = split
+        self._given = {class_name(name) for name in given or ()}
+        self.subfolders = image_subfolders(path)
+        while split and len(self.subfolders) == 1 and self._only_wraps(path, self.subfolders[0]):
+            path /= self.subfolders[0]
+            self.subfolders = image_subfolders(path)
+        self.path = path
+
+    def _only_wraps(self, path: Path, name: str) -> bool:
+        """As in `train/train/` and `val/images/`."""
+        if class_name(name) in self._given or _loose_images(path):
+            return False
+        return name == path.name or name.lower() in IMAGE_FOLDERS or split_named(name) == self.split
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Its classes; none if its images have no labels. An empty folder is a class, and one of documents is not."""
+        if not self.subfolders:
+            matches = [_CLASS_IN_NAME.fullmatch(os.path.basename(file)) for file in _loose_images(self.path)]
+            names = {class_name(match[1]) for match in matches if match}
+            return sorted(names) if all(matches) and len(names) > 1 else []
+        with_images = set(self.subfolders)
+        folders = entries(self.path)[0]
+        return [class_name(name) for name in folders if name in with_images or not any(files_under(self.path / name))]
+
+    def check(self) -> None:
+        """Refuse subfolders that are something else than classes."""
+        unclaimed = [name for name in self.subfolders if class_name(name) not in self._given]
+        if len(self.subfolders) == 1 and unclaimed and len(image_subfolders(self.path / unclaimed[0])) > 1:
             raise ValueError(
-                f"{folder / name} is not a class of {known} ({listed(names)}). Rename or remove the folder."
+                f"Open {self.path / unclaimed[0]}, which is the only folder of images in {self.path} and has "
+                f"subfolders of its own. If it is the one class, pass classes={unclaimed!r}."
             )
-        paths += files
-        targets += [number[class_name(name)] for _ in files]
-    return FileDataset(paths, np.array(targets, np.int64), names)
+        not_classes = [name for name in unclaimed if name.lower() in IMAGE_FOLDERS | ANNOTATION_FOLDERS]
+        if not_classes and len(self.subfolders) > 1:
+            images = min(self.subfolders, key=lambda name: (name.lower() not in IMAGE_FOLDERS, name in not_classes))
+            raise ValueError(
+                f"Open {self.path / images}, or a list of the images and their labels: the folders of {self.path} "
+                f"({listed(self.subfolders)}) do not look like classes. If they are, pass classes=[...]."
+            )
+
+    def check_holds_no_split(self) -> None:
+        """For training images."""
+        for folder in sorted({os.path.dirname(path) for path in self.samples[0]}):
+            parts = Path(folder).relative_to(self.path).parts
+            for depth, name in enumerate(parts[1:], 1):
+                if split_named(name) in ("val", "test"):
+                    above = self.path.joinpath(*parts[:depth])
+                    raise ValueError(
+                        f"Open {above} by its own path, or move its splits above the classes, as in "
+                        f"{name}/{parts[0]}/. As it is, {above / name} would join the training images."
+                    )
+
+    @cached_property
+    def samples(self) -> tuple[list[str], list[str] | None]:
+        """The paths, and their labels if they have any."""
+        loose = _loose_images(self.path)
+        if not self.subfolders:
+            return loose, [class_name(os.path.basename(file).split(".")[0]) for file in loose] if self.names else None
+        if loose:
+            warnings.warn(f"Left out, being in no class folder: {listed(loose, 3)}.", stacklevel=2)
+        paths: list[str] = []
+        labels: list[str] = []
+        for name in self.subfolders:
+            images = _images(list(files_under(self.path / name)))
+            paths += images
+            labels += [class_name(name)] * len(images)
+        return paths, labels
 
 
-def _splits_in(root: Path, classes: Sequence[str]) -> dict[str, Path]:
-    subfolders = entries(root)[0]
-    named = [name for name in subfolders if split_named(name)]
-    if not named or set(subfolders) <= set(classes):
-        return {}
-    others = [name for name in subfolders if name not in named and _holds_images(root / name)]
-    nested = [name for name in named if any(_holds_images(root / name / sub) for sub in entries(root / name)[0])]
-    if others and not nested:
-        return {}  # car/, bus/ and train/ are classes
-    if others and len(named) == 1:
-        raise ValueError(
-            f"{root / named[0]} could be a split, or a class like {listed(others)}. "
-            "Open it by its own path if it is a split, or pass classes=[...] if it is a class."
-        )
-    splits: dict[str, Path] = {}
-    for name in named:
-        split = str(split_named(name))
-        if not _holds_images(root / name):
-            continue
-        if split in splits:
-            raise ValueError(f"{splits[split]} and {root / name} are both the {split} split. Open one by its own path.")
-        splits[split] = root / name
-    return splits
+def _loose_images(folder: Path) -> list[str]:
+    return _images([os.path.join(folder, name) for name in entries(folder)[1]])
 
 
-def _training_folder_beside(folder: Path) -> Path:
-    siblings = (folder.parent / name for name in entries(folder.parent)[0] if split_named(name) == "train")
-    return next(filter(_holds_images, siblings), folder)
-
-
-def _holds_images(folder: Path) -> bool:
-    return any(map(is_image, files_under(folder)))
-
-
-def _unlabelled(folder: Path, paths: list[str]) -> FileDataset:
-    """A plain folder of images is one class. In a split, that would stand in for labels that are kept elsewhere."""
-    if not paths:
-        raise ValueError(
-            f"{folder} holds no images. Put them in one subfolder a class, or give a CSV or a packed file."
-        )
-    if split_named(folder.name):
-        raise ValueError(
-            f"The images in {folder} have no labels. Move them into one subfolder a class, or list them in a CSV."
-        )
-    return FileDataset(paths, np.zeros(len(paths), np.int64), [class_name(folder.name)])
+def _images(files: list[str]) -> list[str]:
+    if unread := [file for file in files if file.lower().endswith(UNREAD_SUFFIXES)]:
+        warnings.warn(f"Left out, being in a format that Pillow does not read: {listed(unread, 3)}.", stacklevel=2)
+    return list(filter(is_image, files))

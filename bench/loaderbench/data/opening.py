@@ -7,8 +7,9 @@ from typing import Any
 
 from torchvision.datasets.vision import StandardTransform
 
-from loaderbench.data.folders import folder_splits, open_folder
-from loaderbench.data.lists import open_lists, open_table, table_splits
+from loaderbench.data.labelled_files import open_files
+from loaderbench.data.layouts import Options, find_splits
+from loaderbench.data.lists import open_lists
 from loaderbench.data.named import NAMED_SPLITS, imagenette_folder, open_named
 from loaderbench.data.npz import npz_splits, open_npz
 from loaderbench.data.packed.reader import PackedDataset, PackedFile
@@ -25,7 +26,7 @@ def open_dataset(
     labels: Any = None,
     classes: Sequence[str] | None = None,
     root: str | os.PathLike[str] | None = None,
-    label_column: str | None = None,
+    label_column: str | int | None = None,
 ) -> Any:
     """Open a map-style data set, with `.classes`, `.targets` and `.transform`. The transform receives a PIL image.
 
@@ -37,9 +38,9 @@ def open_dataset(
         labels: one name or number for each path of a list.
         classes: the class names in the order of their numbers, in place of the training split's sorted names.
         root: the folder at which the relative paths of a CSV or a list start.
-        label_column: the heading of a CSV's labels, where that is not clear.
+        label_column: the heading of a CSV's labels, or their column's position from 0, where that is not clear.
     """
-    folder = None if root is None else Path(root).expanduser().absolute()
+    folder = _folder(root)
     dataset: Any
     if not isinstance(source, str | os.PathLike):
         choose_split(split, ["train"], "A list of paths")
@@ -47,33 +48,42 @@ def open_dataset(
     elif isinstance(found := _locate(source), str):
         _refuse(found, labels=labels, classes=classes, root=root, label_column=label_column)
         dataset = open_named(found, split)
-    elif _kind(found) == "table":
+    elif _kind(found) == "files":
         _refuse(found, labels=labels)
-        dataset = open_table(found, split, classes, folder, label_column)
+        dataset = open_files(found, split, Options(classes, folder, label_column))
     elif _kind(found) == "packed":
         _refuse(found, labels=labels, classes=classes, root=root, label_column=label_column)
         dataset = PackedDataset(found, split)
     else:
         _refuse(found, labels=labels, root=root, label_column=label_column)
-        dataset = (open_folder if _kind(found) == "folder" else open_npz)(found, split, classes)
+        dataset = open_npz(found, split, classes)
     dataset.transform, dataset.target_transform = transform, target_transform
     if hasattr(dataset, "transforms"):
         dataset.transforms = StandardTransform(transform, target_transform)
     return dataset
 
 
-def splits_of(source: str | os.PathLike[str]) -> list[str]:
+def splits_of(
+    source: str | os.PathLike[str],
+    *,
+    classes: Sequence[str] | None = None,
+    root: str | os.PathLike[str] | None = None,
+    label_column: str | int | None = None,
+) -> list[str]:
     """Which of "train", "val" and "test" a name or a path has."""
     found = _locate(source)
     if isinstance(found, str):
         return list(NAMED_SPLITS)
     readers: dict[str, Callable[[Path], Any]] = {
-        "folder": folder_splits,
-        "table": table_splits,
+        "files": lambda path: find_splits(path, Options(classes, _folder(root), label_column)),
         "npz": npz_splits,
         "packed": lambda path: PackedFile(path).splits,
     }
     return sorted(readers[_kind(found)](found), key=SPLITS.index)
+
+
+def _folder(root: str | os.PathLike[str] | None) -> Path | None:
+    return None if root is None else Path(os.path.abspath(os.path.expanduser(root)))
 
 
 def _locate(source: str | os.PathLike[str]) -> str | Path:
@@ -83,11 +93,11 @@ def _locate(source: str | os.PathLike[str]) -> str | Path:
 
 def _kind(path: Path) -> str:
     if path.is_dir():
-        return "folder"
+        return "files"
     with path.open("rb") as file:
         if file.read(4) == b"\x89LBP":  # whatever it is called
             return "packed"
-    return "table" if path.suffix.lower() in TABLE_SUFFIXES else "npz" if path.suffix.lower() == ".npz" else "packed"
+    return "files" if path.suffix.lower() in TABLE_SUFFIXES else "npz" if path.suffix.lower() == ".npz" else "packed"
 
 
 def _refuse(source: object, **options: object) -> None:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 NAMES = ("cifar10", "cifar100", "mnist", "fashion-mnist", "mnist-5k", "imagenette")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
 
 
 def locate(source: str | os.PathLike[str]) -> str | Path:

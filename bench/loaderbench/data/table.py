@@ -1,151 +1,210 @@
-"""A CSV of paths and labels, as a program or a spreadsheet saves it."""
+"""A table of images: which split each row is in, its file, and its label."""
 
-import csv
-import io
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-import charset_normalizer
-
-from loaderbench.data.labels import listed
-from loaderbench.data.listing import IMAGE_SUFFIXES
+from loaderbench.data.delimited import LABEL_HEADING, Row, find_layout, headed, plain, read_text, sample_rows
+from loaderbench.data.image_paths import ImagePaths
+from loaderbench.data.labels import NUMBER, class_name, listed
+from loaderbench.data.listing import names_image
 from loaderbench.data.splits import split_named
 
-_PATH = re.compile(r"(image|img|file|photo|picture)?(path|file|filename|name)?s?")
-_LABEL = re.compile(r"(label|class|target|category|y)(name|id|idx|index)?(s|es)?")
-_SPLIT = re.compile(r"split|set|subset|dataset|partition|phase|usage|isvalid")
-_IS_VALID = {"true": "val", "1": "val", "false": "train", "0": "train"}  # fast.ai's column
+_SPLIT_HEADING = re.compile(r"split|set|subset|dataset|partition|phase|usage")
+_FLAG_HEADING = re.compile(r"is(train|val|test)(ing|id|idation)?(img|image|set)?")  # such as fast.ai's is_valid
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_NUMBER_WITH_COMMA = re.compile(r"[+-]?[\d.,]+")
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 
 
-class Row(NamedTuple):
-    line: int
-    path: str
-    label: str
-    split: str | None
+class Table:
+    """A CSV or the like. Making one reads only the layout of its first rows.
 
+    Args:
+        split: of its rows, unless a column says so.
+        root: the folder at which relative paths start.
+        label_column: a heading, or a position from 0.
+    """
 
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    header: list[str]  # empty if there is none
-    first_line: int  # of the samples
-    width: int
-    path: int
+    def __init__(
+        self, path: Path, split: str = "train", root: Path | None = None, label_column: str | int | None = None
+    ) -> None:
+        self.path = path
+        self._split = split
+        self._wanted = label_column
+        self._images = ImagePaths(path, root)
+        self._text = read_text(path)
+        self._layout = find_layout(self._text, path, self._images.is_image)
 
+    @property
+    def finds_images(self) -> bool:
+        return self._layout.found
 
-def read_table(path: Path, root: Path | None = None, label_column: str | None = None) -> list[Row]:
-    """The samples in a table. Relative paths start at `root`, which is the table's folder unless given."""
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None:
-        raise ValueError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-    text = str(match)
-    layout = _find_layout(text, path)
-    split = next(iter(_headed(_SPLIT, layout.header)), None)
-    label = _label_column(layout, split, label_column, path)
-    is_valid = split is not None and _plain(layout.header[split]) == "isvalid"
-    folder = os.fspath(root or path.parent)
-    rows: list[Row] = []
-    for line, cells in _rows(text, layout.delimiter, path):
-        if line < layout.first_line or cells == layout.header:
-            continue
-        if len(cells) > layout.width:
-            raise ValueError(
-                f"Line {line} of {path} has {len(cells)} cells, not {layout.width}. "
-                f"Put quotes around any cell that holds {layout.delimiter!r}."
-            )
-        cells += [""] * (layout.width - len(cells))
-        if "\n" in cells[layout.path] + cells[label]:
-            raise ValueError(f"A path or a label of {path} runs on until line {line}. Close its quotes.")
-        if not cells[layout.path]:
-            raise ValueError(f"Line {line} of {path} has no path. Fill it in or remove the line.")
-        part = None
-        if split is not None:
-            part = _IS_VALID.get(cells[split].lower()) if is_valid else split_named(cells[split])
-            if part is None:
-                raise ValueError(f"Line {line} of {path} has the split {cells[split]!r}. Use train, val or test.")
-        file = os.path.join(folder, cells[layout.path].replace("\\", "/"))
-        if rows and _names_image(rows[0].path) and not _names_image(file) and not os.path.isfile(file):
-            raise ValueError(f"{cells[layout.path]!r} on line {line} of {path} is not an image. Remove the line.")
-        rows.append(Row(line, file, cells[label], part))
-    if not rows:
-        raise ValueError(f"{path} lists no images. Add a line with a path and a label for each.")
-    return rows
+    @property
+    def heads_labels(self) -> bool:
+        """Whether a column is known to hold labels, and not only taken for them."""
+        return self._wanted is not None or bool(headed(LABEL_HEADING, self._layout.header))
 
+    @property
+    def splits(self) -> list[str]:
+        return list(self._rows_by_split)
 
-def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers and trimmed cells, without empty rows, comments, or empty cells at the end of a row."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not (cells[0].startswith("#") and not any(map(_names_image, cells))):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise ValueError(f"Line {reader.line_num} of {path} is not CSV ({error}). Check its quotes.") from error
+    def paths(self, split: str) -> list[str]:
+        rows = self._rows_by_split[split]
+        cells = [row.cells[self._layout.path] for row in rows]
+        folder = self._images.folder_of(cells, split)
+        if folder is None:
+            root = self._images.search(cells[0])
+            advice = f"Pass root={root!r}" if root else "Pass root=... with the folder that the paths start at"
+            raise FileNotFoundError(f"{cells[0]}, from line {rows[0].line} of {self.path}, does not exist. {advice}.")
+        paths = [self._images.path(folder, cell) for cell in cells]
+        for row, cell, path in zip(rows, cells, paths, strict=True):
+            if not names_image(path) and not os.path.isfile(path):
+                raise ValueError(f"{cell!r} on line {row.line} of {self.path} is not an image. Remove the line.")
+        return paths
 
+    def all_paths(self) -> list[str]:
+        """In the order of the rows."""
+        by_line = {
+            row.line: path
+            for split, rows in self._rows_by_split.items()
+            for row, path in zip(rows, self.paths(split), strict=True)
+        }
+        return [by_line[row.line] for row in self._rows]
 
-def _find_layout(text: str, path: Path) -> _Layout:
-    """The delimiter that makes most sense of the first rows. Spaces are a last resort."""
-    layouts = []
-    for delimiter in ",;\t| ":
-        rows = list(islice(_rows(text[:100_000], delimiter, path), 50))
-        if (layout := _layout_of(rows, delimiter)) and layout.width >= 2:
-            layouts.append(layout)
-    if not layouts:
-        raise ValueError(f"{path} has no column of image paths beside one of labels. Start it with `path,label`.")
-    return min(layouts, key=lambda layout: (layout.delimiter == " ", not layout.header))
+    def labels(self, split: str, classes: Sequence[str] | None = None) -> list[str] | None:
+        """None for test images without labels."""
+        rows = self._rows_by_split[split]
+        column = self._label_column()
+        if column is None:
+            return self._folder_labels(split)
+        labels = [class_name(row.cells[column]) for row in rows]
+        if split == "test" and not any(labels):
+            return None
+        names = set(labels) - set(map(str, classes or ()))
+        present = {name for name in names if name.lower() not in _MISSING}
+        numeric = all(map(NUMBER.fullmatch, present))
+        unclear = not numeric and all(map(_NUMBER_WITH_COMMA.fullmatch, present))
+        for row, label in zip(rows, labels, strict=True):
+            if "\n" in label:
+                raise ValueError(f"A label of {self.path} runs on until line {row.line}. Close its quotes.")
+            if not label or (numeric and label in names and label not in present):
+                raise ValueError(f"Line {row.line} of {self.path} has no label. Fill it in or remove the line.")
+            if unclear and label in names and "," in label:
+                raise ValueError(
+                    f"The label {label!r} on line {row.line} of {self.path} could be one number or several. Write "
+                    "numbers with a decimal point, or pass classes=[...] if it is a name."
+                )
+        return labels
 
+    @cached_property
+    def _rows(self) -> list[Row]:
+        rows = list(sample_rows(self._text, self._layout, self.path))
+        if not rows:
+            raise ValueError(f"{self.path} lists no images. Add a line with a path and a label for each.")
+        for line, cells in rows:
+            if "\n" in cells[self._layout.path]:
+                raise ValueError(f"A path of {self.path} runs on until line {line}. Close its quotes.")
+            if not cells[self._layout.path]:
+                raise ValueError(f"Line {line} of {self.path} has no path. Fill it in or remove the line.")
+        return rows
 
-def _layout_of(rows: list[tuple[int, list[str]]], delimiter: str) -> _Layout | None:
-    """The header is a row with a known heading above the first image, or else any full row just above it."""
-    first = next((position for position, (_, cells) in enumerate(rows) if any(map(_names_image, cells))), len(rows))
-    cells = rows[first][1] if first < len(rows) else []
-    known = [row for row in rows[:first] if len(row[1]) >= 2 and _headed(_PATH, row[1]) + _headed(_LABEL, row[1])]
-    full = [row for row in rows[:first][-1:] if len(row[1]) >= len(cells) >= 2]
-    line, header = (known or full or [(0, [])])[0]
-    images, named = [column for column, cell in enumerate(cells) if _names_image(cell)], _headed(_PATH, header)
-    columns = [column for column in images if column in named] or images or named
-    if not columns:
+    @cached_property
+    def _rows_by_split(self) -> dict[str, list[Row]]:
+        splits: dict[str, list[Row]] = {}
+        for row in self._rows:
+            splits.setdefault(self._split_of(row), []).append(row)
+        return splits
+
+    @cached_property
+    def _split_column(self) -> int | None:
+        """Told by its heading, or else by its cells."""
+        header = self._layout.header
+        if columns := headed(_SPLIT_HEADING, header) + headed(_FLAG_HEADING, header):
+            return columns[0]
+        for column in range(self._layout.width):
+            if column in (self._layout.path, self._wanted_column, *headed(LABEL_HEADING, header)):
+                continue
+            cells = set(self._column(column))
+            if all(map(split_named, cells)) and (self._layout.width > 2 or len(cells) > 1):
+                return column
         return None
-    if not header:
-        return _Layout(delimiter, [], rows[first][0], max(len(cells), len(rows[first : first + 2][-1][1])), columns[0])
-    column = min(columns, key=lambda column: "path" not in "".join(header[column : column + 1]).lower())
-    return _Layout(delimiter, header, line + 1, len(header), column) if column < len(header) else None
 
+    @cached_property
+    def _flag(self) -> str | None:
+        """The split that a true cell of the split column stands for."""
+        header = self._layout.header
+        match = self._split_column is not None and header and _FLAG_HEADING.fullmatch(plain(header[self._split_column]))
+        return match[1] if match else None
 
-def _headed(pattern: re.Pattern[str], cells: list[str]) -> list[int]:
-    return [column for column, name in enumerate(map(_plain, cells)) if name and pattern.fullmatch(name)]
+    def _split_of(self, row: Row) -> str:
+        if self._split_column is None:
+            return self._split
+        cell = row.cells[self._split_column]
+        if self._flag and cell.lower() in _FLAGS:
+            return self._flag if _FLAGS[cell.lower()] else "test" if self._flag == "train" else "train"
+        if split := split_named(cell):
+            return split
+        raise ValueError(f"Line {row.line} of {self.path} has the split {cell!r}. Use train, val or test.")
 
+    def _column(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self._rows]
 
-def _label_column(layout: _Layout, split: int | None, wanted: str | None, path: Path) -> int:
-    names = [_plain(name) for name in layout.header]
-    if wanted is not None:
-        if wanted not in layout.header:
-            raise ValueError(f"label_column={wanted!r} is not a column of {path} ({listed(layout.header)}).")
-        return layout.header.index(wanted)
-    others = [
-        column for column in range(layout.width) if column not in (layout.path, split) and (not names or names[column])
-    ]
-    named = [column for column in _headed(_LABEL, layout.header) if column in others]
-    for candidates in ([column for column in named if names[column] == "label"], named, others):
-        if len(candidates) == 1:
-            return candidates[0]
-    raise ValueError(
-        f"It is not clear which column of {path} holds the labels ({listed(layout.header) or 'it has no header'}). "
-        "Head one `label`, or pass label_column=..."
-    )
+    @cached_property
+    def _wanted_column(self) -> int | None:
+        header = self._layout.header
+        if self._wanted is None:
+            return None
+        if isinstance(self._wanted, str) and self._wanted in header:
+            return header.index(self._wanted)
+        if str(self._wanted) in map(str, range(self._layout.width)):
+            return int(self._wanted)
+        if self._split == "test" and self._layout.width == 1:
+            return None
+        raise ValueError(f"label_column={self._wanted!r} is not a column of {self.path}. Give {self._choices()}.")
 
+    def _label_column(self) -> int | None:
+        if self._wanted_column is not None:
+            return self._wanted_column
+        headings = [plain(heading) for heading in self._layout.header]
+        others = [
+            column
+            for column in range(self._layout.width)
+            if column not in (self._layout.path, self._split_column) and (not headings or headings[column])
+        ]
+        named = [column for column in headed(LABEL_HEADING, self._layout.header) if column in others]
+        others = [column for column in others if column in named or not self._counts_rows(column)]
+        if not others:
+            return None
+        texts = [] if headings else [c for c in others if not all(map(NUMBER.fullmatch, filter(None, self._column(c))))]
+        for candidates in ([column for column in named if headings[column] == "label"], named, others, texts):
+            if len(candidates) == 1:
+                return candidates[0]
+        raise ValueError(
+            f"It is not clear which column of {self.path} holds the labels. Pass label_column= (--label-column) with "
+            f"{self._choices()}."
+        )
 
-def _names_image(cell: str) -> bool:
-    return cell.lower().endswith(IMAGE_SUFFIXES)
+    def _counts_rows(self, column: int) -> bool:
+        """Whether the column numbers the lines in front of their paths, as in `1 cat/a.jpg`, `2 cat/b.jpg`."""
+        cells = self._column(column)
+        counts = any(cells == [str(first + at) for at in range(len(cells))] for first in (0, 1))
+        return counts and column < self._layout.path and len(cells) > 3
 
+    def _choices(self) -> str:
+        if self._layout.header:
+            return f"one of {listed(self._layout.header, 20)}"
+        cells = listed((f"{column} for {cell!r}" for column, cell in enumerate(self._rows[0].cells)), 20)
+        return f"its position: {cells}"
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    def _folder_labels(self, split: str) -> list[str] | None:
+        """A list of paths alone is labelled by the folders in which they differ."""
+        folders = [os.path.dirname(os.path.normpath(path)) for path in self.paths(split)]
+        common = os.path.join(os.path.commonpath(folders), "")
+        if all(folder.startswith(common) for folder in folders):
+            return [class_name(folder.removeprefix(common).split(os.sep)[0]) for folder in folders]
+        if split == "test":
+            return None
+        raise ValueError(f"{self.path} has no labels. Add a column headed `label`.")

@@ -1,5 +1,6 @@
 import errno
 import io
+import random
 import tarfile
 import threading
 import tracemalloc
@@ -121,10 +122,17 @@ def test_splits_that_number_their_classes_differently_are_refused(root, out):
 
 
 def test_an_unlabelled_split_can_be_left_out(tmp_path, out):
-    root = tree(tmp_path / "set", "train/a/1.jpg", "val/a/2.jpg", "test/3.jpg")
-    with pytest.raises(ValueError, match=r"have no labels.*splits=\['train', 'val'\]"):
+    root = tree(tmp_path / "set", "train/a/1.jpg", "val/2.jpg", "test/3.jpg")
+    with pytest.raises(ValueError, match=r"have no labels.*splits=\['train'\]"):
         lb.pack(root, out)
-    assert lb.pack(root, out, splits=["train", "val"]).samples == {"train": 1, "val": 1}
+    assert lb.pack(root, out, splits=["train", "test"]).samples == {"train": 1, "test": 1}
+    assert lb.open_dataset(out, "test").targets.tolist() == [-1]
+    with pytest.raises(ValueError, match="test images have no labels"):
+        lb.open_dataset(out, "val")
+
+
+def test_a_dict_of_whole_datasets_takes_each_ones_split(root, out):
+    assert lb.pack({"train": root, "val": root}, out).samples == {"train": 6, "val": 1}
 
 
 def test_a_20_mb_image_alone(tmp_path, out):
@@ -211,6 +219,26 @@ def test_webdataset_shards(tmp_path, out):
         assert samples(packed) == [((56, 40), decoded(jpeg).tobytes(), 2), ((56, 40), decoded(png).tobytes(), 0)]
     with pytest.raises(FileNotFoundError, match=r"x-train-2\.tar"):
         lb.pack(f"{tmp_path}/x-train-{{0..2}}.tar", out, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_the_files_of_a_shard_may_stand_in_any_order(tmp_path, out, name):
+    images = [encoded(picture(seed=seed)) for seed in range(12)]
+    members = [(f"{at}.jpg", image) for at, image in enumerate(images)] + [
+        (f"{at}.cls", b"%d" % at) for at in range(12)
+    ]
+    random.Random(0).shuffle(members)
+    packed = lb.open_dataset(lb.pack(shard(tmp_path / name, dict(members)), out))
+    assert {label: image.tobytes() for image, label in packed} == {
+        at: decoded(image).tobytes() for at, image in enumerate(images)
+    }
+
+
+def test_validation_shards_alone_ask_for_their_classes(tmp_path, out):
+    path = shard(tmp_path / "val-0.tar", {"a.jpg": encoded(picture()), "a.cls": b"dog"})
+    with pytest.raises(ValueError, match="classes="):
+        lb.pack(path, out)
+    assert lb.open_dataset(lb.pack(path, out, classes=["cat", "dog"])).targets.tolist() == [1]
 
 
 def test_bad_shards_are_named(tmp_path, out):

@@ -41,9 +41,9 @@ def inputs_of(source: Any, splits: Sequence[str] | None, options: dict[str, Any]
     if shards := find_shards(source):
         openers = {split: partial(_of_shards, paths, options.get("classes")) for split, paths in shards.items()}
     elif isinstance(source, str | os.PathLike):
-        openers = {split: partial(_of_source, source, split, options) for split in splits_of(source)}
+        openers = {split: partial(_of_source, source, split, options) for split in _splits(source, options)}
     elif isinstance(source, Mapping):
-        openers = {split_named(name) or name: partial(_of_source, part, None, options) for name, part in source.items()}
+        openers = {split_named(name) or name: partial(_of_part, part, name, options) for name, part in source.items()}
         if not source or len(openers) < len(source) or set(openers) - set(SPLITS):
             raise ValueError(f"The splits to pack are called {list(source)}. Call them train, val and test.")
     else:
@@ -58,6 +58,16 @@ def inputs_of(source: Any, splits: Sequence[str] | None, options: dict[str, Any]
                 raise
             raise ValueError(f"{error} Or pack only the others, with splits={list(inputs)} (--splits).") from error
     return inputs
+
+
+def _splits(source: str | os.PathLike[str], options: dict[str, Any]) -> list[str]:
+    return splits_of(source, **{name: value for name, value in options.items() if name != "labels"})
+
+
+def _of_part(source: Any, split: str, options: dict[str, Any]) -> Input:
+    """A source that has several splits gives the one that it stands for."""
+    several = isinstance(source, str | os.PathLike) and len(_splits(source, options)) > 1
+    return _of_source(source, split if several else None, options)
 
 
 def _of_shards(paths: list[str], classes: list[str] | None) -> Input:

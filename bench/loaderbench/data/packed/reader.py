@@ -14,11 +14,12 @@ import xxhash
 
 from loaderbench.data.image_file import MAX_PIXELS, photo_from_bytes
 from loaderbench.data.jpeg.tiles import decode_box
+from loaderbench.data.labels import UNLABELLED
 from loaderbench.data.orientation import orientation_info, upright
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, RECORD, TILED_JPEG, PackedFileError
 from loaderbench.data.photos import Photo, PhotoDataset, UnreadableImageError
-from loaderbench.data.splits import SPLITS, choose_split
+from loaderbench.data.splits import SPLITS, choose_split, refuse_unlabelled_validation
 
 _CURE = "Copy the file again, or pack it anew."
 _SEEKING = threading.Lock()
@@ -210,6 +211,8 @@ class PackedDataset(PhotoDataset):
         self._samples = self.file.splits[self.split]
         self.classes = self.file.classes
         self.targets = self.file.targets[self._samples.start : self._samples.stop].copy()
+        if self.split == "test" and (self.targets == UNLABELLED).all():
+            refuse_unlabelled_validation(split, path)
 
     def photo(self, index: int) -> Photo:
         return self.file.photo(self._samples[index])

@@ -1,4 +1,4 @@
-"""WebDataset tar shards: the files of a sample share a name up to its first dot, and stand together."""
+"""WebDataset tar shards: the files of a sample share a name up to its first dot."""
 
 import glob
 import json
@@ -6,20 +6,22 @@ import os
 import re
 import tarfile
 import zlib
-from collections.abc import Iterator
-from itertools import groupby
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from braceexpand import braceexpand
 
 from loaderbench.data.image_file import MAX_FILE_BYTES
-from loaderbench.data.listing import IMAGE_SUFFIXES, files_under, is_litter
+from loaderbench.data.listing import files_under, is_litter, names_image
 from loaderbench.data.splits import split_named
 
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _LABEL_FIELDS = ("cls", "class", "label", "cls.txt", "cls2", "class.txt", "label.txt")
 _JSON_KEYS = ("label", "cls", "class")
+_IF_A_FOLDER = "If this is an archive of class folders, unpack it and pack the folder."
+_Key = tuple[str, int]  # a sample's name, and its count among those of that name
 
 
 def find_shards(source: Any) -> dict[str, list[str]]:
@@ -27,7 +29,7 @@ def find_shards(source: Any) -> dict[str, list[str]]:
     if isinstance(source, str | os.PathLike) and os.path.isdir(folder := os.path.expanduser(source)):
         paths = []
         for path in files_under(folder):
-            if path.lower().endswith(IMAGE_SUFFIXES):
+            if names_image(path):
                 return {}
             if _is_shard(path):
                 paths.append(path)
@@ -56,22 +58,30 @@ def _expand(pattern: str) -> Iterator[str]:
 
 
 def read_shards(paths: list[str]) -> Iterator[tuple[str, bytes, Any]]:
-    """The name, image file and label of each sample, read in one pass."""
+    """The name, image file and label of each sample."""
     for path in paths:
         try:
-            for key, members in groupby(_members(path), key=lambda member: member[0]):
-                fields = {field: data for _, field, data in members}
-                images = [data for field, data in fields.items() if f".{field}".endswith(IMAGE_SUFFIXES)]
-                name = f"{key} in {path}"
-                if not images and not set(fields) & set(_LABEL_FIELDS):
-                    continue  # a README or the like
-                if len(images) != 1:
-                    raise ValueError(
-                        f"{name} has {len(images)} images. Give each sample one, next to its label: `tar --sort=name`."
-                    )
-                yield name, images[0], _label(fields, name)
+            yield from _samples(path)
         except (tarfile.TarError, EOFError, zlib.error) as error:
             raise OSError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+
+
+def _samples(path: str) -> Iterator[tuple[str, bytes, Any]]:
+    """The labels are read first, so that the files may stand in any order and no image waits in memory."""
+    fields: dict[_Key, dict[str, bytes]] = defaultdict(dict)
+    images: Counter[_Key] = Counter()
+    for key, field, read in _members(path):
+        if names_image(f".{field}"):
+            images[key] += 1
+        elif field in (*_LABEL_FIELDS, "json"):
+            fields[key][field] = read()
+    for key in [*images, *(key for key in fields if set(fields[key]) != {"json"})]:
+        if images[key] != 1:
+            raise ValueError(f"{key[0]} in {path} has {images[key]} images. Give each sample one. {_IF_A_FOLDER}")
+    for key, field, read in _members(path):
+        if names_image(f".{field}"):
+            name = f"{key[0]} in {path}"
+            yield name, read(), _label(fields.pop(key, {}), name)
 
 
 class _StrictMember(tarfile.TarInfo):
@@ -87,7 +97,9 @@ class _StrictMember(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from error
 
 
-def _members(path: str) -> Iterator[tuple[str, str, bytes]]:
+def _members(path: str) -> Iterator[tuple[_Key, str, Callable[[], bytes]]]:
+    """Each file's sample, its field, and a function that reads it."""
+    seen: Counter[tuple[str, str]] = Counter()
     with tarfile.open(path, "r:*", tarinfo=_StrictMember) as archive:
         for member in archive:
             name = PurePosixPath(member.name)
@@ -101,18 +113,20 @@ def _members(path: str) -> Iterator[tuple[str, str, bytes]]:
                 raise ValueError(f"{name} in {path} is a link out of the shard. Make it with `tar -h`.") from error
             if file is not None:
                 stem, _, field = name.name.partition(".")
-                yield str(name.parent / stem), field.lower(), file.read()
+                sample = str(name.parent / stem)
+                seen[sample, field.lower()] += 1
+                yield (sample, seen[sample, field.lower()]), field.lower(), file.read
 
 
 def _label(fields: dict[str, bytes], name: str) -> Any:
     try:
         for field in _LABEL_FIELDS:
             if text := fields.get(field, b"").decode("utf-8-sig").strip():
-                return int(text) if re.fullmatch(r"-?[0-9]+", text) else text
+                return text
         described = json.loads(fields.get("json", b"{}"))
     except ValueError as error:
         raise ValueError(f"The label of {name} cannot be read ({error}). Write it as UTF-8 text.") from error
     for key in _JSON_KEYS:
         if isinstance(described, dict) and isinstance(described.get(key), int | float | str):
             return described[key]
-    raise ValueError(f'{name} has no label. Add a .cls file beside the image, or a .json with "label".')
+    raise ValueError(f'{name} has no label. Add a .cls file beside the image, or a .json with "label". {_IF_A_FOLDER}')

@@ -15,7 +15,7 @@ import xxhash
 from tqdm import tqdm
 
 from loaderbench.data.atomic import NO_ROOM, atomic_path
-from loaderbench.data.labels import listed, number_labels
+from loaderbench.data.labels import listed, number_labels, numbers_in, unknown_numbering
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.encoding import Encoded, Settings, encode
 from loaderbench.data.packed.inputs import Input, Sample, inputs_of
@@ -189,6 +189,9 @@ class _Writer:
         self.labels.setdefault(split, []).append(label)
 
     def finish(self, classes: list[str] | None, settings: Settings) -> list[str]:
+        held_out = [str(label) for labels in self.labels.values() for label in labels if "train" not in self.labels]
+        if classes is None and numbers_in(held_out) is None:
+            raise unknown_numbering(f"the {' and '.join(self.labels)} split")
         targets, classes = number_labels(self.labels, classes, "the source")
         labels = np.concatenate(list(targets.values()))
         stops = np.cumsum([len(part) for part in targets.values()]).tolist()
