@@ -14,6 +14,7 @@ from torchvision import transforms as T
 
 import loaderbench as lb
 from loaderbench.diagnosis import backup
+from loaderbench.diagnosis.preservation import preserved
 from tests.diagnosis.trials.scenes import MEAN, STD, pictures, tensors
 
 NORMALIZE = T.Normalize(MEAN, STD, inplace=True)
@@ -220,3 +221,22 @@ def test_data_that_cannot_be_backed_up_is_refused_before_it_is_read(monkeypatch)
     with pytest.raises(OSError, match="Set TMPDIR"):
         diagnose(Cached(images, NORMALIZE))
     assert torch.equal(images, floats())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_unusual_tensors_and_arrays_are_put_back():
+    with torch.inference_mode():
+        inference = torch.ones(4)
+    quantized = torch.quantize_per_tensor(torch.ones(4), 0.1, 0, torch.quint8)
+    sparse = torch.eye(3).to_sparse()
+    ones = np.ones(2)
+    repeated = np.broadcast_to(ones, (3, 2))
+    annotations = [{"box": [1, 2]} for _ in range(6_000)]
+    with preserved(inference, quantized, sparse, repeated, annotations), torch.inference_mode():
+        inference.zero_()
+        quantized.copy_(torch.zeros(4))
+        sparse.values().zero_()
+        ones[:] = 0
+        annotations[-1]["box"][0] = 0
+    assert inference.all() and quantized.dequantize().all() and sparse.values().all() and repeated.all()
+    assert annotations[-1] == {"box": [1, 2]}

@@ -42,13 +42,14 @@ class Backup:
             return
         self._blocks.add(block)
         self._check_space(len(memory))
-        for part in memory.split(_CHUNK_BYTES):
+        for part in memory.split(_CHUNK_BYTES) if len(memory) > _CHUNK_BYTES else [memory]:
             self._chunks.append(_Chunk(part, self._size))
             self._size += self._file.write(part.cpu().numpy().data)
 
     def add_image(self, image: Image.Image) -> None:
         """Save a PIL image, whose memory Pillow does not share."""
         pixels = image.tobytes()
+        self._check_space(len(pixels))
         self._pictures.append(_Picture(image, dict(vars(image)), self._size, len(pixels)))
         self._size += self._file.write(pixels)
 

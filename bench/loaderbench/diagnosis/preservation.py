@@ -1,11 +1,12 @@
 """Putting back, in place, whatever running a step or reading a loader changes."""
 
 import gc
+import operator
 import random
 from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from io import IOBase
 from itertools import chain
 from threading import Thread
@@ -24,6 +25,7 @@ from loaderbench.diagnosis.ownership import is_users_file, is_users_module
 
 _ATOMS = (str, bytes, int, float, type(None), np.number, Thread, IOBase)
 _GENERATORS = (torch.Generator, np.random.RandomState, np.random.Generator, random.Random)
+_ARRAYS = {np.ndarray, np.memmap}
 _CACHED_FUNCTION = type(cache(len))
 _LIBRARIES = (
     "torchvision.",
@@ -69,16 +71,22 @@ class Snapshot:
         self._seen: dict[tuple[int, bool], Any] = {}
         self._unsearched: list[Iterator[Any]] = []
         self._data_only = False
-        self._search(roots)
+        with _no_collection():
+            self._search(roots)
         self._data_only = True  # an iterator advances, so what tracks its position must not be put back
         while self._unsearched:
             self._search(_inputs(self._unsearched.pop()))
 
     def restore(self) -> None:
         """Put everything back, even if a part fails."""
-        with ExitStack() as steps:
-            for step in (*self._rewind, *self._undo, self.backup.restore, self.maps.discard_writes):
-                steps.callback(step)
+        errors = []
+        for step in (self.backup.restore, self.maps.discard_writes, *reversed(self._undo), *self._rewind):
+            try:
+                step()
+            except BaseException as error:  # an interrupt too must wait
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
     def rewind_generators(self) -> None:
         """Put back only the random generators that the objects hold."""
@@ -90,9 +98,13 @@ class Snapshot:
         waiting = [(root, False) for root in roots]
         while waiting:
             value, in_model = waiting.pop()
-            if isinstance(value, _ATOMS) or (id(value), in_model) in seen or (id(value), True) in seen:
+            kind = type(value)
+            if _is_atom(kind) or (id(value), in_model) in seen or (id(value), True) in seen:
                 continue
             seen[id(value), in_model] = value
+            if kind in (dict, list, tuple):  # annotations come by the million
+                waiting += [(part, in_model) for part in self._container(value)]
+                continue
             stateful = not isinstance(value, type | DataLoader) and hasattr(type(value), "state_dict")
             outermost = stateful and not in_model and not type(value).__module__.startswith("torchvision.transforms")
             if (outermost or isinstance(value, torch.optim.Optimizer)) and not self._data_only:
@@ -172,13 +184,13 @@ class Snapshot:
             return [tensor._values()]
         if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested:
             return ()
-        if hasattr(tensor, "__tensor_flatten__"):  # a wrapper, such as a DTensor, has no memory of its own
-            parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
-        else:
-            parts = []
+        names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
+        parts = [getattr(tensor, name) for name in names]
+        if tensor.data_ptr():  # a wrapper, such as a DTensor, has no memory but its parts'
             memory = storage_bytes(tensor)
             if len(memory) < _LARGE_BYTES or not is_read_only(memory.data_ptr()):
                 self.backup.add(memory)
+        if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
             self._undo.append(partial(_put_view, tensor, tensor.data))
         if tensor.is_leaf and tensor.requires_grad:
             parts.append(self._slot(partial(setattr, tensor, "grad"), tensor.grad))
@@ -198,8 +210,11 @@ class Snapshot:
         return _searched(array.ravel().tolist()) if array.dtype == object else ()
 
     def _image(self, image: Image.Image) -> None:
-        with suppress(OSError, ValueError):  # it is unreadable or closed, which the loader will report
-            self.backup.add_image(image)
+        try:
+            image.load()
+        except (OSError, ValueError):  # it is unreadable or closed, which the loader will report
+            return
+        self.backup.add_image(image)
 
     def _generator(self, generator: Any) -> None:
         if self._data_only:
@@ -213,7 +228,7 @@ class Snapshot:
 
     def _container(self, container: Any) -> Iterable[Any]:
         items = list(container.values() if isinstance(container, dict) else container)
-        if isinstance(container, dict | list) and any(issubclass(kind, np.ndarray) for kind in set(map(type, items))):
+        if not _ARRAYS.isdisjoint(map(type, items)) and isinstance(container, dict | list):
             keys = list(container) if isinstance(container, dict) else range(len(items))
             items = [self._make_private(partial(container.__setitem__, key), container[key]) for key in keys]
         if not isinstance(container, tuple):
@@ -229,6 +244,18 @@ class Snapshot:
             for space in spaces + [vars(module) for module in modules if is_users_module(module.__name__)]:
                 parts += [self._slot(partial(space.__setitem__, name), space[name]) for name in names & space.keys()]
         return parts
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The garbage collector would go through the growing snapshot again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _inputs(iterator: Iterator[Any]) -> list[Any]:
@@ -254,7 +281,12 @@ def _searched(items: list[Any]) -> list[Any]:
     kinds = set(map(type, items))
     if kinds == {tuple}:
         kinds = set(map(type, chain.from_iterable(items)))
-    return [] if all(issubclass(kind, _ATOMS) for kind in kinds) else items
+    return [] if all(map(_is_atom, kinds)) else items
+
+
+@lru_cache(maxsize=256)
+def _is_atom(kind: type) -> bool:
+    return issubclass(kind, _ATOMS)
 
 
 def _holds_state(value: Any) -> bool:
@@ -274,8 +306,12 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _put_view(tensor: torch.Tensor, view: torch.Tensor) -> None:
-    if not (tensor.device == view.device and tensor.dtype == view.dtype and tensor.is_set_to(view)):
+    if _layout(tensor) != _layout(view):
         tensor.data = view
+
+
+def _layout(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.device, tensor.dtype, tensor.data_ptr(), tensor.shape, tensor.stride()
 
 
 def _clear_if_grown(function: Any, misses: int) -> None:
@@ -287,7 +323,7 @@ def _clear_if_grown(function: Any, misses: int) -> None:
 def _put_items(container: Any, keys: list[Any], items: list[Any]) -> None:
     mapping = isinstance(container, dict)
     now = list(container.values() if mapping else container)
-    if len(now) == len(items) and all(one is other for one, other in zip(now, items, strict=True)):
+    if len(now) == len(items) and all(map(operator.is_, now, items)):
         return
     container.clear()
     fill: Callable[[Any], None] = container.extend if isinstance(container, list | deque) else container.update
