@@ -45,3 +45,12 @@ def test_a_missing_source_is_named():
 def test_it_imports_no_torch():
     code = "import sys, loaderbench.data.fingerprint; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_images_that_a_folders_list_names_elsewhere_count(tmp_path):
+    tree(tmp_path, "photos/1.jpg")
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/train.csv").write_text("../photos/1.jpg,cat")
+    before = fingerprint(tmp_path / "set")
+    (tmp_path / "photos/1.jpg").write_bytes(b"other")
+    assert fingerprint(tmp_path / "set") != before

@@ -90,6 +90,25 @@ def test_kaggle_competitions(tmp_path, train, test, table, header):
     assert str(tmp_path / table) in advice("The labels may be in .*", tmp_path / train.split("/")[0])[0]
 
 
+@pytest.mark.parametrize(("heading", "options"), [("label", {}), ("sick", {"label_column": "sick"})])
+def test_a_feature_of_test_images_is_not_their_label(tmp_path, heading, options):
+    make(tmp_path, "train/1.jpg test/2.jpg", {"train.csv": f"id,age,{heading}\n1,30,1", "test.csv": "id,age\n2,64"})
+    assert opened(tmp_path, **options) == {"1": 1} and opened(tmp_path, "test", **options) == {"2": -1}
+
+
+def test_lists_kept_apart_from_the_class_folders(tmp_path):
+    make(tmp_path, "a/1.jpg b/2.jpg b/3.jpg", {"splits/train.txt": "a/1.jpg\nb/2.jpg", "splits/val.txt": "b/3.jpg"})
+    train, val = advice(r"lists: (\S+), (\S+)\. ", tmp_path).groups()
+    assert opened(train) == {"1": 0, "2": 1} and opened(val) == {"3": 1}
+    assert len(opened(tmp_path, classes=["a", "b"])) == 3
+
+
+def test_a_split_inside_the_training_folder(tmp_path):
+    advice("Move it beside", make(tmp_path, "train/a/1.jpg train/val/a/2.jpg"))
+    (tmp_path / "train/val").rename(tmp_path / "val")
+    assert opened(tmp_path) == {"1": 0} and opened(tmp_path, "val") == {"2": 0}
+
+
 def test_food_101(tmp_path):
     texts = {"meta/train.txt": "pie/1\nribs/3\nsoup/5\n", "meta/test.txt": "ribs/4\nsoup/6\n"}
     make(tmp_path, "images/pie/1.jpg images/ribs/3.jpg images/ribs/4.jpg images/soup/5.jpg images/soup/6.jpg", texts)
@@ -189,7 +208,13 @@ def test_a_folder_beside_the_splits_is_named(tmp_path):
 
 
 def test_documents_are_no_class(tmp_path):
-    assert opened(make(tmp_path, "cat/1.jpg rat/2.jpg", {"docs/a.pdf": "", "dog/.keep": ""})) == {"1": 0, "2": 2}
+    assert opened(
+        make(
+            tmp_path,
+            "cat/1.jpg rat/2.jpg",
+            {"docs/a.pdf": "", "notes.csv": "file,note\ncat/1.jpg,dark,old", "dog/.keep": ""},
+        )
+    ) == {"1": 0, "2": 2}
 
 
 def _write_split(root, kind, split, labels):

@@ -27,6 +27,7 @@ def table(tmp_path):
         CLEAN.partition("\n")[2],
         CLEAN.replace("\n", "\r\n").replace(",", ";").replace("/", "\\"),
         CLEAN.replace("\n", "\r").replace(",", "\t"),
+        CLEAN.replace("path,label", "0,1"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Our animals,,\n,,\n" + CLEAN.replace("\n", ",\n") + ",,\n\n",
         ',Class , File Name\n0, chèvre , "img/a 1.jpg"\n1,"âne",img/é.jpg',
@@ -129,6 +130,8 @@ def test_validation_codes_are_read_as_the_training_codes_are(table):
         ("image,mask\n1.jpg,masks/1.png\n2.jpg,masks/2.png", "path of a file"),
         ("1.jpg,2.jpg\n2.jpg,3.jpg", "path of a file"),
         ("1.jpg,0.50\n" + "".join(f"1.jpg,{at / 10}\n" for at in range(30)), "one number in two ways"),
+        ("1.jpg,10\n2.jpg,#DIV/0!\n3.jpg,2", "'#DIV/0!' on line 2"),
+        ("1.jpg,0.5\n2.jpg,1\n3.jpg,2 kg", "'2 kg' on line 3"),
         ("gone,a\n1.jpg,b\n2.jpg,a", "'gone' on line 1"),
     ],
 )

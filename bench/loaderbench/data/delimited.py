@@ -112,7 +112,9 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
 
 
 def _layout_of(rows: list[Row], delimiter: str, exists: Callable[[str], bool]) -> Layout | None:
-    first = next((at for at, row in enumerate(rows) if any(names_image(c) or exists(c) for c in row.cells)), len(rows))
+    numbered_header = len(rows) > 1 and _numbers_columns(rows[0]) and any(map(names_image, rows[1].cells))
+    candidates = range(int(numbered_header), len(rows))
+    first = next((at for at in candidates if any(names_image(c) or exists(c) for c in rows[at].cells)), len(rows))
     cells = rows[first].cells if first < len(rows) else []
     header = _header(rows[:first], rows[first:])
     headings = header.cells if header else []
@@ -146,10 +148,14 @@ def _header(above: list[Row], samples: list[Row]) -> Row | None:
     return None
 
 
+def _numbers_columns(row: Row) -> bool:
+    """As pandas heads columns that have no names."""
+    return row.cells == [str(column) for column in range(len(row.cells))]
+
+
 def _is_like(row: Row, samples: list[Row]) -> bool:
     """Whether a row that names no image is a sample all the same: one whose file is missing."""
-    numbered_columns = row.cells == [str(column) for column in range(len(row.cells))]  # as pandas heads them
-    if len(row.cells) != len(samples[0].cells) or len(row.cells) < 2 or numbered_columns:
+    if len(row.cells) != len(samples[0].cells) or len(row.cells) < 2 or _numbers_columns(row):
         return False
     if any(cell == other for sample in samples for cell, other in zip(row.cells, sample.cells, strict=False) if cell):
         return True

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
 
 from loaderbench.data.atomic import atomic_path
 from loaderbench.data.cache import cache_dir
-from loaderbench.data.layouts import split_of
+from loaderbench.data.layouts import Options, find_splits, split_of
 from loaderbench.data.listing import files_under
 from loaderbench.data.sources import TABLE_SUFFIXES, locate
 from loaderbench.data.table import Table
@@ -50,12 +51,22 @@ def _files(path: Path) -> list[tuple[str, str]]:
     if path.is_dir():
         start = len(os.path.join(path, ""))
         files = [(file[start:].replace(os.sep, "/"), file) for file in files_under(path)]
+        files += [("", file) for file in _listed_outside(path)]
     elif path.suffix.lower() in TABLE_SUFFIXES:
         table = Table(path, split_of(path) or "train")
         files = [("", file) for file in (str(path), *table.all_paths())]
     else:
         files = [("", str(path))]
     return [(name, file) for name, file in files if os.path.isfile(file)]
+
+
+def _listed_outside(folder: Path) -> list[str]:
+    """The images that the folder's lists name elsewhere."""
+    paths = []
+    with suppress(ValueError, FileNotFoundError):  # opening it says why
+        for split, parts in find_splits(folder, Options()).items():
+            paths += [path for part in parts if isinstance(part, Table) for path in part.paths(split)]
+    return [path for path in paths if not os.path.normpath(path).startswith(os.path.join(folder, ""))]
 
 
 def _read(files: list[tuple[str, str]]) -> str:

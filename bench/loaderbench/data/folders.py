@@ -51,7 +51,7 @@ class ClassFolders:
         if not self.subfolders:
             matches = [_CLASS_IN_NAME.fullmatch(os.path.basename(file)) for file in _loose_images(self.path)]
             names = {class_name(match[1]) for match in matches if match}
-            return sorted(names) if all(matches) and len(names) > 1 else []
+            return sorted(names) if all(matches) and (len(names) > 1 or self.split == "val") else []
         with_images = set(self.subfolders)
         folders = entries(self.path)[0]
         return [class_name(name) for name in folders if name in with_images or not any(files_under(self.path / name))]
@@ -65,6 +65,11 @@ class ClassFolders:
                 f"subfolders of its own. If it is the one class, pass classes={unclaimed!r}."
             )
         not_classes = [name for name in unclaimed if name.lower() in IMAGE_FOLDERS | ANNOTATION_FOLDERS]
+        if not_classes and len(self.subfolders) > 1 and self.split:
+            raise ValueError(
+                f"The folders of {self.path} ({listed(self.subfolders)}) do not look like classes. If they are, pass "
+                "classes=[...]. For masks, write a Dataset that reads both files."
+            )
         if not_classes and len(self.subfolders) > 1:
             images = min(self.subfolders, key=lambda name: (name.lower() not in IMAGE_FOLDERS, name in not_classes))
             raise ValueError(
@@ -74,6 +79,9 @@ class ClassFolders:
 
     def check_holds_no_split(self) -> None:
         """For training images."""
+        for name in self.subfolders:
+            if split_named(name) in ("val", "test") and set(entries(self.path / name)[0]) & set(self.subfolders):
+                raise ValueError(f"{self.path / name} would join the training images. Move it beside {self.path}.")
         for folder in sorted({os.path.dirname(path) for path in self.samples[0]}):
             parts = Path(folder).relative_to(self.path).parts
             for depth, name in enumerate(parts[1:], 1):

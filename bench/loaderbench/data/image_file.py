@@ -11,6 +11,7 @@ import simplejpeg
 import xxhash
 from PIL import Image, ImageOps
 
+from loaderbench.data.jpeg.conformance import simplejpeg_matches_pillow
 from loaderbench.data.orientation import upright
 from loaderbench.data.photos import Photo, UnreadableImageError
 
@@ -61,7 +62,7 @@ def read_image_file(path: str | os.PathLike[str]) -> bytes:
 
 def photo_from_bytes(data: bytes, name: object, *, like_torchvision: bool = False) -> Photo:
     """As `open_photo`, for a file's content. Errors call it `name`."""
-    frame = jpeg_frame(data)
+    frame = jpeg_frame(data) if simplejpeg_matches_pillow() else None
     if frame is None:
         return _PillowPhoto(data, name, like_torchvision)
     check_pixel_limit(frame.height, frame.width, name)

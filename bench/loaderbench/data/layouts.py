@@ -9,12 +9,13 @@ from pathlib import Path
 
 from loaderbench.data.folders import ClassFolders
 from loaderbench.data.labels import class_name, listed
-from loaderbench.data.listing import entries, image_subfolders, names_image
+from loaderbench.data.listing import ANNOTATION_FOLDERS, IMAGE_FOLDERS, entries, image_subfolders, names_image
 from loaderbench.data.sources import TABLE_SUFFIXES
 from loaderbench.data.splits import split_mentioned, split_named, splits_among
 from loaderbench.data.table import Table
 
 Part = ClassFolders | Table
+LABEL_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".mat", ".xls", ".xlsx", ".parquet")
 _MOST_TABLES = 50  # more are notes on single images, and only those with a telling name are read
 _TELLING_NAME = re.compile("label|metadata|annotation|class", re.IGNORECASE)
 
@@ -83,6 +84,16 @@ def tables_in(folder: Path, split: str, options: Options) -> Iterator[Table]:
             yield Table(path, splits.get(path, split), options.root, options.label_column)
 
 
+def label_files(folder: Path) -> list[Path]:
+    """What looks as if it held labels."""
+    subfolders, files = entries(folder)
+    found = [folder / name for name in files if name.lower().endswith(LABEL_SUFFIXES)]
+    found += [folder / name for name in subfolders if name.lower() in ANNOTATION_FOLDERS]
+    if IMAGE_FOLDERS & set(map(str.lower, subfolders)):
+        found += [folder / name for name in files if name.lower().endswith(".txt") and "readme" not in name.lower()]
+    return [path for path in found if "submission" not in path.name.lower()]
+
+
 def _unlikeness(training: Path, held_out: Path) -> tuple[bool, ...]:
     ours, theirs = (split_mentioned(_stem(path)) for path in (held_out, training))
     same_words = ours is not None and theirs is not None and ours.rest == theirs.rest
@@ -143,7 +154,15 @@ def _unsplit(folder: Path, own: str | None, options: Options) -> dict[str, list[
 
 
 def _listing_tables(folder: Path, split: str | None, options: Options) -> list[Table]:
-    return [table for table in tables_in(folder, split or "train", options) if table.finds_images]
+    tables = []
+    for table in tables_in(folder, split or "train", options):
+        try:
+            if table.finds_images and table.splits:
+                tables.append(table)
+        except ValueError:
+            if table.heads_labels or split_mentioned(table.path.stem) or _TELLING_NAME.search(table.path.stem):
+                raise  # any other is someone's notes
+    return tables
 
 
 def _with_tables(parts: dict[str, list[Part]], folder: Path, split: str, options: Options) -> dict[str, list[Part]]:

@@ -15,7 +15,8 @@ from loaderbench.data.splits import split_named
 _SPLIT_HEADING = re.compile(r"split|set|subset|dataset|partition|phase|usage")
 _FLAG_HEADING = re.compile(r"is(train|val|test)(ing|id|idation)?(img|image|set)?")  # such as fast.ai's is_valid
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-_NUMBER_WITH_COMMA = re.compile(r"[+-]?[\d.,]+")
+_NUMBER_WITH_COMMA = re.compile(r"[+-]?[\d.,\s]+")
+_SPOILT_NUMBER = re.compile(r"#.*|[+-]?inf|(?![a-zA-Z0-9_]+$).*\d.*")  # such as #DIV/0! or 12 kg
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 
 
@@ -47,6 +48,17 @@ class Table:
         """Whether a column is known to hold labels, and not only taken for them."""
         return self._wanted is not None or bool(headed(LABEL_HEADING, self._layout.header))
 
+    def lacks_labels_of(self, training: "Table") -> bool:
+        """Whether it has other columns, but not the one that holds the training labels."""
+        theirs = training.label_heading
+        ours = self._layout.header
+        return bool(theirs and ours and theirs not in ours and not headed(LABEL_HEADING, ours))
+
+    @property
+    def label_heading(self) -> str | None:
+        column = self._label_column()
+        return self._layout.header[column] if self._layout.header and column is not None else None
+
     @property
     def splits(self) -> list[str]:
         return list(self._rows_by_split)
@@ -75,7 +87,7 @@ class Table:
         return [by_line[row.line] for row in self._rows]
 
     def labels(self, split: str, classes: Sequence[str] | None = None) -> list[str] | None:
-        """None for test images without labels."""
+        """None if it has none."""
         rows = self._rows_by_split[split]
         column = self._label_column()
         if column is None:
@@ -87,6 +99,9 @@ class Table:
         present = {name for name in names if name.lower() not in _MISSING}
         numeric = all(map(NUMBER.fullmatch, present))
         unclear = not numeric and all(map(_NUMBER_WITH_COMMA.fullmatch, present))
+        spoilt = {name for name in present if not NUMBER.fullmatch(name)}
+        if 2 * len(spoilt) > len(present) or not all(map(_SPOILT_NUMBER.fullmatch, spoilt)):
+            spoilt.clear()
         for row, label in zip(rows, labels, strict=True):
             if "\n" in label:
                 raise ValueError(f"A label of {self.path} runs on until line {row.line}. Close its quotes.")
@@ -96,6 +111,11 @@ class Table:
                 raise ValueError(
                     f"The label {label!r} on line {row.line} of {self.path} could be one number or several. Write "
                     "numbers with a decimal point, or pass classes=[...] if it is a name."
+                )
+            if label in spoilt:
+                raise ValueError(
+                    f"The label {label!r} on line {row.line} of {self.path} is no number, unlike the others. Correct "
+                    "it, or pass classes=[...] if all are names."
                 )
         return labels
 
@@ -125,7 +145,8 @@ class Table:
         if columns := headed(_SPLIT_HEADING, header) + headed(_FLAG_HEADING, header):
             return columns[0]
         for column in range(self._layout.width):
-            if column in (self._layout.path, self._wanted_column, *headed(LABEL_HEADING, header)):
+            wanted = str(self._wanted) in (str(column), *header[column : column + 1])
+            if wanted or column in (self._layout.path, *headed(LABEL_HEADING, header)):
                 continue
             cells = set(self._column(column))
             if all(map(split_named, cells)) and (self._layout.width > 2 or len(cells) > 1):
@@ -161,8 +182,6 @@ class Table:
             return header.index(self._wanted)
         if str(self._wanted) in map(str, range(self._layout.width)):
             return int(self._wanted)
-        if self._split == "test" and self._layout.width == 1:
-            return None
         raise ValueError(f"label_column={self._wanted!r} is not a column of {self.path}. Give {self._choices()}.")
 
     def _label_column(self) -> int | None:
@@ -191,7 +210,7 @@ class Table:
         """Whether the column numbers the lines in front of their paths, as in `1 cat/a.jpg`, `2 cat/b.jpg`."""
         cells = self._column(column)
         counts = any(cells == [str(first + at) for at in range(len(cells))] for first in (0, 1))
-        return counts and column < self._layout.path and len(cells) > 3
+        return counts and column < self._layout.path and len(cells) > 3 and "/" in self._column(self._layout.path)[0]
 
     def _choices(self) -> str:
         if self._layout.header:
@@ -205,6 +224,4 @@ class Table:
         common = os.path.join(os.path.commonpath(folders), "")
         if all(folder.startswith(common) for folder in folders):
             return [class_name(folder.removeprefix(common).split(os.sep)[0]) for folder in folders]
-        if split == "test":
-            return None
-        raise ValueError(f"{self.path} has no labels. Add a column headed `label`.")
+        return None

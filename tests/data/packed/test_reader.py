@@ -9,6 +9,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import loaderbench as lb
+from loaderbench.data.packed import reader
 from loaderbench.data.packed.layout import PackedFileError
 from loaderbench.data.photos import UnreadableImageError
 from tests.data.pictures import picture, tree
@@ -111,6 +112,13 @@ def test_a_change_between_any_two_steps_of_a_read_is_an_error(tmp_path, options,
     np.testing.assert_array_equal(pixels, expected)
     with pytest.raises(PackedFileError, match=r"0\.lbp was truncated or overwritten"):
         waiting.decode(0, 0, 40, 56)
+
+
+def test_pillow_decodes_where_the_tile_decoder_differs_from_it(path, monkeypatch):
+    expected = everything(path)
+    monkeypatch.setattr(reader, "tiles_match_pillow", lambda: False)
+    monkeypatch.setattr(reader, "decode_box", None)
+    assert everything(path) == expected
 
 
 def test_copies_over_a_file_never_give_other_pixels(tmp_path):

@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 
 from loaderbench.data.image_file import MAX_PIXELS, photo_from_bytes
+from loaderbench.data.jpeg.conformance import tiles_match_pillow
 from loaderbench.data.jpeg.tiles import decode_box
 from loaderbench.data.labels import UNLABELLED
 from loaderbench.data.orientation import orientation_info, upright
@@ -123,6 +124,9 @@ class PackedFile:
             return self._read_sample(sample, offset, size, checksum)
 
         def tiled() -> Photo:
+            if not tiles_match_pillow():
+                name = f"Sample {sample} of {self.path}"
+                return photo_from_bytes(read()[8 * checkpoints :], name, like_torchvision=True)
             return TiledPhoto(np.frombuffer(read(), np.uint8), checkpoints, height, width, sample, self.path)
 
         def raw() -> Photo:
