@@ -9,7 +9,6 @@ import pytest
 import torch
 from ignite.engine import Engine, Events
 from ignite.handlers import Checkpoint
-from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 
 import loaderbench as lb
@@ -51,15 +50,25 @@ def test_ignite_resumes_from_a_checkpoint(stop, tmp_path):
     assert_same(whole, [batch for epoch in range(3) for batch in loader().replay(epoch)])
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("stop", [3, 5])
-def test_lightning_trains_and_resumes(stop, tmp_path):
-    whole, rest = Recorder(), Recorder()
-    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=stop, save_top_k=-1)
-    trainer(max_epochs=3, callbacks=[saver], enable_checkpointing=True).fit(whole, loader())
-    assert_same(whole.batches, [batch for epoch in range(3) for batch in loader().replay(epoch)])
-    trainer(max_epochs=3).fit(rest, loader(seed=None), ckpt_path=tmp_path / f"step={stop}.ckpt")
-    assert_same(rest.batches, whole.batches[stop:])
+def test_a_new_loader_starts_at_ignites_epoch():
+    seen = []
+    engine = Engine(lambda _, batch: seen.append(batch))
+    engine.load_state_dict({"epoch": 2, "max_epochs": 4, "epoch_length": 5})
+    engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: engine.set_data(loader()))
+    engine.run(loader())
+    assert_same(seen, [*loader().replay(2), *loader().replay(3)])
+
+
+def test_ignites_evaluator_may_read_the_training_loader():
+    seen = []
+    shared = loader()
+    engine = Engine(lambda _, batch: seen.append(batch))
+    evaluator = Engine(lambda *_: None)
+    engine.add_event_handler(
+        Events.EPOCH_COMPLETED | Events.ITERATION_COMPLETED(every=3), lambda: evaluator.run(shared)
+    )
+    engine.run(shared, max_epochs=3)
+    assert_same(seen, [batch for epoch in range(3) for batch in loader().replay(epoch)])
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -23,6 +23,7 @@ from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.distributed.sharder import shards_itself
 from loaderbench.sampling.distributed.shards import Shard
 from loaderbench.sampling.probe import probe
+from loaderbench.sampling.sampler_state import Sampling
 
 
 def join(loader: Any) -> DistributedEpochTracker | None:
@@ -37,9 +38,9 @@ def join(loader: Any) -> DistributedEpochTracker | None:
     if shards_itself(loader._index_sampler):
         return None
     facts = {"the samples that Subset or random_split chose": _choices(loader.dataset)}
-    progress = DistributedEpochTracker(loader.seed, facts, identity, _mixes)
-    progress.meet(loader, needed=False)
-    return progress
+    epochs = DistributedEpochTracker(loader.seed, facts, identity)
+    epochs.meet(Sampling.of(loader), needed=False)
+    return epochs
 
 
 def _choices(dataset: Any) -> str:
@@ -48,41 +49,44 @@ def _choices(dataset: Any) -> str:
     return "".join(map(_choices, dataset.datasets)) if isinstance(dataset, ConcatDataset) else ""
 
 
-def _mixes(loader: Any) -> bool:
+def mixes(loader: Any) -> bool:
     return loader.collate_fn is default_collate and Mix.of(loader.batch_transform) is not None
 
 
 class RankSampler(DistributedSampler[Any]):
     """A view of a distributed loader: the indices that this rank takes in its next epoch."""
 
-    def __init__(self, loader: Any) -> None:
-        self._loader, self.dataset = loader, loader.dataset
-        split = loader._epochs.sharder(loader).split
-        self.rank, self.num_replicas, self.shuffle = split.rank, split.ranks, not split.evaluates
+    def __init__(self, loader: Any, epochs: DistributedEpochTracker) -> None:
+        self._loader = loader
+        self._epochs = epochs
+        self.dataset = loader.dataset
+        split = epochs.sharder(Sampling.of(loader)).split
+        self.rank = split.rank
+        self.num_replicas = split.ranks
+        self.shuffle = not split.evaluates
 
     def __iter__(self) -> Iterator[Any]:
-        for shard in self._loader._epochs.replay(self._loader, self._loader.epoch, None, 0):
-            indices = shard.indices[shard.own]
-            yield from indices if isinstance(indices, list) else indices.tolist()
+        for job in self._epochs.replay(Sampling.of(self._loader), self._loader.epoch, None, 0):
+            yield from job.indices if isinstance(job.indices, list) else job.indices.tolist()
 
     def __len__(self) -> int:
-        count = self._loader._epochs.sharder(self._loader).count_samples()
+        count = self._epochs.sharder(Sampling.of(self._loader)).count_samples()
         return sum(1 for _ in self) if count is None else count
 
     def set_epoch(self, epoch: int) -> None:
         self._loader.set_epoch(epoch)
 
 
-def deliver(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[], None]) -> Outcomes:
+def deliver(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[bool], None]) -> Outcomes:
     """Each outcome beside its whole step, so that the loader's position is the same on all ranks."""
 
     def watched(shard: Shard, outcome: Any) -> tuple[Job, Any]:
-        watch()
+        watch(False)
         return _delivered(stand_ins, shard, outcome)
 
     with closing(outcomes):
         yield from starmap(watched, outcomes)  # no local here may keep a batch or an error alive
-    watch()
+    watch(True)
 
 
 def _delivered(stand_ins: Fetcher | None, shard: Shard, outcome: Any) -> tuple[Job, Any]:

@@ -7,7 +7,7 @@ from loaderbench.loading.executor import pins
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import place
 from loaderbench.loading.threads import Outcomes
-from loaderbench.sampling.epochs import Cursor
+from loaderbench.sampling.position import Cursor
 
 if TYPE_CHECKING:
     from loaderbench.loading.loader import TensorizedLoader
@@ -38,18 +38,19 @@ class LoaderIterator(Iterator[Any]):
                 if not len(outcome.job):
                     continue
             return place(outcome.work, self._pins, loader.device) if self._pins or loader.device else outcome.work
-        loader._epochs.end(cursor)
+        cursor.end()
         raise StopIteration
 
 
 class Replay(Iterable[Any]):
     """Fixed batches of one epoch. It holds their indices, and makes the pixels anew on each pass."""
 
-    def __init__(self, loader: "TensorizedLoader", epoch: int, jobs: list[Job]) -> None:
-        self._loader, self._epoch, self._jobs = loader, epoch, jobs
+    def __init__(self, loader: "TensorizedLoader", jobs: list[Job]) -> None:
+        self._loader = loader
+        self._jobs = jobs
 
     def __len__(self) -> int:
         return len(self._jobs)
 
     def __iter__(self) -> Iterator[Any]:
-        yield from LoaderIterator(self._loader, lambda: (Cursor(self._epoch), iter(self._jobs)))
+        yield from LoaderIterator(self._loader, lambda: (Cursor.detached(), iter(self._jobs)))

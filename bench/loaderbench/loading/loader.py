@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from loaderbench.loading.buffers import Buffers
-from loaderbench.loading.distributed import RankSampler, deliver, join
+from loaderbench.loading.distributed import RankSampler, deliver, join, mixes
 from loaderbench.loading.executor import Executor, Unset, explanation_of, request_of
 from loaderbench.loading.explanation import Explanation
 from loaderbench.loading.fetcher import Fetcher, transform_batch
@@ -18,11 +18,13 @@ from loaderbench.loading.iterator import LoaderIterator, Replay
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import DTYPES, place
 from loaderbench.loading.threads import Outcomes
-from loaderbench.sampling import order
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.distributed.sharder import is_fixed
-from loaderbench.sampling.epochs import Cursor, EpochTracker, check_version, checked_seed
+from loaderbench.sampling.epochs import EpochTracker, check_version, checked_seed
 from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
+from loaderbench.sampling.position import Cursor
+from loaderbench.sampling.sampler_state import Sampling
+from loaderbench.sampling.training_loops import EpochStart
 
 
 class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
@@ -97,11 +99,8 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     @property
     def sampler(self) -> Any:
         """With `distributed`, this rank's indices as a DistributedSampler, which frameworks know to leave alone."""
-        return (
-            RankSampler(self)
-            if isinstance(vars(self).get("_epochs"), DistributedEpochTracker)
-            else vars(self)["sampler"]
-        )
+        epochs = vars(self).get("_epochs")
+        return RankSampler(self, epochs) if isinstance(epochs, DistributedEpochTracker) else vars(self)["sampler"]
 
     @sampler.setter
     def sampler(self, sampler: Any) -> None:
@@ -122,29 +121,31 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         return self._epochs.rendezvous.neighbours if isinstance(self._epochs, DistributedEpochTracker) else None
 
     def __len__(self) -> int:
-        progress = self._epochs
-        return (
-            progress.sharder(self).count_batches()
-            if isinstance(progress, DistributedEpochTracker)
-            else super().__len__()
-        )
+        if isinstance(self._epochs, DistributedEpochTracker):
+            return self._epochs.count_batches(Sampling.of(self))
+        return super().__len__()
 
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
-            return LoaderIterator(self, lambda: self._epochs.begin(self))
+            start = EpochStart(self, self._epochs)
+            return LoaderIterator(self, lambda: start(self._sampling()))
         return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
 
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the next pass's epoch, the sampler's too. Without it, each pass is the epoch after the last."""
-        self._epochs.set_epoch(int(epoch))
-        for sampler in order.samplers_of(self._index_sampler):
-            if hasattr(sampler, "set_epoch"):
-                sampler.set_epoch(epoch)
+    def begin_epoch(self) -> tuple[Cursor, Iterator[Job]]:
+        """For framework adapters: the next epoch's jobs, unloaded. Tell the cursor of each one that is handed on."""
+        return self._epochs.begin(self._sampling())
+
+    def set_epoch(self, epoch: int, batches: int = 0) -> None:
+        """Choose the next iterator's epoch, the sampler's too. It passes over `batches` without loading them."""
+        if batches < 0:
+            raise ValueError(f"batches is {batches}. Give the number of batches to pass over, 0 or more.")
+        self._epochs.set_epoch(int(epoch), int(batches))
+        Sampling.of(self).set_epoch(epoch)
 
     @property
     def epoch(self) -> int:
         """The epoch that the next pass runs."""
-        return self._epochs.next_epoch(self)
+        return self._epochs.next_epoch(self._sampling())
 
     def replay(self, epoch: int | None = None, batches: range | None = None, redraw: int = 0) -> Replay:
         """An epoch's batches, by default the next one's, exactly as its pass gives them. The loader does not move.
@@ -156,7 +157,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         if batches is not None and (batches.start < 0 or batches.step < 0):
             raise ValueError(f"batches is {batches}. Use a range that counts up from 0 or more.")
         epoch = self.epoch if epoch is None else epoch
-        return Replay(self, epoch, self._epochs.replay(self, epoch, batches, redraw))
+        return Replay(self, self._epochs.replay(self._sampling(), epoch, batches, redraw))
 
     def batch(self, number: int, epoch: int | None = None, redraw: int = 0) -> Any:
         """One batch of `replay`."""
@@ -165,10 +166,10 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         raise IndexError(f"The epoch has no batch {number}. They count from 0 to len(loader) - 1.")
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest pass stands, counting only the batches that were taken from it."""
+        """Where the loop over this loader stands, counting only the batches that were taken."""
         if isinstance(self.dataset, IterableDataset):
             return {}
-        return {**self._epochs.state(self), "dataset": identity(self.dataset)}
+        return {**self._epochs.state(self._sampling()), "dataset": identity(self.dataset)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Have the next pass go on from there."""
@@ -180,7 +181,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
                 "The state was saved with another data set: its length, samples or split differ. "
                 "Build the same one (seed random_split), or start a new epoch with set_epoch instead."
             )
-        self._epochs.restore(self, state)
+        self._epochs.restore(self._sampling(), state)
 
     def explain(self) -> Explanation:
         """What is fused, what runs as it is, and why."""
@@ -194,6 +195,9 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_iterator": None}
+
+    def _sampling(self) -> Sampling:
+        return Sampling.of(self, mixes=isinstance(self._epochs, DistributedEpochTracker) and mixes(self))
 
     def _extras(self) -> list[str]:
         """The arguments in use that change a batch and that DataLoader lacks."""

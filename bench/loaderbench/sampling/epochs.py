@@ -1,191 +1,290 @@
 """Where a loader stands: its seed, its epoch, and the samples taken from it. This is what a checkpoint holds."""
 
 import random
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import torch
-from torch.utils.data import BatchSampler, DataLoader
+from torch.utils.data import BatchSampler
 
 from loaderbench.loading.job import Job
 from loaderbench.loading.randomness import derive
 from loaderbench.sampling import order
-from loaderbench.sampling.sampler_state import SamplerState, rank, restore_generators, restore_samplers, sampler_state
+from loaderbench.sampling.position import Cursor, Iteration, Iterations, Position
+from loaderbench.sampling.sampler_state import SamplerState, Sampling
 
 STATE_VERSION = 1
+_FREE_LOOKS = 3  # at a chosen position. A script whose every step is a look must get past it
+_REPLAYABLE_EPOCHS = 32  # of an order that depends on a generator, whose state takes 5 KB
 _WITNESSES = 8
 
 
-@dataclass(slots=True)
-class Cursor:
-    epoch: int
-    position: int = 0  # samples handed to the caller; prefetched ones do not count
-    batches: int = 0
-    last_indices: Any = ()
-    rolls_over: bool = False  # if nothing is left of a resumed epoch, the pass runs the next one
-
-    def advance(self, job: Job) -> None:
-        self.position += len(job.positions)
-        self.batches += 1
-        self.last_indices = job.indices
-
-
 class EpochTracker:
+    """Turns a loader's `Sampling` into the jobs of each epoch. position.py has the rule that its iterators follow."""
+
     def __init__(self, seed: int | None) -> None:
-        self._seed = seed
-        self._seeds: list[int] | None = None
-        self._origins: dict[int, SamplerState] = {}  # as each epoch began
-        self._next = Cursor(0)
-        self._current: Cursor | None = None
-        self._look: Cursor | None = None  # among ranks, the latest pass's start: see `_only_looked`
+        self.seed = seed
+        self.seeds: list[int] | None = None
+        self.restored = False
+        self.begun = 0  # iterators
+        self.first_epoch: int | None = None  # which a framework's epoch 0 stands for
+        self.iterations = Iterations(Position(0))
+        self._origins: dict[int, SamplerState] = {}
 
     @property
-    def rolls_over(self) -> bool:
-        return self._next.rolls_over
+    def on_many_ranks(self) -> bool:
+        return False
 
-    def next_epoch(self, loader: DataLoader[Any]) -> int:
-        if self._look and self._only_looked():
-            return self._look.epoch
-        with suppress(TypeError):  # a sampler need not have a length
-            if self._next.rolls_over and self._is_over(loader, self._next):
-                return self._next.epoch + 1
-        return self._next.epoch
+    @property
+    def trackers(self) -> list["EpochTracker"]:
+        """Those whose seeds decide the batches."""
+        return [self]
 
-    def set_epoch(self, epoch: int) -> None:
-        if self._look and self._look.epoch == epoch:
-            self._undo_look()
-        self._current = None
-        if self._next.epoch == epoch:
-            self._next.rolls_over = False
-        else:
-            self._next = Cursor(epoch)
+    def roots(self, sampling: Sampling) -> list[int]:
+        """Stand-ins for torch's, NumPy's and Python's generators. As in DataLoader, they are drawn on first use."""
+        if self.seeds is None:
+            seed = self.seed
+            if seed is None:
+                seed = order.draw_seed(None if sampling.generator is None else sampling.generator.clone_state())
+            self.seeds = [derive(seed, which) for which in range(3)]
+            if self.seed is None and order.is_custom(sampling.index_sampler):  # ranks may agree on only one of them
+                self.seeds[1:] = int(np.random.randint(2**31)), random.getrandbits(63)
+        return self.seeds
 
-    def begin(self, loader: DataLoader[Any]) -> tuple[Cursor, Iterator[Job]]:
-        """Start the next epoch, or the rest of a resumed one."""
-        cursor = self._next
-        if cursor.position or cursor is self._look:
-            restore_generators(loader, self._origins[cursor.epoch])
-        else:
-            self._origins[cursor.epoch] = sampler_state(loader)
-        batches = self._batches(loader, cursor.epoch, cursor.position)
-        passed, expected = witnesses(next(batches)), witnesses(cursor.last_indices)
-        if expected and passed[-len(expected) :] != expected[-len(passed) :]:
-            raise ValueError(
-                "The sampler does not repeat the order of the saved epoch. Resume with the same shuffle, sampler and "
-                "generator; a sampler with a random generator of its own must seed it in set_epoch."
-            )
-        self._current, self._next = cursor, Cursor(cursor.epoch + 1)
-        first = list(islice(batches, 1))
-        if not first and cursor.rolls_over:
-            return EpochTracker.begin(self, loader)
-        return cursor, self._jobs(loader, self._key(loader, cursor.epoch), cursor.position, chain(first, batches))
+    def count_batches(self, sampling: Sampling) -> int:
+        return len(sampling.index_sampler)
 
-    def end(self, cursor: Cursor) -> None:
-        if self._current is cursor:
-            self._current = None
+    def next_start(self, sampling: Sampling, wait: bool = False) -> Position:
+        """Where the next iterator starts. After a look, knowing that for sure may mean to `wait` for other ranks."""
+        look = self.iterations.look
+        if look is None or self._look_counts(sampling, look, wait):
+            return self.iterations.upcoming
+        return replace(look.start, free_looks=max(look.start.free_looks - 1, 0))
 
-    def replay(self, loader: DataLoader[Any], epoch: int, numbers: range | None, redraw: int) -> list[Job]:
+    def next_epoch(self, sampling: Sampling) -> int:
+        return self.rolled_over(sampling, self.next_start(sampling)).epoch
+
+    def rolled_over(self, sampling: Sampling, start: Position) -> Position:
+        """`start`, or the next epoch's if it was saved after its own epoch's last batch."""
+        is_over = start.rolls_over and self._is_over(sampling, start)
+        return replace(start.following(), free_looks=start.free_looks) if is_over else start
+
+    def set_epoch(self, epoch: int, batches: int = 0) -> None:
+        """Choose the next iterator's epoch. If that is a resumed one, it still goes on where it was."""
+        look = self.iterations.look
+        start = look.start if look and look.start.epoch == epoch else self.iterations.upcoming
+        if start.epoch != epoch:
+            start = Position(epoch)
+        elif batches:
+            start = Position(epoch, origin=start.origin)
+        self.iterations.choose(replace(start, skip=batches or start.skip, rolls_over=False, free_looks=_FREE_LOOKS))
+
+    def move_to(self, start: Position) -> None:
+        """Have the next iterator start exactly there. Those that are open no longer move the loader."""
+        self.iterations = Iterations(start, self.iterations.nests)
+        self.iterations.choose(start)
+
+    def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[Job]]:
+        """Start the next epoch, or the rest of a resumed one.
+
+        `created_at` is `begun` as it was at iter(). Iterators that were made together, as by zip, are not looks.
+        """
+        iterations = self.iterations
+        look = iterations.look
+        together = look is not None and look.is_open and created_at not in (None, self.begun)
+        start = iterations.upcoming if together else self.next_start(sampling, wait=True)
+        after_look = look is not None and start is iterations.upcoming
+        if look is not None and not after_look:
+            iterations.forget_look()
+        elif variant := iterations.variant(always=self.on_many_ranks):
+            start = replace(start, variant=variant)
+        if self.on_many_ranks and iterations.outer() and iterations.after_outer.origin is None:
+            iterations.after_outer.origin = sampling.state()  # the other ranks may not be running this inner iterator
+        start, jobs = self.jobs_from(sampling, start)
+        cursor = iterations.begin(start)
+        cursor.iteration.after_look = after_look
+        cursor.iteration.topic = self.announce(start)
+        self.begun += 1
+        return cursor, jobs
+
+    def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[Job]:
         """The jobs of an epoch, or of some of its batches. The samplers are left as they were."""
-        now = sampler_state(loader)
-        upcoming = epoch == self.next_epoch(loader) and not (self._next.epoch == epoch and self._next.position)
-        looked = self._only_looked() or self._next is self._look  # which has moved the generators
-        origin = self._origins.get(epoch) if (looked or not upcoming) and any(now.values()) else now
+        now = sampling.state()
+        start = self.next_start(sampling)
+        origin: SamplerState | None = now
+        if start.epoch == epoch and start.origin is not None:
+            origin = start.origin
+        elif epoch != self.next_epoch(sampling) and any(now.values()):
+            origin = self._origins.get(epoch)
         if origin is None:
             raise ValueError(
-                f"The order of epoch {epoch} depends on a generator or sampler that has not been there. "
-                "Replay the next epoch or one that has run, or use seed= with shuffle=True."
+                f"The order of epoch {epoch} depends on a generator or sampler that is elsewhere. Replay the next "
+                f"epoch or one of the last {_REPLAYABLE_EPOCHS} that have run, or use seed= with shuffle=True."
             )
-        key = derive(self._key(loader, epoch), redraw) if redraw else self._key(loader, epoch)
+        position = Position(epoch, variant=start.variant if start.epoch == epoch else 0)
+        key = self._key(sampling, position)
+        key = derive(key, redraw) if redraw else key
 
         def read() -> list[Job]:
-            restore_samplers(loader, origin)
-            jobs = self._jobs(loader, key, 0, islice(self._batches(loader, epoch, 0), 1, None))
+            sampling.restore(origin)
+            jobs = self._jobs(sampling, key, 0, islice(self._batches(sampling, position), 1, None))
             return list(jobs if numbers is None else islice(jobs, numbers.start, numbers.stop, numbers.step))
 
         try:
             jobs = read()
-            if order.is_custom(loader._index_sampler) and _order_of(jobs) != _order_of(read()):
+            if order.is_custom(sampling.index_sampler) and _order_of(jobs) != _order_of(read()):
                 raise ValueError("The sampler gives a new order on each reading. Seed it in its set_epoch to replay.")
             return jobs
         finally:
-            restore_samplers(loader, now)
+            sampling.restore(now)
 
-    def state(self, loader: DataLoader[Any], upcoming: bool = False) -> dict[str, Any]:
-        """Where the latest pass stands, or where the `upcoming` one starts."""
-        cursor = self._next if upcoming else self._current or self._next
-        now = sampler_state(loader)
+    def state(self, sampling: Sampling) -> dict[str, Any]:
+        iterations = self.iterations
+        owner = iterations.owner()
+        following = iterations.upcoming if owner is iterations.latest else iterations.after_outer
+        only_looks = False
+        if owner is None or owner.ended:
+            position = following = iterations.upcoming
+        elif owner is iterations.look and not owner.is_open and self.looked_alone(owner, wait=False):
+            position = following = owner.start
+        elif owner is iterations.look and not owner.is_open and owner.after_look:
+            position = following
+            only_looks = True
+        else:
+            position = replace(owner.position, next_epoch=0 if iterations.chosen else following.epoch)
+        now = following.origin if following.origin and not following.samples else sampling.state()
         return {
             "version": STATE_VERSION,
-            "seeds": [str(seed) for seed in self._roots(loader)],
-            "epoch": cursor.epoch,
-            "position": cursor.position,
-            "batches": cursor.batches,
-            "rank": rank(loader),
-            "last_indices": witnesses(cursor.last_indices),
+            "seeds": [str(seed) for seed in self.roots(sampling)],
+            "epoch": position.epoch,
+            "position": position.samples,
+            "batches": position.batches,
+            "rank": self._rank(sampling),
+            "last_indices": witnesses(position.last_indices),
             "samplers": now,
-            "samplers_at_start": self._origins[cursor.epoch] if cursor.position else now,
+            "samplers_at_start": position.origin or now,
+            # A state may lack the rest.
+            "variant": str(position.variant),
+            "skip": position.skip,
+            "next_epoch": position.following().epoch,
+            "first_epoch": self.first_epoch,
+            "nests": iterations.nests,
+            "only_looks": only_looks,
         }
 
-    def restore(self, loader: DataLoader[Any], state: dict[str, Any]) -> None:
-        restore_samplers(loader, state["samplers"])
-        self._seeds = [int(seed) for seed in state["seeds"]]
+    def restore(self, sampling: Sampling, state: dict[str, Any]) -> None:
+        sampling.restore(state["samplers"])
+        self.seeds = [int(seed) for seed in state["seeds"]]
+        self.restored = True
+        self.first_epoch = state.get("first_epoch")
         self._origins = {state["epoch"]: state["samplers_at_start"]}
-        last = state["last_indices"] if state["rank"] == rank(loader) else ()
-        self._current = None
-        self._next = Cursor(state["epoch"], state["position"], state["batches"], last, state["position"] > 0)
+        start = Position(
+            epoch=state["epoch"],
+            samples=state["position"],
+            batches=state["batches"],
+            last_indices=state["last_indices"] if state["rank"] == self._rank(sampling) else (),
+            variant=int(state.get("variant", 0)),
+            origin=state["samplers_at_start"] if state["position"] else None,
+            skip=state.get("skip", 0),
+            rolls_over=state["position"] > 0,
+            free_looks=0 if state.get("only_looks") else _FREE_LOOKS,
+            next_epoch=state.get("next_epoch", 0),
+        )
+        self.move_to(start)
+        self.iterations.nests = state.get("nests", False)
 
-    def _only_looked(self) -> bool:
-        """Whether the latest pass was `next(iter(loader))`. One rank often does that alone, so it is no epoch."""
-        return bool(self._current and self._look and self._current.batches == self._look.batches + 1)
+    def looked_alone(self, look: Iteration, wait: bool) -> bool:
+        """Whether there are other ranks, and they made no such look."""
+        return False
 
-    def _undo_look(self) -> bool:
-        if not (self._look and self._only_looked()):
+    def announce(self, start: Position, visit: int | None = None) -> str:
+        """Tell the other ranks of a new iterator, and give its topic. Workers count their `visit` to a position."""
+        return ""
+
+    def _look_counts(self, sampling: Sampling, look: Iteration, wait: bool) -> bool:
+        was_whole_epoch = not look.start.batches and self._is_over(sampling, look.position)
+        return not (look.start.free_looks and not was_whole_epoch) and not self.looked_alone(look, wait)
+
+    def jobs_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[Job]]:
+        """The jobs from there on, and where they truly start. No iterator is begun."""
+        at_once = self._reads_at_once(sampling)
+        if at_once or not sampling.generators:  # otherwise it may draw after its last batch, so it is read to the end
+            start = self.rolled_over(sampling, start)
+        now = sampling.state()
+        start = replace(start, origin=start.origin or now)
+        sampling.restore_generators(start.origin or now)
+        batches = self._batches(sampling, start)
+        _check_repeated(next(batches), start.last_indices)
+        first = list(islice(batches, 1))
+        if start.samples and at_once:
+            sampling.restore_generators(now)  # which have been through this epoch's draw, and any inner iterator's
+        if not first and start.rolls_over:
+            return self.jobs_from(sampling, replace(start.following(), free_looks=start.free_looks))
+        self._remember(start)
+        jobs = self._jobs(sampling, self._key(sampling, start), start.samples, chain(first, batches))
+        for job in islice(jobs, start.skip):
+            start.advance(whole_step(job))
+        start.skip = 0
+        return start, jobs
+
+    def _reads_at_once(self, sampling: Sampling) -> bool:
+        sampler = sampling.index_sampler
+        return sampling.batched and type(sampler) is BatchSampler and not order.is_custom(sampler)
+
+    def _remember(self, start: Position) -> None:
+        if start.origin and any(start.origin.values()) and not start.variant:
+            self._origins.pop(start.epoch, None)
+            self._origins[start.epoch] = start.origin
+            if len(self._origins) > _REPLAYABLE_EPOCHS:
+                del self._origins[next(iter(self._origins))]
+
+    def _is_over(self, sampling: Sampling, position: Position) -> bool:
+        sampler = sampling.index_sampler
+        try:
+            if type(sampler) is not BatchSampler:
+                return position.batches >= self.count_batches(sampling)
+            left = len(sampler.sampler) - position.samples  # type: ignore[arg-type]  # the batch size may have changed
+        except TypeError:  # a sampler need not have a length
             return False
-        self._next, self._current = self._look, None
-        return True
+        return not self._makes_a_batch(sampling, max(left, 0))
 
-    def _is_over(self, loader: DataLoader[Any], cursor: Cursor) -> bool:
-        sampler: Any = loader._index_sampler
-        if type(sampler) is not BatchSampler:
-            return cursor.batches >= len(loader)
-        left = len(sampler.sampler) - cursor.position  # type: ignore[arg-type]  # the batch size may have changed
-        return not self._makes_a_batch(loader, max(left, 0), sampler)
-
-    def _makes_a_batch(self, loader: DataLoader[Any], count: int, sampler: BatchSampler) -> bool:
+    def _makes_a_batch(self, sampling: Sampling, count: int) -> bool:
+        sampler = sampling.index_sampler
         return count >= (sampler.batch_size if sampler.drop_last else 1)
 
-    def _roots(self, loader: DataLoader[Any]) -> list[int]:
-        """Stand-ins for torch's, NumPy's and Python's generators. As in DataLoader, they are drawn on first use."""
-        if self._seeds is None:
-            seed = self._seed
-            if seed is None:
-                seed = _draw_seed(None if loader.generator is None else loader.generator.clone_state())
-            self._seeds = [derive(seed, which) for which in range(3)]
-            if self._seed is None and order.is_custom(loader._index_sampler):  # ranks may agree on only one of them
-                self._seeds[1:] = int(np.random.randint(2**31)), random.getrandbits(63)
-        return self._seeds
+    def _rank(self, sampling: Sampling) -> int:
+        return sampling.rank
 
-    def _key(self, loader: DataLoader[Any], epoch: int) -> int:
-        return derive(self._roots(loader)[0], epoch, rank(loader))
+    def _seeds_at(self, sampling: Sampling, position: Position) -> list[int]:
+        seeds = self.roots(sampling)
+        return [derive(seed, position.variant) for seed in seeds] if position.variant else seeds
 
-    def _batches(self, loader: DataLoader[Any], epoch: int, start: int) -> Iterator[Any]:
-        seeds = self._roots(loader)
-        if loader.generator is not None and not (loader.persistent_workers and epoch):
-            _draw_seed(loader.generator)  # DataLoader takes one number first: with it, the order is DataLoader's own
-        return self._read(loader, seeds, epoch, start)
+    def _key(self, sampling: Sampling, position: Position) -> int:
+        return derive(self._seeds_at(sampling, position)[0], position.epoch, self._rank(sampling))
 
-    def _read(self, loader: DataLoader[Any], seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
-        return order.batches(loader._index_sampler, loader._auto_collation, seeds, epoch, start)
+    def _batches(self, sampling: Sampling, start: Position) -> Iterator[Any]:
+        """The indices just before `start`, and then each batch's."""
+        seeds = self._seeds_at(sampling, start)
+        if sampling.generator is not None and not (sampling.persistent_workers and start.epoch):
+            order.draw_seed(sampling.generator)  # DataLoader takes one number first: with it, the order is the same
+        return self._read(sampling, seeds, start.epoch, start.samples)
 
-    def _jobs(self, loader: DataLoader[Any], key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
+    def _read(self, sampling: Sampling, seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
+        return order.batches(sampling.index_sampler, sampling.batched, seeds, epoch, start)
+
+    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
         for indices in batches:
-            start, position = position, position + len(indices)
+            start = position
+            position += len(indices)
             yield Job(key, range(start, position), indices)
+
+
+def whole_step(job: Job) -> Job:
+    """What all ranks take together with this job."""
+    return getattr(job, "step", job)
 
 
 def check_version(state: dict[str, Any], owner: str) -> None:
@@ -202,14 +301,19 @@ def checked_seed(seed: Any) -> int | None:
     return None if seed is None else int(seed)
 
 
-def _draw_seed(generator: torch.Generator | None) -> int:
-    device = "cpu" if generator is None else generator.device
-    return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
-
-
-def witnesses(indices: Any) -> list[int]:
+def witnesses(indices: Sequence[Any]) -> list[int]:
     """The last few indices of a batch, by which two readings of a sampler are seen to agree."""
     return [int(index) if isinstance(index, Integral) else -1 for index in indices[-_WITNESSES:]]
+
+
+def _check_repeated(passed: Sequence[Any], saved: Sequence[Any]) -> None:
+    found = witnesses(passed)
+    expected = witnesses(saved)
+    if expected and found[-len(expected) :] != expected[-len(found) :]:
+        raise ValueError(
+            "The sampler does not repeat the order of the saved epoch. Resume with the same shuffle, sampler and "
+            "generator; a sampler with a random generator of its own must seed it in set_epoch."
+        )
 
 
 def _order_of(jobs: list[Job]) -> list[list[int]]:

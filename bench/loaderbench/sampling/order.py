@@ -1,5 +1,6 @@
 """Which samples make each batch of an epoch."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch.utils.data import (
 )
 
 from loaderbench.loading.randomness import GlobalStates, derive
+from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 
 # These decide a whole epoch when it starts, so they can be read in one go.
 _FINITE = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler, DistributedSampler)
@@ -40,6 +42,8 @@ def batches(index_sampler: Any, batched: bool, seeds: Sequence[int], epoch: int,
     keys = [derive(seed, epoch, -1) for seed in seeds]
     if not batched:
         return _from((([index] for index in privately(index_sampler, keys))), start)
+    if type(index_sampler) in (PairSampler, TripletSampler) and index_sampler.sampler is None:
+        return _from(iter(_with_generator(index_sampler, keys[0])), start)
     if type(index_sampler) is not BatchSampler:
         return _from(map(list, privately(index_sampler, keys)), start)
     order = _whole_epoch(index_sampler.sampler, keys)
@@ -58,9 +62,23 @@ def _whole_epoch(sampler: Any, keys: list[int]) -> np.ndarray | None:
         return None
     if type(sampler) is SubsetRandomSampler and np.asarray(sampler.indices[:1]).dtype.kind not in "iu":
         return None
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(keys[0])
-        return np.fromiter(sampler, np.int64)
+    return np.fromiter(_with_generator(sampler, keys[0]), np.int64)
+
+
+def _with_generator(sampler: Any, seed: int) -> Any:
+    """A sampler that draws what `sampler` would from the global generator with that seed, and leaves that alone."""
+    if type(sampler) is DistributedSampler or sampler.generator is not None:
+        return sampler
+    private = copy.copy(sampler)
+    private.generator = torch.Generator().manual_seed(seed)
+    if type(sampler) is RandomSampler:  # which seeds a generator of its own from the global one
+        private.generator.manual_seed(draw_seed(private.generator))
+    return private
+
+
+def draw_seed(generator: torch.Generator | None) -> int:
+    device = "cpu" if generator is None else generator.device
+    return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
 
 
 def _slices(order: np.ndarray, size: int, drop_last: bool, start: int) -> Iterator[np.ndarray]:

@@ -1,48 +1,67 @@
-"""What a DataLoader's order depends on besides the seed: torch generators, and the epoch that samplers were told."""
+"""What an order depends on besides the seed: the samplers, their torch generators, and the epoch they were told."""
 
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
 
 from loaderbench.sampling.order import samplers_of
 
 SamplerState = dict[str, list[Any]]
 
 
-def sampler_state(loader: DataLoader[Any]) -> SamplerState:
-    return {
-        "generators": [generator.get_state() for generator in _generators(loader)],
-        "epochs": [int(sampler.epoch) for sampler in _counting_samplers(loader)],
-    }
+@dataclass(frozen=True)
+class Sampling:
+    """How a loader chooses its samples. `index_sampler` gives lists of indices if `batched`, and else single ones."""
 
+    index_sampler: Any
+    batched: bool = True
+    generator: torch.Generator | None = None
+    persistent_workers: bool = False
+    dataset: Any = None
+    mixes: bool = False  # whether batches go to MixUp or CutMix
 
-def restore_generators(loader: DataLoader[Any], state: SamplerState) -> None:
-    generators = _generators(loader)
-    if len(generators) != len(state["generators"]):
-        raise ValueError("The state was saved by a loader with another generator or sampler. Build this one alike.")
-    for generator, saved in zip(generators, state["generators"], strict=True):
-        generator.set_state(saved.cpu())
+    @classmethod
+    def of(cls, loader: Any, mixes: bool = False) -> "Sampling":
+        """That of a DataLoader."""
+        batched = loader.batch_sampler is not None
+        return cls(loader._index_sampler, batched, loader.generator, loader.persistent_workers, loader.dataset, mixes)
 
+    @property
+    def rank(self) -> int:
+        """A sharding sampler's rank, which gives each shard augmentations of its own."""
+        ranks = (getattr(sampler, "rank", None) for sampler in samplers_of(self.index_sampler))
+        return next((rank for rank in ranks if isinstance(rank, int)), 0)
 
-def restore_samplers(loader: DataLoader[Any], state: SamplerState) -> None:
-    restore_generators(loader, state)
-    for sampler, epoch in zip(_counting_samplers(loader), state["epochs"], strict=False):
-        sampler.set_epoch(epoch)
+    @property
+    def generators(self) -> list[torch.Generator]:
+        held = [value for one in samplers_of(self.index_sampler) for value in getattr(one, "__dict__", {}).values()]
+        return [value for value in (self.generator, *held) if isinstance(value, torch.Generator)]
 
+    def set_epoch(self, epoch: int) -> None:
+        for sampler in samplers_of(self.index_sampler):
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
 
-def rank(loader: DataLoader[Any]) -> int:
-    """A sharding sampler's rank, which gives each shard augmentations of its own."""
-    ranks = (getattr(sampler, "rank", None) for sampler in samplers_of(loader._index_sampler))
-    return next((rank for rank in ranks if isinstance(rank, int)), 0)
+    def state(self) -> SamplerState:
+        return {
+            "generators": [generator.get_state() for generator in self.generators],
+            "epochs": [int(sampler.epoch) for sampler in self._counting_samplers()],
+        }
 
+    def restore_generators(self, state: SamplerState) -> None:
+        generators = self.generators
+        if len(generators) != len(state["generators"]):
+            raise ValueError("The state was saved by a loader with another generator or sampler. Build this one alike.")
+        for generator, saved in zip(generators, state["generators"], strict=True):
+            generator.set_state(saved.cpu())
 
-def _counting_samplers(loader: DataLoader[Any]) -> list[Any]:
-    samplers = samplers_of(loader._index_sampler)
-    return [one for one in samplers if hasattr(one, "set_epoch") and isinstance(getattr(one, "epoch", None), Integral)]
+    def restore(self, state: SamplerState) -> None:
+        self.restore_generators(state)
+        for sampler, epoch in zip(self._counting_samplers(), state["epochs"], strict=False):
+            sampler.set_epoch(epoch)
 
-
-def _generators(loader: DataLoader[Any]) -> list[torch.Generator]:
-    held = [value for one in samplers_of(loader._index_sampler) for value in getattr(one, "__dict__", {}).values()]
-    return [value for value in (loader.generator, *held) if isinstance(value, torch.Generator)]
+    def _counting_samplers(self) -> list[Any]:
+        told = [one for one in samplers_of(self.index_sampler) if hasattr(one, "set_epoch")]
+        return [one for one in told if isinstance(getattr(one, "epoch", None), Integral)]

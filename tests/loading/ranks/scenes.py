@@ -81,7 +81,7 @@ def training(rank, ranks, out):
         torch.nn.parallel.DistributedDataParallel(model),
         torch.optim.SGD(model.parameters(), 0.02, 0.9),
     )
-    if rank == 0:
+    if rank == 1:
         next(iter(loader))
     for _ in range(3):
         for images, targets in loader:
@@ -205,7 +205,6 @@ def out_of_turn(rank, ranks, out):
     return (
         {
             "pass": after(list, shuffled()),
-            "only batch": after(lambda loader: next(iter(loader)), shuffled(8)),
             "checkpoint": after(lambda loader: loader.load_state_dict(state), shuffled()),
             "ids": after(list, lb.TensorizedIds(torch.arange(24), 4, shuffle=True, distributed=True)),
         },
@@ -213,11 +212,35 @@ def out_of_turn(rank, ranks, out):
             "set_epoch": after(list, shuffled(), lambda loader: loader.set_epoch(0)),
             "replay": after(lambda loader: list(loader.replay()), shuffled()),
             "look": after(lambda loader: next(iter(loader)), shuffled()),
+            "only batch": after(lambda loader: next(iter(loader)), shuffled(8)),
             "fixed order": after(list, lb.TensorizedLoader(numbers(24), 4, distributed=True)),
             "copies": steps(zip(saved, twin, strict=True)),
         },
         outcome(evaluated_twice),
     )
+
+
+@scene(1, 2)
+def looks_as_steps(rank, ranks, out):
+    """With a collective after each step, and with none."""
+    seen = []
+    for between in (dist.barrier, lambda: None):
+        loader = lb.TensorizedLoader(numbers(1000), GLOBAL // ranks, shuffle=True, seed=0, distributed=True)
+        seen.append([(next(iter(loader)), between())[0] for _ in range(20)])
+    return seen
+
+
+@scene(2)
+def look_through_workers(rank, ranks, out):
+    seen = []
+    for size, persistent in [(25, False), (100, True)]:
+        ids = lb.TensorizedIds(torch.arange(1000), size, shuffle=True, distributed=True)
+        loader = DataLoader(ids, None, num_workers=2, persistent_workers=persistent, multiprocessing_context="fork")
+        if rank == 0:
+            next(iter(loader))
+        for _ in range(2):
+            seen.append([one for batch in loader for one in (dist.barrier(), batch.tolist())[1]])
+    return seen
 
 
 @scene(2)
@@ -267,17 +290,18 @@ def absent_rank(rank, ranks, out):
     store = dist.distributed_c10d._get_default_store()
     store.set_timeout(timedelta(seconds=0.1))
     seen = outcome(lambda: list(lb.TensorizedLoader(numbers(8), distributed=True)))
-    store.set_timeout(timedelta(seconds=200))
+    store.set_timeout(timedelta(seconds=60))
     return seen
 
 
 def run_rank(rank, ranks, out):
     os.environ["LOCAL_RANK"] = str(rank)
+    rendezvous._LOOK_PATIENCE = 1.0
     torch.manual_seed(rank)
     EARLY.append(lb.TensorizedLoader(numbers(16), 4, shuffle=True, distributed=True))
     EARLY.append(lb.TensorizedIds(torch.arange(16), 4, shuffle=True, distributed=True))
     store = f"file://{out}/store-{ranks}"
-    dist.init_process_group("gloo", store, timedelta(seconds=200), ranks, rank)
+    dist.init_process_group("gloo", store, timedelta(seconds=60), ranks, rank)
     seen = {}
     for function, counts in SCENES:
         if ranks in counts:

@@ -169,7 +169,8 @@ def test_a_look_at_one_batch_is_no_epoch(on_ranks):
     assert [loader.epoch for loader in loaders] == [0, 0]
     replayed = labels(steps(loader.replay() for loader in loaders))
     assert replayed == labels(steps(loaders)) and sorted(replayed) == list(range(40))
-    assert len({tuple(labels([next(iter(loaders[0]))])) for _ in range(6)}) == 3
+    with pytest.warns(UserWarning, match="Only rank 0 has read"):
+        assert len({tuple(labels([next(iter(loaders[0]))])) for _ in range(12)}) == 1
 
 
 @pytest.mark.parametrize("taken", [0, 2])

@@ -18,7 +18,7 @@ from loaderbench.loading.gpu.streamed import Split, send_whole, streamed
 from loaderbench.loading.job import Job
 from loaderbench.loading.threads import Outcomes
 from loaderbench.sampling import order
-from loaderbench.sampling.epochs import Cursor
+from loaderbench.sampling.position import Cursor
 
 if TYPE_CHECKING:
     from loaderbench.loading.loader import TensorizedLoader

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from torch_geometric import EdgeIndex
 
 from loaderbench.loading.graphs.kernels import subgraphs
@@ -46,8 +47,8 @@ class Adjacency:
     """The edges into each node: messages flow from `edge_index[0]` to `edge_index[1]`."""
 
     def __init__(self, edge_index: torch.Tensor, num_nodes: int) -> None:
-        plain = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
-        sources, targets = ends = plain.cpu().long().contiguous().numpy()
+        given = _as_array(edge_index)
+        sources, targets = ends = given.astype(np.int64, copy=False)
         if ends.size and not 0 <= ends.min() <= ends.max() < num_nodes:
             raise out_of_range("graph.edge_index", ends, num_nodes)
         kind = np.int32 if max(num_nodes, len(sources)) < _NARROW_BELOW else np.int64
@@ -55,11 +56,12 @@ class Adjacency:
         subgraphs.sort_by_target(sources, targets, starts, self.arcs)
         self.starts, self.num_nodes = starts[:-1], num_nodes
         self.most_neighbours = int(np.diff(self.starts).max(initial=0))
-        self._origin, self._version = edge_index, _version(edge_index)
+        self._digest = _digest(given)
         self._spare: list[Cut] = []
 
     def describes(self, edge_index: torch.Tensor, num_nodes: int) -> bool:
-        return edge_index is self._origin and (_version(edge_index), num_nodes) == (self._version, self.num_nodes)
+        """By content, since torch counts no change that is made in inference mode or through a NumPy view."""
+        return num_nodes == self.num_nodes and _digest(_as_array(edge_index)) == self._digest
 
     def sample(self, seeds: np.ndarray, fanouts: np.ndarray, key: int) -> Cut:
         cut = self._lend()
@@ -90,6 +92,10 @@ def out_of_range(what: str, ids: Any, num_nodes: int) -> IndexError:
     )
 
 
-def _version(tensor: torch.Tensor) -> int | None:
-    """torch counts the changes that are made in place, except in inference mode."""
-    return None if tensor.is_inference() else tensor._version
+def _as_array(edge_index: torch.Tensor) -> np.ndarray:
+    plain = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
+    return plain.cpu().contiguous().numpy()
+
+
+def _digest(ends: np.ndarray) -> tuple[str, int]:
+    return ends.dtype.str, xxhash.xxh3_64_intdigest(ends.reshape(-1).data)

@@ -18,6 +18,7 @@ from loaderbench.loading.job import BATCH, Job
 from loaderbench.loading.pace import Pace
 from loaderbench.loading.randomness import borrowed_globals, seed_globals
 from loaderbench.loading.threads import default_threads, in_process
+from loaderbench.sampling.training_loops import EpochStart
 
 _AHEAD = 2  # batches for each thread, so that none waits for the caller to wake
 
@@ -55,11 +56,14 @@ class GraphLoader(ABC):
         return len(self._schedule)
 
     def __iter__(self) -> Iterator[Any]:
+        return self._iterate(EpochStart(self, self._schedule))
+
+    def _iterate(self, begin: EpochStart) -> Iterator[Any]:
         check_graph(self.graph)
         threads = default_threads(False) if self.num_workers is None else self.num_workers
         self._memory.spares = _AHEAD * threads + 3  # the caller holds up to two batches, and one is being handed over
         maker: Any = self._maker()
-        cursor, jobs = self._schedule.start(self._identity())
+        cursor, jobs = self._schedule.start(begin, self._identity())
         threads = 0 if self._schedule.is_short else threads
         with closing(in_process(maker, jobs, self._pace, threads, _AHEAD * threads, 0)) as outcomes:
             for job, batch in outcomes:
@@ -71,7 +75,7 @@ class GraphLoader(ABC):
                         seed_globals(job.batch_seed(BATCH))
                         batch = self.transform(batch)
                 yield batch
-        self._schedule.end(cursor)
+        cursor.end()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next pass's epoch. Without it, each pass is the epoch after the last."""

@@ -3,12 +3,11 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, DataLoader
+from torch.utils.data import BatchSampler
 
 from loaderbench.loading.job import Job
 from loaderbench.process_group import collectives_run
@@ -17,42 +16,45 @@ from loaderbench.sampling.distributed.rendezvous import Rendezvous
 from loaderbench.sampling.distributed.sharder import Sharder, is_fixed, sharder
 from loaderbench.sampling.distributed.shards import shards
 from loaderbench.sampling.distributed.split import Split
-from loaderbench.sampling.epochs import Cursor, EpochTracker, witnesses
-from loaderbench.sampling.sampler_state import restore_generators, sampler_state
+from loaderbench.sampling.epochs import EpochTracker, witnesses
+from loaderbench.sampling.position import Cursor, Iteration, Position
+from loaderbench.sampling.sampler_state import Sampling
+
+_MOST_LONE_LOOKS = 8
 
 
 class DistributedEpochTracker(EpochTracker):
-    """`facts` must be equal on all ranks, and `content` should be. `mixes` says if batches go to MixUp or CutMix."""
+    """`facts` must be equal on all ranks, and the data set's `content` should be."""
 
-    def __init__(
-        self,
-        seed: int | None,
-        facts: dict[str, Any],
-        content: Callable[[Any], str] | None = None,
-        mixes: Callable[[Any], bool] | None = None,
-    ) -> None:
+    def __init__(self, seed: int | None, facts: dict[str, Any], content: Callable[[Any], str] | None = None) -> None:
         super().__init__(seed)
-        self.rendezvous, self.dropped = Rendezvous(), 0
-        self._facts, self._content, self._mixes = facts, content, mixes
-        self._restored = False
-        self._ended: Cursor | None = None
-        self._ended_at = 0  # by the count of collectives
-        self._opening: str | None = None  # of the latest pass
+        self.rendezvous = Rendezvous()
+        self.dropped = 0
+        self._facts = facts
+        self._content = content
+        self._ended_at: int | None = None  # by the count of collectives
+        self._lone_looks = 0  # in a row, at the epoch `_looked_at`
+        self._looked_at: int | None = None
+        self._opening: str | None = None  # of the latest iterator
 
-    def meet(self, loader: DataLoader[Any], needed: bool = True) -> None:
+    @property
+    def on_many_ranks(self) -> bool:
+        return self.rendezvous.place[1] > 1
+
+    def meet(self, sampling: Sampling, needed: bool = True) -> None:
         """Take rank 0's seeds and generators, once it is seen that all ranks have the same loader."""
-        seeds = self._roots(loader)
+        seeds = self.roots(sampling)
 
         def notes() -> dict[str, Any]:
-            generators = sampler_state(loader)["generators"] if self.rendezvous.place[0] == 0 else []
+            generators = sampling.state()["generators"] if self.rendezvous.place[0] == 0 else []
             states = [state.numpy().tobytes().hex() for state in generators]
-            return {"seeds": seeds, "generators": states, "content": self._content and self._content(loader.dataset)}
+            return {"seeds": seeds, "generators": states, "content": self._content and self._content(sampling.dataset)}
 
-        heard = self.rendezvous.hold({**_facts(loader), **self._facts}, notes, needed)
-        if heard and not self._restored:
-            self._seeds = heard[0]["seeds"]
+        heard = self.rendezvous.hold({**_facts(sampling), **self._facts}, notes, needed)
+        if heard and not self.restored:
+            self.seeds = heard[0]["seeds"]
             states = [torch.frombuffer(bytearray.fromhex(text), dtype=torch.uint8) for text in heard[0]["generators"]]
-            restore_generators(loader, {"generators": states})
+            sampling.restore_generators({"generators": states})
         if others := [rank for rank, note in enumerate(heard) if note["content"] != heard[0]["content"]]:
             warnings.warn(
                 f"The data sets of ranks 0 and {others[0]} hold different samples, and each rank reads only its part "
@@ -60,52 +62,58 @@ class DistributedEpochTracker(EpochTracker):
                 stacklevel=2,
             )
 
-    def sharder(self, loader: DataLoader[Any]) -> Sharder:
-        sampler = loader._index_sampler
-        return sharder(sampler, loader._auto_collation, Split(*self.rendezvous.place, is_fixed(sampler)))
+    def sharder(self, sampling: Sampling) -> Sharder:
+        sampler = sampling.index_sampler
+        return sharder(sampler, sampling.batched, Split(*self.rendezvous.place, is_fixed(sampler)))
 
-    def begin(self, loader: DataLoader[Any]) -> tuple[Cursor, Iterator[Job]]:
-        self.meet(loader)
-        latest, again = self._current or self._ended, self._undo_look()
-        if latest is not None and not again:
-            self._compare_steps(loader, latest)
-        unaided = self.rendezvous.alone("passes") and self._ended is not None and self._ended_at < collectives_run()
-        self.dropped, self._current, self._ended = 0, None, None
-        cursor, jobs = super().begin(loader)
+    def count_batches(self, sampling: Sampling) -> int:
+        return self.sharder(sampling).count_batches()
+
+    def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[Job]]:
+        self.meet(sampling)
+        latest = self.iterations.latest
+        if latest is not None and not latest.is_look and self.iterations.outer() is None:
+            self._compare_steps(sampling, latest.position)
+        follows_epoch = latest is not None and latest.ended and self._ended_at is not None
+        unaided = self.rendezvous.alone("passes") and follows_epoch and self._ended_at != collectives_run()
+        self.dropped = 0
+        self._ended_at = None
+        cursor, jobs = super().begin(sampling, created_at)
         first = list(islice(jobs, 2))
-        self._look = replace(cursor) if len(first) == 2 and not again else None
         self._opening = _opening(first[0]) if first else None
-        if self._opening and self.rendezvous.disputed(f"{first[0].key}/{cursor.position}", self._opening):
+        if self._opening and self.rendezvous.disputed(f"{first[0].key}/{cursor.position.samples}", self._opening):
             raise ValueError(
-                f"The sampler gives the ranks different orders in epoch {cursor.epoch}, so their parts would overlap. "
-                "Give it the same arguments on each rank, seed a generator of its own in set_epoch, and draw from "
-                "`generator` nowhere else. If it shards by itself, leave distributed=True out."
+                f"The sampler gives the ranks different orders in epoch {cursor.position.epoch}, so their parts would "
+                "overlap. Give it the same arguments on each rank, seed a generator of its own in set_epoch, and draw "
+                "from `generator` nowhere else. If it shards by itself, leave distributed=True out."
             )
         if unaided and len(first) == 2:
-            warnings.warn(
-                f"Only rank {self.rendezvous.place[0]} has read this loader, and it gets only its own part of the "
-                "samples. Read it on every rank, or build it without distributed=True to give one rank all of them.",
-                stacklevel=2,
-            )
+            self._warn_alone()
         return cursor, chain(first, jobs)
 
-    def watch(self, cursor: Cursor) -> Callable[[], None]:
-        """What a pass calls between its batches.
+    def watch(self, cursor: Cursor) -> Callable[[bool], None]:
+        """What an iterator calls between its batches, and after the last.
 
         A rank cannot know that another has made a pass alone. But passes that span one collective, such as an exchange
         of gradients, run side by side, and so must have one order.
         """
-        opening, began = self._opening if cursor is self._current else None, collectives_run()
+        is_latest = cursor.iteration is self.iterations.latest
+        opening = self._opening if is_latest else None
+        began = collectives_run()
+        epoch = cursor.position.epoch
 
-        def check() -> None:
+        def check(is_last: bool) -> None:
             nonlocal opening
+            if is_last and is_latest:
+                self._ended_at = collectives_run()
             if opening is None or (now := collectives_run()) == began:
                 return
-            own, opening = opening, None
+            own = opening
+            opening = None
             on_time = threading.current_thread() is threading.main_thread()  # another may run epochs ahead of the steps
             if on_time and self.rendezvous.disputed(f"beside/{now}", own):
                 raise ValueError(
-                    f"Rank {self.rendezvous.place[0]} is in epoch {cursor.epoch}, and another rank is in another "
+                    f"Rank {self.rendezvous.place[0]} is in epoch {epoch}, and another rank is in another "
                     "epoch or order, so their parts would overlap. If one rank reads the loader alone, call "
                     "set_epoch(epoch) on every rank before each pass, or read replay() there. Load a checkpoint on "
                     "every rank."
@@ -113,47 +121,56 @@ class DistributedEpochTracker(EpochTracker):
 
         return check
 
-    def end(self, cursor: Cursor) -> None:
-        if self._current is cursor:
-            self._ended, self._ended_at = cursor, collectives_run()
-        super().end(cursor)
+    def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[Job]:
+        self.meet(sampling)
+        return super().replay(sampling, epoch, numbers, redraw)
 
-    def set_epoch(self, epoch: int) -> None:
-        self._ended = None
-        super().set_epoch(epoch)
+    def state(self, sampling: Sampling) -> dict[str, Any]:
+        self.meet(sampling)
+        return super().state(sampling)
 
-    def replay(self, loader: DataLoader[Any], epoch: int, numbers: range | None, redraw: int) -> list[Job]:
-        self.meet(loader)
-        return super().replay(loader, epoch, numbers, redraw)
+    def looked_alone(self, look: Iteration, wait: bool) -> bool:
+        if not self.on_many_ranks:
+            return False
+        if not wait:
+            return not self.rendezvous.all_began(look.topic)
+        alone = not self.rendezvous.all_left(look.topic)
+        self._lone_looks = self._lone_looks + 1 if alone and look.start.epoch == self._looked_at else 0
+        self._looked_at = look.start.epoch
+        if self._lone_looks == _MOST_LONE_LOOKS:
+            self._warn_alone()
+        return alone
 
-    def state(self, loader: DataLoader[Any], upcoming: bool = False) -> dict[str, Any]:
-        self.meet(loader)
-        return super().state(loader, upcoming)
+    def announce(self, start: Position, visit: int | None = None) -> str:
+        return self.rendezvous.announce(start, visit)
 
-    def restore(self, loader: DataLoader[Any], state: dict[str, Any]) -> None:
-        super().restore(loader, state)
-        self._restored, self._ended = True, None
+    def _warn_alone(self) -> None:
+        warnings.warn(
+            f"Only rank {self.rendezvous.place[0]} has read this loader, and it gets only its own part of the "
+            "samples. Read it on every rank, or build it without distributed=True to give one rank all of them.",
+            stacklevel=2,
+        )
 
-    def _compare_steps(self, loader: DataLoader[Any], latest: Cursor) -> None:
-        if not is_fixed(loader._index_sampler) and self.rendezvous.disputed(
-            f"left/{latest.epoch}", str(latest.batches)
-        ):
+    def _compare_steps(self, sampling: Sampling, latest: Position) -> None:
+        topic = f"left/{latest.epoch}/{latest.variant}"
+        if not is_fixed(sampling.index_sampler) and self.rendezvous.disputed(topic, str(latest.batches)):
             warnings.warn(
                 "The ranks took different numbers of batches from one epoch. If one made a pass alone, it is an epoch "
                 "ahead and their parts overlap. Call set_epoch(epoch) on every rank before each pass.",
                 stacklevel=2,
             )
 
-    def _makes_a_batch(self, loader: DataLoader[Any], count: int, sampler: BatchSampler) -> bool:
-        plan = self.sharder(loader).split.plan(count, sampler.batch_size, sampler.drop_last)
+    def _makes_a_batch(self, sampling: Sampling, count: int) -> bool:
+        sampler = sampling.index_sampler
+        plan = self.sharder(sampling).split.plan(count, sampler.batch_size, sampler.drop_last)
         return bool(plan.whole or plan.tail)
 
-    def _read(self, loader: DataLoader[Any], seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
-        batched = loader._auto_collation
-        return self.sharder(loader).steps(lambda one: order.batches(one, batched, seeds, epoch, start), self._drop)
+    def _read(self, sampling: Sampling, seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
+        batched = sampling.batched
+        return self.sharder(sampling).steps(lambda one: order.batches(one, batched, seeds, epoch, start), self._drop)
 
-    def _jobs(self, loader: DataLoader[Any], key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
-        return shards(key, position, batches, self._mixes is not None and self._mixes(loader))
+    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
+        return shards(key, position, batches, sampling.mixes)
 
     def _drop(self, count: int) -> None:
         if count:
@@ -165,9 +182,9 @@ class DistributedEpochTracker(EpochTracker):
             )
 
 
-def _facts(loader: DataLoader[Any]) -> dict[str, Any]:
-    facts: dict[str, Any] = {"the data set's length": _length(loader.dataset)}
-    sampler = loader._index_sampler
+def _facts(sampling: Sampling) -> dict[str, Any]:
+    facts: dict[str, Any] = {"the data set's length": _length(sampling.dataset)}
+    sampler = sampling.index_sampler
     facts["shuffle"] = not is_fixed(sampler)
     if type(sampler) is BatchSampler:
         facts |= {"batch_size": sampler.batch_size, "drop_last": sampler.drop_last}

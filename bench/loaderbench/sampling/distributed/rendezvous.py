@@ -10,20 +10,26 @@ import secrets
 import socket
 import time
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import torch.distributed as dist
+import xxhash
 from torch.utils.data import get_worker_info
 
-from loaderbench.process_group import has_group, place
+from loaderbench.process_group import StoreAddress, collectives_run, has_group, place, unprefixed_store
+from loaderbench.sampling.position import Position
 
 _PATIENCE = 5.0  # seconds; past them a constructor leaves the waiting to the first pass
 _SILENCE = 60.0
+_LOOK_PATIENCE = 3.0  # for the other ranks to finish a look of their own
+_LOOK_LAG = 0.5  # the same, where they should have done so already
 _ALL_BUILD = "Every rank must build the same distributed loaders, in the same order."
 _visits: Counter[str] = Counter()  # to each topic, by all the copies of a loader together
+_built: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()  # loaders, in each process group
 
 
 def _store() -> Any:
@@ -40,6 +46,9 @@ class Rendezvous:
         self._said: dict[str, Any] | None = None
         self._heard = False
         self._process: int | None = None
+        self._address: StoreAddress | None = None
+        self._latest_visits: dict[str, tuple[str, int]] = {}
+        self._restarted = False  # whether the store may hold what an earlier start of the job said
 
     @property
     def place(self) -> tuple[int, int]:
@@ -76,16 +85,62 @@ class Rendezvous:
         _visits[key] += 1
         return self._ask(lambda store: store.add(key, 1) == _visits[key])
 
-    def _ask(self, question: Callable[[Any], bool]) -> bool:
-        if self._process == os.getpid() and (store := _store()) is not None:  # a fork must not share the connection
-            with suppress(RuntimeError):  # the store's host may have finished
-                return question(store)
+    def announce(self, start: Position, visit: int | None, kind: str = "own") -> str:
+        """Say that an iterator has begun. Those that the ranks begin together get one topic."""
+        key = f"{self._name}/{kind}/{start.epoch}.{start.variant}.{start.samples}"
+        if visit is None:
+            key = f"{key}/{collectives_run()}"
+            topic = f"{key}/{self._visits_at(kind, key)}"
+        else:  # a worker cannot see its rank's collectives
+            topic = f"{key}/unknown/{visit}"
+        self._ask(lambda store: store.add(f"{topic}/began", 1), in_workers=True)
+        return topic
+
+    def all_began(self, topic: str) -> bool:
+        """Whether every rank has announced that iterator. It waits for nobody."""
+        return self._ask(lambda store: store.add(f"{topic}/began", 0) >= self.place[1], in_workers=True)
+
+    def all_left(self, topic: str) -> bool:
+        """Whether every rank left that iterator after a look, as this one has. All that ask get the same answer.
+
+        If a collective has run since, then whoever began it took a step with us, and nothing else need be known.
+        Otherwise another rank may be in the first step of a whole epoch, waiting for this one, which only time tells.
+        """
+        *_, collectives, visit = topic.split("/") if topic else ("", "")
+        stepped = collectives not in ("unknown", str(collectives_run()))
+
+        def decide(store: Any) -> bool:
+            store.add(f"{topic}/left", 1)
+            counter = f"{topic}/began" if stepped else f"{topic}/left"
+            seconds = _LOOK_LAG if stepped or visit != "1" else _LOOK_PATIENCE
+            came = _poll(lambda: store.add(counter, 0) >= self.place[1] or store.check([f"{topic}/all"]), seconds)
+            return store.compare_set(f"{topic}/all", "", str(came)).decode() == "True"
+
+        return self._ask(decide, in_workers=True)
+
+    def _visits_at(self, kind: str, key: str) -> int:
+        latest, visits = self._latest_visits.get(kind, ("", 0))
+        visits = visits + 1 if latest == key else 1
+        self._latest_visits[kind] = key, visits
+        return visits
+
+    def _ask(self, question: Callable[[Any], Any], in_workers: bool = False) -> bool:
+        with suppress(RuntimeError):  # the store's host may have finished
+            if self._process == os.getpid() and has_group():
+                return bool(question(unprefixed_store()))
+            if in_workers and self._address is not None and get_worker_info() is not None:
+                return bool(question(self._address.connect()))  # a fork must not share the connection
         return False
 
     def _say(self, facts: dict[str, Any], notes: dict[str, Any]) -> None:
         if self._said is None:
             self._place = place()
-            self._name = f"loaderbench/{_store().add(f'loaderbench/meetings/{self.place[0]}', 1)}"
+            number = _built[dist.group.WORLD] = _built.get(dist.group.WORLD, 0) + 1
+            self._name = f"loaderbench/{number}"
+            restarts = int(os.environ.get("TORCHELASTIC_RESTART_COUNT") or 0)
+            self._restarted = _store().add(f"loaderbench/built/{self.place[0]}", 1) != number or restarts > 0
+        else:
+            self._restarted = False  # the name is this start's own by now
         self._said, self._heard, self._round = facts, False, self._round + 1
         cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         message = {"facts": facts, "notes": notes, "seat": f"{socket.gethostname()}{hash(tuple(cores))}"}
@@ -93,18 +148,36 @@ class Rendezvous:
 
     def _hear(self, needed: bool) -> list[dict[str, Any]]:
         store, keys, rank = _store(), self._keys("said"), self.place[0]
+        receipts = self._keys("heard")
         limit = store.timeout.total_seconds()
-        if missing := _wait(keys, min(_SILENCE if needed else _PATIENCE, limit)):
+        said: list[bytes] = []
+
+        def missing() -> list[int]:
+            """After a restart, a message is known to be new only once its writer has confirmed reading ours."""
+            if not store.check(keys):
+                return [other for other, key in enumerate(keys) if not store.check([key])]
+            said[:] = store.multi_get(keys)
+            receipt = xxhash.xxh3_64_hexdigest(b"".join(said))
+            store.set(receipts[rank], receipt)
+            return unconfirmed(receipt) if self._restarted else []
+
+        def unconfirmed(receipt: str) -> list[int]:
+            given = (store.check([key]) and store.get(key).decode() for key in receipts)
+            return [other for other, theirs in enumerate(given) if theirs != receipt]
+
+        if not _poll(lambda: not missing(), min(_SILENCE if needed else _PATIENCE, limit)):
             if not needed:
                 return []
-            absent = f"rank {', '.join(map(str, missing))}, which has not built this loader or changed its length"
+            absent = f"rank {', '.join(map(str, missing()))}, which has not built this loader or changed its length"
             warnings.warn(f"Rank {rank} is waiting for {absent}. {_ALL_BUILD}", stacklevel=2)
-            if _wait(keys, limit - _SILENCE):
+            if not _poll(lambda: not missing(), limit - _SILENCE):
                 raise TimeoutError(f"Rank {rank} waited {limit:g} seconds for {absent}. {_ALL_BUILD}")
-        messages = [json.loads(store.get(key)) for key in keys]
-        store.set(self._keys("heard")[rank], "1")
         if rank == 0:  # it may host the store, and must not finish while another rank reads
-            _wait(self._keys("heard"), _PATIENCE)
+            _poll(lambda: store.check(self._keys("done")[1:]), _PATIENCE)
+        else:
+            store.set(self._keys("done")[rank], "1")
+        messages = [json.loads(text) for text in said]
+        self._address = StoreAddress.of(unprefixed_store())
         _compare([message["facts"] for message in messages])
         self._name, self._heard, self._process = f"loaderbench/{messages[0]['token']}", True, os.getpid()
         self.neighbours = sum(message["seat"] == messages[rank]["seat"] for message in messages)
@@ -114,14 +187,14 @@ class Rendezvous:
         return [f"{self._name}/{stage}/{rank}" for rank in range(self.place[1])]
 
 
-def _wait(keys: list[str], seconds: float) -> list[int]:
-    """The ranks whose keys are still missing after that time. The store's own `wait` would block its other users."""
-    store, started = _store(), time.monotonic()
-    while not store.check(keys):
+def _poll(condition: Callable[[], bool], seconds: float) -> bool:
+    """Whether it came true in that time. The store's own `wait` would block its other users."""
+    started = time.monotonic()
+    while not condition():
         if (waited := time.monotonic() - started) > seconds:
-            return [rank for rank, key in enumerate(keys) if not store.check([key])]
+            return False
         time.sleep(min(0.001 + waited / 20, 0.1))
-    return []
+    return True
 
 
 def _compare(facts: list[dict[str, Any]]) -> None:

@@ -1,7 +1,7 @@
-"""What a DataLoader's workers and their parent tell each other about the passes over one data set.
+"""What a DataLoader's workers and their parent tell each other about the iterators over one data set.
 
-DataLoader tells a data set nothing when a pass starts, and gives each worker a copy. So the first worker to start a
-pass writes it in a small file, where the others find it. Until there is a worker there is no file.
+DataLoader tells a data set nothing when an epoch starts, and gives each worker a copy. So the first worker to start
+one writes it in a small file, where the others find it. Until there is a worker there is no file.
 """
 
 import json
@@ -12,11 +12,123 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import psutil
 from filelock import FileLock
 from torch.utils.data import get_worker_info
+
+from loaderbench.sampling.epochs import EpochTracker, witnesses
+from loaderbench.sampling.position import Iteration, Position
+from loaderbench.sampling.sampler_state import Sampling
+
+_REMEMBERED = 16  # teams, of which several may run at one time
+
+
+@dataclass
+class Team:
+    """The workers of one iterator."""
+
+    entry: int
+    name: list[int]  # their base seed, their number, and how many iterators they have served
+    seeds: list[int]
+    start: Position
+    process: int  # of its first worker
+    visit: int  # how many teams in a row have started in this epoch
+    workers: list[int] = field(default_factory=list)
+    ended: int = 0  # workers that have nothing left
+    finished: bool = False  # whether the last batch has been made
+
+    @property
+    def left(self) -> bool:
+        return not psutil.pid_exists(self.process)
+
+
+@dataclass
+class Shared:
+    """The file's content."""
+
+    entry: int = 0  # counts the changes that workers have made to the position
+    seeds: list[int] = field(default_factory=list)
+    upcoming: Position | None = None
+    look: Position | None = None  # where the latest iterator started, while it may be a look
+    topic: str = ""  # of that iterator
+    teams: list[Team] = field(default_factory=list)
+    latest: int | None = None  # the team that was last asked for a batch, unless the parent has moved since
+
+    @classmethod
+    def parse(cls, text: str) -> "Shared":
+        shared = cls(**json.loads(text))
+        for name in ("upcoming", "look"):
+            fields = getattr(shared, name)
+            setattr(shared, name, fields and Position(**fields))
+        teams: list[Any] = shared.teams
+        shared.teams = [Team(**{**team, "start": Position(**team["start"])}) for team in teams]
+        return shared
+
+    def owner(self) -> Team | None:
+        """The latest team, or the one inside whose epoch that only made a look."""
+        latest = self._team(self.latest)
+        if latest is None or not (latest.left and self.look):
+            return latest
+        return next((team for team in reversed(self.teams) if not team.left and not team.finished), latest)
+
+    def take_from(self, epochs: EpochTracker) -> None:
+        look = epochs.iterations.look
+        self.seeds = epochs.seeds or []
+        self.upcoming = _plain(epochs.iterations.upcoming)
+        self.look = _plain(look.start) if look else None
+        self.topic = look.topic if look else ""
+        self.latest = None
+
+    def pass_to(self, epochs: EpochTracker) -> None:
+        if self.upcoming is not None:
+            epochs.seeds = self.seeds
+            look = Iteration(self.look, self.look, topic=self.topic) if self.look else None
+            epochs.iterations.continue_from(self.upcoming, look)
+
+    def begin(self, name: list[int], epochs: EpochTracker, sampling: Sampling) -> Team:
+        if self.upcoming is None:
+            self.take_from(epochs)
+        self.pass_to(epochs)
+        start = _plain(epochs.rolled_over(sampling, epochs.next_start(sampling, wait=True)))
+        visit = self.teams[-1].visit + 1 if self.teams and self.teams[-1].start.epoch == start.epoch else 1
+        self.entry += 1
+        self.upcoming = start.following()
+        self.look = start
+        self.topic = epochs.announce(start, visit)
+        self.latest = self.entry
+        self.teams = [*self.teams[-_REMEMBERED:], Team(self.entry, name, self.seeds, start, os.getpid(), visit)]
+        return self.teams[-1]
+
+    def advance(self, entry: int, is_last: bool, beyond_look: bool) -> None:
+        """A worker of that team is asked for a batch."""
+        if team := self._team(entry):
+            team.finished |= is_last
+            if self.latest is not None and (beyond_look or self.latest != entry):
+                self._own(team)
+
+    def end(self, entry: int) -> None:
+        if team := self._team(entry):
+            team.ended += 1
+            if team.ended == team.name[1] and self.latest == entry:
+                self._own(team)
+
+    def _own(self, team: Team) -> None:
+        if self.look is not None or self.latest != team.entry:
+            self.entry += 1
+            self.look = None
+            self.latest = team.entry
+
+    def _team(self, entry: int | None) -> Team | None:
+        return next((team for team in self.teams if team.entry == entry), None)
+
+
+def _plain(position: Position) -> Position:
+    """As JSON can hold it. Ids have no generator, so their order has no origin."""
+    return replace(position, last_indices=witnesses(position.last_indices), origin=None)
 
 
 class WorkerState:
@@ -27,15 +139,22 @@ class WorkerState:
     def exists(self) -> bool:
         return os.path.exists(self._path())
 
+    def version(self) -> tuple[int, int]:
+        """It differs after a change."""
+        status = os.stat(self._path())
+        return status.st_ino, status.st_mtime_ns
+
     @contextmanager
-    def opened(self) -> Iterator[dict[str, Any]]:
+    def opened(self) -> Iterator[Shared]:
         """Its content, for this process alone to read and change."""
         path = Path(self._path())
         with FileLock(f"{path}.lock").acquire(poll_interval=0.0005):
-            content = json.loads(path.read_text()) if path.exists() else {}
-            yield content
-            path.with_suffix(".new").write_text(json.dumps(content))
-            path.with_suffix(".new").replace(path)
+            before = path.read_text() if path.exists() else "{}"
+            shared = Shared.parse(before)
+            yield shared
+            if (after := json.dumps(asdict(shared))) != before:
+                path.with_suffix(".new").write_text(after)
+                path.with_suffix(".new").replace(path)
 
     def _path(self) -> str:
         """Ranks that were started from one parent each have their own."""

@@ -10,7 +10,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from loaderbench.sampling.sampler_state import sampler_state
+from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.training.variance_reduction.gradients import Gradients, Weights
 
 VERSION = 1
@@ -52,7 +52,7 @@ class SGD:
             raise TypeError(f"loader is a {type(loader).__name__}, which cannot replay an epoch. Use TensorizedLoader.")
         if not len(loader):
             raise ValueError("loader gives no batch. Use a batch_size no larger than the data set.")
-        if isinstance(loader, DataLoader) and sampler_state(loader)["generators"]:
+        if isinstance(loader, DataLoader) and Sampling.of(loader).generators:
             raise ValueError("loader has a generator, so an epoch's number does not fix its order. Use seed= instead.")
         self.gradients, self.optimizer = Gradients(model, loss_fn), optimizer
         self.loader, self.prepare_batch = loader, prepare_batch
