@@ -96,6 +96,7 @@ def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
         assert seen["dtype ours"] == seen["dtype patched"] == "torch.bfloat16"
         assert sum(label >= 20 for label in seen["weighted"]) / 5000 == pytest.approx(0.7, abs=0.025)
         assert seen["resumed 2"] == seen["distributed"][2:] and seen["resumed 3"] == seen["distributed"][3:]
+        assert seen["sharded resumes"] == {"at-step=4": True, "at-step=6": True, "after-epoch=0": True}
         assert seen["distributed"][:3] != seen["distributed"][3:]
     for name in ("validated", "predicted"):
         assert sorted(label for seen in ranks for batch in seen[name] for label in batch) == list(range(5))

@@ -15,6 +15,7 @@ from torchvision import transforms as T
 import loaderbench as lb
 
 DATASET = lb.ArrayDataset(np.zeros((24, 8, 8), np.uint8), np.arange(24), transform=T.ToTensor())
+CROP = T.Compose([T.RandomCrop(4), T.ToTensor()])
 
 
 class Recorder(lightning.LightningModule):
@@ -68,6 +69,24 @@ def distributed_under_lightning(out):
     return {**seen, "validated": labels(checker.batches), "predicted": labels(trainer(**two).predict(checker, five))}
 
 
+def sharded_by_lightning(out):
+    """Whether each checkpoint goes on alike, augmentations included, when the ranks are seeded differently."""
+    noise = lb.ArrayDataset(np.arange(24 * 64, dtype=np.uint8).reshape(24, 8, 8), np.arange(24), transform=CROP)
+
+    def pixels(**options):
+        model = Recorder(lambda: lb.TensorizedLoader(noise, 4, shuffle=True))
+        trainer(devices=2, strategy="ddp", max_epochs=3, **options.pop("saving", {})).fit(model, **options)
+        return [batch[0].tolist() for batch in model.batches]
+
+    savers = [
+        ModelCheckpoint(out, "at-{step}", every_n_train_steps=1, save_top_k=-1),
+        ModelCheckpoint(out, "after-{epoch}", save_top_k=-1),
+    ]
+    whole = pixels(saving={"callbacks": savers, "enable_checkpointing": True})
+    stops = {"at-step=4": 4, "at-step=6": 6, "after-epoch=0": 3}
+    return {name: pixels(ckpt_path=out / f"{name}.ckpt") == whole[stop:] for name, stop in stops.items()}
+
+
 def main(out):
     seen = {}
     # The first loader is also the first use of the class, inside Lightning's hook, which then has not patched it.
@@ -80,6 +99,7 @@ def main(out):
         trainer(devices=2, strategy="ddp", max_epochs=2).fit(model)
         seen[f"lightning {name}"], seen[f"dtype {name}"] = labels(model.batches), str(model.batches[0][0].dtype)
     torch.manual_seed(int(os.environ["RANK"]))
+    seen["sharded resumes"] = sharded_by_lightning(out)
     seen |= distributed_under_lightning(out)
     weighted = WeightedRandomSampler([0.3 / 20] * 20 + [0.7 / 4] * 4, 5000)
     seen["weighted"] = labels(lb.TensorizedLoader(DATASET, 5000, sampler=weighted))[0]

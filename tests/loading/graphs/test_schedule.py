@@ -99,6 +99,18 @@ def test_a_copy_goes_on_alike_and_global_generators_are_left_alone():
     assert stream(pickle.loads(pickle.dumps(loader))) == stream(loader)
 
 
+@pytest.mark.parametrize("edit", ["in inference mode", "through NumPy"])
+def test_edges_that_are_edited_in_place_show_in_the_next_epoch(edit):
+    with torch.inference_mode(edit == "in inference mode"):
+        graph = random_graph()
+        loader = lb.NeighborLoader(graph, [-1], batch_size=60)
+        stream(loader)
+        edges = graph.edge_index if edit == "in inference mode" else graph.edge_index.numpy()
+        edges[0] = (edges[0] + 1) % 60
+        (batch,) = loader
+        assert torch.equal(batch.n_id[batch.edge_index], graph.edge_index[:, batch.e_id])
+
+
 def on_a_rank(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     torch.manual_seed(rank)
