@@ -48,7 +48,7 @@ class StoreAddress:
     @classmethod
     def of(cls, store: Any) -> "StoreAddress | None":
         if isinstance(store, dist.FileStore):
-            return cls(store.path, None)
+            return cls(store.path, None)  # type: ignore[attr-defined]  # its stub lacks it
         return cls(store.host, store.port) if isinstance(store, dist.TCPStore) else None
 
     def connect(self) -> Any:

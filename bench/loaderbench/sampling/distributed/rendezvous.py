@@ -154,8 +154,8 @@ class Rendezvous:
 
         def missing() -> list[int]:
             """After a restart, a message is known to be new only once its writer has confirmed reading ours."""
-            if not store.check(keys):
-                return [other for other, key in enumerate(keys) if not store.check([key])]
+            if not store.check(keys) and (silent := [at for at, key in enumerate(keys) if not store.check([key])]):
+                return silent
             said[:] = store.multi_get(keys)
             receipt = xxhash.xxh3_64_hexdigest(b"".join(said))
             store.set(receipts[rank], receipt)
