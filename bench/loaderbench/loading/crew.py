@@ -25,29 +25,21 @@ class Crew:
         """`name` begins each helper's."""
         self._size, self._name = size, name
         self._board: Board | None = None
-        self.running: Board | None = None  # where the last lead has left a call unfinished
+        self.running: Board | None = None  # where the last lead may have left a call unfinished
 
     def lead(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        """Call `work`, and share the kernel calls that it makes. Whatever was `running` before is then complete."""
-        board, earlier = self._board, self.running
-        unfinished = earlier and earlier.kept[-1]
+        """Call `work`, and share the kernel calls that it makes. The last may be `running` until `settle`."""
+        board = self.running = self._board
         token = POSTING.set(board)
         try:
             return work(*arguments)
-        except BaseException:
-            if board:
-                board.settle()
-            raise
         finally:
             POSTING.reset(token)
-            if earlier and earlier.kept and earlier.kept[-1] is unfinished:
-                earlier.settle()
-            self.running = board if board and board.kept and board.kept[-1] else None
 
     def settle(self) -> None:
-        running, self.running = self.running, None
-        if running:
-            running.settle()
+        if self.running:
+            self.running.settle()
+        self.running = None
 
     def hire(self) -> None:
         if self._board is None:

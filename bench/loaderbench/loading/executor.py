@@ -13,6 +13,8 @@ from loaderbench.loading.output import DTYPES, Format
 from loaderbench.loading.pace import Pace
 from loaderbench.loading.processes import Workers
 from loaderbench.loading.threads import Outcomes, default_threads, in_process
+from loaderbench.loading.worker_init import only_seeds
+from loaderbench.sampling import order
 
 if TYPE_CHECKING:
     from loaderbench.loading.loader import TensorizedLoader
@@ -25,7 +27,18 @@ class Unset(int):
 def request_of(loader: "TensorizedLoader") -> Request:
     output = Format(None if loader.dtype is None else DTYPES[loader.dtype], loader.channels_last)
     batched = loader.batch_sampler is not None
-    return Request(loader.dataset, batched, loader.collate_fn, loader.batch_transform, output, loader.skip_bad)
+    workers = loader.num_workers > 0
+    initialised = workers and loader.worker_init_fn is not None and not only_seeds(loader.worker_init_fn)
+    return Request(
+        loader.dataset,
+        batched,
+        loader.collate_fn,
+        loader.batch_transform,
+        output,
+        loader.skip_bad,
+        workers,
+        initialised,
+    )
 
 
 def pins(loader: "TensorizedLoader") -> bool:
@@ -55,7 +68,7 @@ class Executor:
         threads = thread_count(loader, fetcher)
         ahead = threads * (self._prefetch_factor or 1)
         self._buffers.spares = ahead + 3  # the caller holds up to two, and one is being handed over
-        return in_process(fetcher, jobs, self._pace, threads, ahead, loader.timeout)
+        return in_process(fetcher, jobs, self._pace, threads, ahead if reads_ahead(loader) else 0, loader.timeout)
 
 
 def explanation_of(loader: "TensorizedLoader", device: str | None) -> Explanation:
@@ -71,7 +84,18 @@ def thread_count(loader: "TensorizedLoader", fetcher: Fetcher) -> int:
         return 0
     if not isinstance(loader.num_workers, Unset):
         return loader.num_workers
+    if not fetcher.pipelines:  # checking a gathered batch for edits would take as long as gathering it
+        return 0
     return default_threads(fetcher.source.decodes, loader.local_ranks)
+
+
+def reads_ahead(loader: "TensorizedLoader") -> bool:
+    """Whether the sampler may be read early. Without workers, a user's own may steer the dataset batch by batch."""
+    samplers = order.samplers_of(loader._index_sampler)
+    return loader.num_workers > 0 or all(
+        type(one) in (range, tuple) or type(one).__module__.startswith(("torch.utils.data.", "loaderbench."))
+        for one in samplers
+    )
 
 
 def _uses_processes(loader: "TensorizedLoader", fetcher: Fetcher) -> bool:

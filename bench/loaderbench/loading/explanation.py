@@ -6,6 +6,7 @@ import numpy as np
 
 from loaderbench.loading.fetcher import Fetcher
 from loaderbench.loading.job import Job
+from loaderbench.loading.randomness import borrowed_globals
 from loaderbench.loading.sources.source import ImageSource
 
 
@@ -36,7 +37,7 @@ class Explanation:
 
 def explain(fetcher: Fetcher, workers: str, device: str | None = None) -> Explanation:
     request, steps = fetcher.request, []
-    for leaf in fetcher.leaves:
+    for leaf in {(leaf.pipeline, leaf.calls_user_code, bool(leaf.size)): leaf for leaf in fetcher.leaves}.values():
         if isinstance(leaf, ImageSource):
             steps.append(tuple(_verdicts(leaf)))
     verdicts = [verdict for part in dict.fromkeys(steps) for verdict in part]
@@ -53,7 +54,8 @@ def _verdicts(source: ImageSource) -> list[Verdict]:
     pipeline = source.pipeline
     if not pipeline.first.last and source.size:  # what follows users' code depends on what that returns
         job = Job(0, range(1), np.zeros(1, np.int64))
-        source.finish(job, job.indices, source.prepare(job, job.indices), collated=True)
+        with borrowed_globals():
+            list(source.sample_by_sample(job, job.indices, source.prepare(job, job.indices), collated=True))
     verdicts = [
         Verdict(getattr(transform, "__name__", type(transform).__name__), pipeline.reasons.get(at))
         for at, transform in enumerate(pipeline.transforms)

@@ -1,23 +1,29 @@
 """From a job to a batch: straight from the data set's storage where it is known, else through `__getitem__`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import getitem
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Subset, default_collate
+from torch.utils.data import Subset
 
 from loaderbench.loading.buffers import Buffers
+from loaderbench.loading.guard import Guard
 from loaderbench.loading.job import BATCH, COLLATE, SAMPLE, Job, blame, run_seeded
+from loaderbench.loading.kernels.sharing import settle
+from loaderbench.loading.library_code import collates_by_default, is_original
 from loaderbench.loading.output import Format
 from loaderbench.loading.randomness import borrowed_globals, seed_globals
 from loaderbench.loading.sources.concat import all_rows, checked_rows
 from loaderbench.loading.sources.recognise import UnrecognisedError, recognise
-from loaderbench.loading.sources.source import ImageSource, Source
+from loaderbench.loading.sources.source import ImageSource, Source, Staged
 from loaderbench.loading.transforms.mix import Mix
 from loaderbench.loading.transforms.pipeline import Pipeline
+from loaderbench.loading.transforms.translate import watch
 
 # Rows and the source's work on them; or a batch that is whole already; or None, to go through `__getitem__`.
 Prepared = tuple[np.ndarray, Any] | list[torch.Tensor] | None
@@ -33,6 +39,8 @@ class Request:
     batch_transform: Callable[..., Any] | None
     output: Format
     skip_bad: bool
+    workers: bool = False  # DataLoader would read the dataset in other processes
+    initialised: bool = False  # and there a `worker_init_fn` would do more than seed
 
 
 @dataclass(slots=True)
@@ -45,10 +53,19 @@ class Fetched:
 
 
 class Fetcher:
+    """A plan for a request as it stands. It is never changed, since other threads may be using it: see `renewed`."""
+
     def __init__(self, request: Request, buffers: Buffers, pipeline: Callable[..., Pipeline] = Pipeline) -> None:
-        self.request, self.collate_fn = request, request.collate_fn
+        self.request = request
+        self.collate_fn = request.collate_fn
+        self.renews = pipeline is Pipeline  # whoever cuts the transform must plan both halves again
+        self._buffers = buffers
+        self._guard = Guard()
+        code_guard = Guard() if request.workers else self._guard  # DataLoader's workers keep the code that they got
         self.mix = Mix.of(request.batch_transform)
-        self.collated = request.collate_fn is default_collate
+        if self.mix is not None:
+            watch(request.batch_transform, self._guard)
+        self.collated = collates_by_default(request.collate_fn, code_guard)
         plain = self.collated and request.batch_transform is None
         # Users' code that sees the batch must see it as DataLoader would give it.
         output = request.output if plain else Format()
@@ -58,16 +75,44 @@ class Fetcher:
         if request.batched:
             try:
                 self.source = recognise(
-                    request.dataset, lambda transform, form: pipeline(transform, form, output, buffers)
+                    request.dataset,
+                    lambda transform, form: pipeline(transform, form, output, buffers),
+                    watches_code=not request.workers,
                 )
+                self._guard.include(self.source.guard)
             except UnrecognisedError as reason:
                 self.reason = str(reason)
 
         self.leaves = [] if self.source is None else self.source.leaves()
-        ours = all(isinstance(leaf, ImageSource) and leaf.target_transform is None for leaf in self.leaves)
-        self._mixes_ahead = ours and not self.runs_user_code
+        self._has_parts = self.source is not None and self.source.has_parts
         self._whole_ahead = plain and self.source is not None and self.source.collates
         self._order: tuple[Any, bool] = (None, False)  # the array that batches are cut from, and if it is all in range
+
+    def changed(self, job: Job | None = None) -> bool:
+        """Whether anything that this plan rests on has changed. With a job, only the parts that it reads are asked.
+
+        Entries edited in place (pixels, labels, a Subset's indices) need no new plan: see `fingerprint`.
+        """
+        if self._guard.changed():
+            return True
+        if not self._has_parts or self.source is None:
+            return False
+        try:
+            return self.source.parts_changed(None if job is None else self._rows(job))
+        except (IndexError, TypeError):  # preparing the job reports it, if a new plan does not help
+            return True
+
+    def renewed(self, job: Job) -> "Fetcher":
+        """This fetcher, or one for the dataset as it is now."""
+        return Fetcher(self.request, self._buffers) if self.changed(job) and self.renews else self
+
+    def fingerprint(self, job: Job) -> Any:
+        """What `prepare` made ahead still holds if this is the same as before it.
+
+        With workers, pixels may be as old as DataLoader's are, provided that they belong to their labels.
+        """
+        rows = self._rows(job)
+        return None if self.source is None or rows is None else self.source.fingerprint(rows, not self.request.workers)
 
     @property
     def pipelines(self) -> list[Pipeline]:
@@ -75,29 +120,44 @@ class Fetcher:
 
     @property
     def runs_user_code(self) -> bool:
-        """Whether a batch's main work needs the GIL and the global generators, so that only processes can share it."""
-        return self.source is None or not self.collated or not all(one.first.last for one in self.pipelines)
+        """Whether a batch's main work needs the GIL, or a worker's own dataset, so that only processes can share it."""
+        if self.source is None or not self.collated or self.request.initialised:
+            return True
+        if self.request.workers:
+            return self.source.calls_user_code
+        return not all(one.first.last for one in self.pipelines)
 
     @property
     def shares(self) -> bool:
         """Whether nearly all of a batch's work is one plan's kernel calls, which a crew can share."""
-        if (
-            len(self.leaves) != 1
-            or not self._mixes_ahead
-            or (self.request.batch_transform is not None and self.mix is None)
-        ):
+        if self.source is None or self._has_parts or self.source.calls_user_code or self.runs_user_code:
             return False
-        return not (self.leaves[0].decodes or self.pipelines[0].first.form.pil)
+        if self.request.batch_transform is not None and self.mix is None:
+            return False
+        leaf = self.leaves[0]
+        return isinstance(leaf, ImageSource) and not (leaf.decodes or leaf.pipeline.first.form.pil)
 
     def read_ahead(self, job: Job) -> None:
         if self.source is not None and self.source.decodes and (rows := self._rows(job)) is not None:
             self.source.read_ahead(rows)
 
-    def warm_up(self, job: Job) -> None:
-        """Run a job's first sample through its transform, which plans every segment and loads its kernels."""
-        job = job.take([0])
-        if self.source is not None and isinstance(prepared := self._prepare(job), tuple):
-            self.source.finish(job, *prepared, collated=True)
+    def warm_up(self) -> None:
+        """Load the kernels, with one sample of each transform. None of the user's code runs."""
+        job = Job(0, range(1), np.zeros(1, np.int64))
+        for leaf in {leaf.pipeline: leaf for leaf in self.leaves}.values():
+            if isinstance(leaf, ImageSource) and leaf.size:
+                with suppress(Exception):  # the worker that meets the fault reports it
+                    prepared = leaf.prepare(job, job.indices)
+                    leaf.pipeline.warm_up(job, [leaf.image(job, job.indices, prepared, 0)])
+
+    def stage(self, job: Job) -> Staged | None:
+        """`prepare`, cut before the first pixel is read, so that its Python can run early. None if it cannot be."""
+        try:
+            rows = self._rows(job)
+            staged = None if self.source is None or rows is None else self.source.stage(job, rows)
+        except Exception:  # `prepare` reports it in its turn
+            return None
+        return staged and (Fetched(job, (rows, staged[0]), {}), staged[1])
 
     def prepare(self, job: Job) -> Fetched:
         """The first half of the work. It runs none of the user's code, and is safe on any thread."""
@@ -129,7 +189,7 @@ class Fetcher:
 
     def _rows(self, job: Job) -> np.ndarray | None:
         """The job's rows of the source, or None if it has to go through `__getitem__`."""
-        if self.source is None:
+        if self.source is None or not len(job.positions):
             return None
         indices = job.indices
         if type(indices) is np.ndarray and indices.strides == (8,):  # an epoch's order is checked once, not by batch
@@ -156,13 +216,7 @@ class Fetcher:
                 except ValueError as own_error:
                     raise blame(own_error, job.indices[at]) from own_error
             raise
-        if self._whole_ahead:
-            return work
-        if self.mix is not None and self._mixes_ahead:
-            columns: list[Any] = self.source.finish(job, rows, work, collated=True)
-            if self.mix.takes(columns):
-                return self.mix.apply(columns[0], columns[1], job.batch_seed(BATCH))
-        return rows, work
+        return work if self._whole_ahead else (rows, work)
 
     def _finish(self, job: Job, prepared: Prepared) -> Any:
         if isinstance(prepared, list):
@@ -171,23 +225,34 @@ class Fetcher:
             with borrowed_globals():
                 batch = self._collate(job, self._samples(job))
         elif self.collated:
-            batch = self.source.finish(job, prepared[0], prepared[1], True)
+            batch = self._columns(self.source, job, *prepared)
             for column in batch:
                 if type(column) is not torch.Tensor:
                     batch = [one if type(one) is torch.Tensor else self.collate_fn(tuple(one)) for one in batch]
                     break
         else:
-            columns = self.source.finish(job, *prepared, collated=False)
+            columns = self._columns(self.source, job, *prepared)
             with borrowed_globals():
                 batch = self._collate(job, list(zip(*columns, strict=True)))
         if self.request.batch_transform is not None:
             if self.mix is not None and self.collated and self.mix.takes(batch):
                 batch = self.mix.apply(batch[0], batch[1], job.batch_seed(BATCH))
             else:
+                settle()
                 with borrowed_globals():
                     seed_globals(job.batch_seed(BATCH))
                     batch = transform_batch(self.request.batch_transform, batch)
+        if not self._converts:
+            return batch
+        if self.request.batch_transform is not None:  # else the kernels write this format
+            settle()
         return self.request.output.convert(batch)
+
+    def _columns(self, source: Source, job: Job, rows: np.ndarray, work: Any) -> list[Any]:
+        if not source.calls_user_code:
+            return source.finish(job, rows, work, self.collated)
+        with borrowed_globals():
+            return list(source.sample_by_sample(job, rows, work, self.collated))[-1]
 
     def _collate(self, job: Job, samples: Any) -> Any:
         if not self.collated and self.request.batched:
@@ -204,7 +269,9 @@ class Fetcher:
             except Exception as error:
                 error.add_note(f"The data set failed on the batch of samples {indices}.")
                 raise
-        samples = run_seeded(dataset.__getitem__, indices, job, SAMPLE)
+        by_list = self.request.batched and getattr(dataset, "__getitems__", None)
+        read = (lambda index: dataset.__getitems__([index])[0]) if by_list else partial(getitem, dataset)
+        samples = run_seeded(read, indices, job, SAMPLE)
         return samples if self.request.batched else samples[0]
 
 
@@ -218,6 +285,6 @@ def transform_batch(transform: Callable[..., Any], batch: Any) -> Any:
 
 def _reads_batches(dataset: Any) -> bool:
     """Whether it has a `__getitems__` of its own. Subset's only hands on, or loops."""
-    while isinstance(dataset, Subset) and type(dataset).__getitems__ is Subset.__getitems__:
+    while isinstance(dataset, Subset) and is_original(getattr(dataset.__getitems__, "__func__", None), "__getitems__"):
         dataset = dataset.dataset
     return bool(getattr(dataset, "__getitems__", None))

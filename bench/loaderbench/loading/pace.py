@@ -29,12 +29,16 @@ class Pace:
     def prepare(self, fetcher: Fetcher, job: Job) -> Any:
         started = perf_counter()
         prepared = fetcher.prepare(job)
-        if perf_counter() - started > _SLOW_SECONDS:
+        self.count(perf_counter() - started)
+        return prepared
+
+    def count(self, seconds: float) -> None:
+        """Count the seconds that preparing a batch took."""
+        if seconds > _SLOW_SECONDS:
             self._slow_in_a_row = min(self._slow_in_a_row + 1, 2 * _SLOW_IN_A_ROW)
         else:
             self._slow_in_a_row //= 2
         self.slow = self._slow_in_a_row >= _SLOW_IN_A_ROW
-        return prepared
 
     def hear(self, waited: float, away: float) -> None:
         """Count the seconds for which the caller waited for a batch, and then stayed away."""

@@ -4,7 +4,7 @@ import os
 import pickle
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -31,7 +31,10 @@ class _Batches(Dataset[Any]):
 
     def __getitem__(self, job: Job) -> Any:
         if self._fetcher is None:  # only now, since worker_init_fn may change the data set
-            self._fetcher = Fetcher(self.request, Buffers())
+            self._fetcher = Fetcher(replace(self.request, workers=False), Buffers())
+        self._fetcher = self._fetcher.renewed(job)
+        if self._by_pipe:
+            self._fetcher.collate_fn = partial(_collate_privately, self.request.collate_fn)
         try:
             fetched = self._fetcher.finish(self._fetcher.prepare(job))
             result = len(fetched.job), fetched.work, fetched.skipped
@@ -44,7 +47,7 @@ class _Batches(Dataset[Any]):
         except RuntimeError as error:
             if self._by_pipe or not any(words in str(error) for words in ("shared memory", "No space left")):
                 raise
-        self._by_pipe, self._fetcher.collate_fn = True, partial(_collate_privately, self.request.collate_fn)
+        self._by_pipe = True
         return self[job]
 
 
@@ -96,9 +99,7 @@ class Workers:
         if idle is not None and idle[1:] == (digest, os.getpid()):
             inner = idle[0]
         else:
-            if fetcher.source is not None:  # load the kernels once, for forked workers to inherit
-                with suppress(Exception):
-                    fetcher.warm_up(first)
+            fetcher.warm_up()  # once, for forked workers to inherit
             inner = _inner_loader(loader, fetcher.request, first.key, pin, persistent=digest is not None)
         del idle
         feed: Any = inner.sampler

@@ -4,7 +4,6 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import chain, count
 from time import perf_counter, sleep
@@ -17,6 +16,8 @@ from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.job import Job
 from loaderbench.loading.kernels import sharing
 from loaderbench.loading.pace import Pace
+from loaderbench.loading.sources.source import Staged
+from loaderbench.loading.thread_pool import Task, ThreadPool
 from loaderbench.machine import cores_per_rank
 
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
@@ -33,116 +34,177 @@ def default_threads(decodes: bool, ranks: int | None = None) -> int:
 
 
 def in_process(fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, threads: int, ahead: int, timeout: float) -> Outcomes:
-    decodes = fetcher.source is not None and fetcher.source.decodes
+    """Each batch is of the dataset as it is when the batch is asked for. With no batches `ahead`, threads share each.
 
-    def make(job: Job) -> Fetched | Exception:
-        try:
-            return fetcher.finish(pace.prepare(fetcher, job) if threads else fetcher.prepare(job))
-        except Exception as error:
-            return error
-
+    A graph loader's stand-in for a fetcher has no source, and so nothing to guard.
+    """
     if threads > 1 and fetcher.shares and (size := crew_size(threads)) > 1:
-        jobs = yield from _together(fetcher, jobs, pace, size)
-    while not (threads and (decodes or pace.slow)):
+        fetcher, jobs = yield from _together(fetcher, jobs, pace, size, ahead > 0)
+    decodes = fetcher.source is not None and fetcher.source.decodes
+    while not (threads and (decodes or (ahead and pace.slow))):
         job = next(jobs, None)
         if job is None:
             return
-        yield job, make(job)
+        fetcher, outcome = _made_now(fetcher, job, pace if threads else None)
+        yield job, outcome.pop()
     yield from _on_threads(fetcher, jobs, pace, threads, ahead, timeout)
+
+
+def _made_now(fetcher: Fetcher, job: Job, pace: Pace | None) -> tuple[Fetcher, list[Fetched | Exception]]:
+    """The current fetcher and the outcome. Taken out of its list, that leaves no local to keep a batch alive."""
+    try:
+        if fetcher.source is not None:
+            fetcher = fetcher.renewed(job)
+        return fetcher, [fetcher.finish(fetcher.prepare(job) if pace is None else pace.prepare(fetcher, job))]
+    except Exception as error:
+        return fetcher, [error]
 
 
 def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
     try:
-        return value if isinstance(value, Exception) else work(value)
+        return work(value)
     except Exception as error:
         return error
+
+
+def _made_ahead(fetcher: Fetcher, job: Job, pace: Pace) -> tuple[Any, Fetched]:
+    fingerprint = None if fetcher.source is None else fetcher.fingerprint(job)
+    return fingerprint, pace.prepare(fetcher, job)
 
 
 def _on_threads(
     fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, threads: int, ahead: int, timeout: float
 ) -> Outcomes:
     name = f"loaderbench-{next(_passes)}-"
-    pool, owner = ThreadPoolExecutor(threads, name), os.getpid()
-    waiting: deque[tuple[Job, Future[Any]]] = deque()
+    pool = ThreadPool(threads, name)
+    owner = os.getpid()
+    started: deque[tuple[Job, Task]] = deque()
+    unstarted: deque[Job] = deque()  # read from the sampler, and then outdated
+    calm = True  # nothing changed before the last batch, so batches made ahead are likely to be of use
 
-    def submit() -> None:
-        job = next(jobs, None)
-        if job is None:
-            pool.shutdown(wait=False)  # a caller that stops by count never gets here again
-        else:
+    def next_job() -> Job | None:
+        return unstarted.popleft() if unstarted else next(jobs, None)
+
+    def start_more() -> None:
+        while calm and len(started) < ahead:
+            if (job := next_job()) is None:
+                pool.close()  # a caller that stops by count never gets here again
+                return
             _attempt(fetcher.read_ahead, job)  # whatever is wrong with the job, preparing it reports
-            waiting.append((job, pool.submit(_attempt, partial(pace.prepare, fetcher), job)))
+            started.append((job, pool.submit(partial(_made_ahead, fetcher, job, pace))))
 
-    def take() -> tuple[Job, Any]:
-        job, future = waiting.popleft()
-        submit()  # now, while the caller holds one batch and not two, so that the number of buffers soon settles
-        if timeout and not wait([future], timeout).done:
+    def take_started() -> tuple[Job, Any]:
+        job, task = started.popleft()
+        if fetcher.source is not None and fetcher.renews and fetcher.changed(job):
+            unstarted.extendleft(reversed([later for later, _ in started]))
+            started.clear()
+            pool.cancel()
+            return make_now(job)
+        start_more()  # now, while the caller holds one batch and not two, so that the number of buffers soon settles
+        if not pool.wait(task, timeout):
             raise RuntimeError(f"TensorizedLoader timed out after {timeout} seconds. Raise timeout, or set it to 0.")
-        return job, _attempt(fetcher.finish, future.result())
+        if task.error is None and (fetcher.source is None or task.result[0] == _attempt(fetcher.fingerprint, job)):
+            return job, _attempt(fetcher.finish, task.result[1])
+        return make_now(job)  # an error too may be that of a dataset which has changed since
+
+    def make_now(job: Job) -> tuple[Job, Any]:
+        nonlocal fetcher, calm
+        before = fetcher
+        _attempt(fetcher.read_ahead, job)
+        with pool.sharing():
+            fetcher, outcome = _made_now(fetcher, job, pace)
+        calm = fetcher is before
+        return job, outcome.pop()
 
     try:
-        for _ in range(ahead if os.getpid() == owner else 0):
-            submit()
-        while waiting and os.getpid() == owner:
-            yield take()
+        while os.getpid() == owner:
+            if not started:
+                start_more()
+            if started:
+                yield take_started()
+            elif (job := next_job()) is not None:
+                yield make_now(job)
+            else:
+                return
         # Threads do not survive a fork, so a child that goes on with this pass makes the rest itself.
-        yield from in_process(fetcher, chain([job for job, _ in waiting], jobs), pace, 0, 0, 0)
+        yield from in_process(fetcher, chain([job for job, _ in started], unstarted, jobs), pace, 0, 0, 0)
     finally:
         if os.getpid() == owner:
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.cancel()
+            pool.close()
             _await_exit(name)
 
 
 def _together(
-    fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, size: int
-) -> Generator[tuple[Job, Fetched | Exception], None, Iterator[Job]]:
-    """Make batches on this thread, with a crew while the caller comes straight back. Returns the jobs that are left.
+    fetcher: Fetcher, jobs: Iterator[Job], pace: Pace, size: int, reads_ahead: bool
+) -> Generator[tuple[Job, Fetched | Exception], None, tuple[Fetcher, Iterator[Job]]]:
+    """Make batches on this thread, with a crew while the caller comes straight back. Returns what is left to do.
 
-    A batch that the crew is still writing is handed over once the next has been begun, so the crew never waits for
-    Python. A sampler that is not read an epoch at a time is never read ahead for this.
+    No pixel is read before its batch is asked for. So that the crew waits little for Python, the labels, the guard
+    and the staging of the next batch are seen to while it writes.
     """
-    name, owner = f"loaderbench-{next(_passes)}-", os.getpid()
-    crew, small, large = Crew(size, name), False, False
-    begun: deque[Job] = deque()
-    prepared: deque[Any] = deque()
+    name = f"loaderbench-{next(_passes)}-"
+    owner = os.getpid()
+    crew = Crew(size, name)
+    small = large = False
+    upcoming: Job | None = None
+    staged: Staged | None = None
     pace.begin()
     try:
-        while os.getpid() == owner and not small and not (pace.slow and (large or pace.busy)):
+        while os.getpid() == owner and not small and not (reads_ahead and pace.slow and (large or pace.busy)):
             if pace.eager:
                 crew.hire()
             elif pace.busy:
                 crew.dismiss()
             started = perf_counter()
-            while not begun or (crew.running and len(begun) == 1):
-                job = None if begun and type(begun[0].indices) is not np.ndarray else next(jobs, None)
-                if job is not None:
-                    begun.append(job)
-                    prepared.append(_led(crew, pace, fetcher, job))
-                elif begun:
-                    crew.settle()
-                else:
-                    return jobs
-            outcome = [_attempt(fetcher.finish, prepared.popleft())]
-            if type(outcome[0]) is Fetched:
+            job = next(jobs, None) if upcoming is None else upcoming
+            if job is None:
+                break
+            outcome = [] if staged is None else crew.lead(_launched, fetcher, staged)
+            if not outcome:
+                crew.settle()
+                before = fetcher
+                fetcher = _renewed_or_same(fetcher, job)
+                if fetcher is not before and not fetcher.shares:
+                    upcoming = job
+                    break
+                outcome = crew.lead(_made_now, fetcher, job, None)[1]
+            upcoming = staged = None
+            if crew.running and reads_ahead and type(job.indices) is np.ndarray:
+                upcoming = next(jobs, None)
+                staged = None if upcoming is None else fetcher.stage(upcoming)
+            crew.settle()
+            if type(outcome[0]) is Fetched and outcome[0].work is not None:
                 nbytes = outcome[0].work[0].nbytes
-                small = nbytes < sharing.LEAST_UNAWAITED_WORK or len(begun[0].positions) == 1
+                small = nbytes < sharing.LEAST_UNAWAITED_WORK or len(job.positions) == 1
                 large = nbytes >= _MOST_SHARED_BYTES
             made = perf_counter()
-            yield begun.popleft(), outcome.pop()
+            pace.count(made - started)
+            yield job, outcome.pop()
             pace.hear(made - started, perf_counter() - made)
-        return chain(begun, jobs)
+        return fetcher, jobs if upcoming is None else chain([upcoming], jobs)
     finally:
         crew.dismiss()
+        crew.settle()  # an interrupt may have come while the crew writes into memory that is about to be freed
         _await_exit(name)
 
 
-def _led(crew: Crew, pace: Pace, fetcher: Fetcher, job: Job) -> Any:
+def _renewed_or_same(fetcher: Fetcher, job: Job) -> Fetcher:
     try:
-        return crew.lead(pace.prepare, fetcher, job)
-    except MemoryError:  # it may be that of the batch before, which is then not whole
-        raise
-    except Exception as error:
-        return error
+        return fetcher.renewed(job)
+    except Exception:  # making the batch meets it again, and reports it
+        return fetcher
+
+
+def _launched(fetcher: Fetcher, staged: Staged) -> list[Fetched | Exception]:
+    """A staged batch's outcome, or none if it has to be made anew."""
+    fetched, write = staged
+    try:
+        if write() is False or (fetcher.changed() and fetcher.renews):
+            return []
+        return [fetcher.finish(fetched)]
+    except Exception:
+        return []
 
 
 def _await_exit(name: str) -> None:

@@ -27,7 +27,8 @@ from loaderbench.loading.gpu.store import Parts, Store, size_of
 from loaderbench.loading.job import Job
 from loaderbench.loading.output import Arriving
 from loaderbench.loading.sources.arrays import ArraySource
-from loaderbench.loading.sources.source import Column, Source
+from loaderbench.loading.sources.fields import Column
+from loaderbench.loading.sources.source import Source
 from loaderbench.loading.sources.tensors import TensorSource
 from loaderbench.loading.threads import Outcomes
 

@@ -1,5 +1,6 @@
 """Encoded images of any size. Only the part of each that the transform keeps is decoded."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 
 from loaderbench.data.photos import Photo, UnreadableImageError
 from loaderbench.loading.job import Job, blame
-from loaderbench.loading.sources.source import Field, ImageSource
+from loaderbench.loading.sources.fields import Field
+from loaderbench.loading.sources.source import ImageSource
+from loaderbench.loading.thread_pool import for_each
 from loaderbench.loading.transforms.pipeline import Images, Pipeline
 
 _ONLY_ROW = np.zeros(1, np.int64)
@@ -17,19 +20,20 @@ _SMALL_PIXELS = 96 * 96  # up to here, a kernel call for each photo costs more t
 
 @dataclass(frozen=True)
 class Album:
-    """How to reach a data set's photos, by row."""
+    """How to reach a dataset's photos, by row."""
 
     size: int
     photo: Callable[[int], Photo]
     read_ahead: Callable[[np.ndarray], None] | None = None
     info: Callable[[int], dict[Any, Any]] | None = None  # the metadata that its PIL images carry, such as EXIF
+    path: Callable[[int], Any] | None = None  # if each has a file of its own
 
 
 class PhotoSource(ImageSource):
     decodes = True
 
-    def __init__(self, album: Album, pipeline: Pipeline, label: Field, target_transform: Any) -> None:
-        super().__init__(album.size, pipeline, [label], target_transform)
+    def __init__(self, album: Album, pipeline: Pipeline, label: Field, dataset: Any) -> None:
+        super().__init__(album.size, pipeline, [label], dataset)
         self._album = album
         # Whole photos that wait for the user's code would fill the memory, so they are decoded one at a time.
         self._one_by_one = not pipeline.first.last and not pipeline.first.plan.bounds_size
@@ -38,19 +42,20 @@ class PhotoSource(ImageSource):
         if self._album.read_ahead is not None:
             self._album.read_ahead(rows)
 
-    def prepare(self, job: Job, rows: np.ndarray) -> Images:
-        return None if self._one_by_one else self._decode(job, rows)
+    def fingerprint(self, rows: np.ndarray, pixels: bool) -> Any:
+        if self._album.path is None or self._one_by_one:
+            return None
+        paths = list(map(self._album.path, rows.tolist()))
+        return paths, list(map(_version, paths)) if pixels else None
 
-    def transformed(self, job: Job, rows: np.ndarray, prepared: Any) -> Images:
+    def prepare(self, job: Job, rows: np.ndarray) -> Images:
+        return None if self._one_by_one else self._with_info(self._decode(job, rows), rows)
+
+    def image(self, job: Job, rows: np.ndarray, prepared: Any, at: int) -> Any:
         if not self._one_by_one:
-            return super().transformed(job, rows, self._with_info(prepared, rows))
-        images = []
-        for at in range(len(job)):
-            single, row = job.take([at]), rows[at : at + 1]
-            images += self.pipeline.samples(
-                super().transformed(single, row, self._with_info(self._decode(single, row), row))
-            )
-        return images
+            return prepared[at]
+        row = rows[at : at + 1]
+        return self._with_info(self._decode(job.take([at]), row), row)[0]
 
     def _with_info(self, images: Images, rows: np.ndarray) -> Images:
         if self._album.info is not None and self.pipeline.first.form.pil:
@@ -59,11 +64,15 @@ class PhotoSource(ImageSource):
         return images
 
     def _decode(self, job: Job, rows: np.ndarray) -> Images:
-        photos: list[Any] = []
-        try:
-            photos.extend(map(self._album.photo, rows.tolist()))
-        except Exception as error:
-            raise blame(error, job.indices[len(photos)]) from error
+        photos: list[Any] = rows.tolist()
+
+        def open_one(at: int) -> None:
+            try:
+                photos[at] = self._album.photo(photos[at])
+            except Exception as error:
+                raise blame(error, job.indices[at]) from error
+
+        for_each(open_one, range(len(photos)))
         plan = self.pipeline.first.plan
         heights, widths = np.array([photo.height for photo in photos]), np.array([photo.width for photo in photos])
         if len(photos) > 1 and heights[0] * widths[0] <= _SMALL_PIXELS and not (np.ptp(heights) or np.ptp(widths)):
@@ -76,16 +85,29 @@ class PhotoSource(ImageSource):
 
         def write(part: slice, out: np.ndarray) -> None:
             streaming = plan.streams(out)
-            for slot, at in enumerate(range(part.start, part.stop)):
-                photo, photos[at] = photos[at], None
+
+            def write_one(at: int) -> None:
+                photo = photos[at]
+                photos[at] = None
                 pixels, top, left = _pixels(photo, boxes[at], job, at)
                 images = pixels[None].transpose(0, 3, 1, 2)
                 parameters = [of_stage[at : at + 1] for of_stage in drawn.parameters]
                 parameters[0][0, 0] -= top  # the first stage's box, now counted from the decoded part's corner
                 parameters[0][0, 1] -= left
+                slot = at - part.start
                 plan.write_piece(images, _ONLY_ROW, parameters, out[slot : slot + 1], streaming)
 
+            for_each(write_one, range(part.start, part.stop))
+
         return self.pipeline.first.make(len(job), drawn, write)
+
+
+def _version(path: Any) -> tuple[int, int, int] | None:
+    try:
+        state = os.stat(path)
+    except OSError:  # reading it says what is wrong
+        return None
+    return state.st_ino, state.st_size, state.st_mtime_ns
 
 
 def _pixels(photo: Photo, box: Sequence[int], job: Job, at: int) -> tuple[np.ndarray, int, int]:

@@ -1,27 +1,31 @@
 """What the loader needs from a data set whose storage it reads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-import torch
-from torch.utils.data import default_collate
 
-from loaderbench.loading.job import TARGET, Job, run_seeded
-from loaderbench.loading.randomness import borrowed_globals
+from loaderbench.loading.guard import Guard
+from loaderbench.loading.job import SAMPLE, TARGET, Job, blame
+from loaderbench.loading.sources.fields import Column, Field
 from loaderbench.loading.transforms.pipeline import Pipeline
+from loaderbench.loading.transforms.unfused import UnfusedRun
 
-# One field of a batch: a tensor if it is collated already, else each sample's value.
-Column = torch.Tensor | list[Any]
+# What `prepare` gives, once the call beside it has been made. If that returns False, it is out of date.
+Staged = tuple[Any, Callable[[], bool | None]]
 
 
 class Source(ABC):
     size: int
     width: int  # fields a sample
+    guard: Guard  # over what it was made from, but for the parts of a ConcatDataset
     pipeline: Pipeline | None = None
     decodes = False
     collates = False  # whether `prepare` gives the collated fields already
+    has_parts = False
+    calls_user_code = False  # then `sample_by_sample` takes the place of `finish`
 
     @abstractmethod
     def prepare(self, job: Job, rows: np.ndarray) -> Any:
@@ -29,7 +33,25 @@ class Source(ABC):
 
     @abstractmethod
     def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
-        """The batch's fields. Unless `collated`, each is a list of exactly what the data set would return."""
+        """The batch's fields. Unless `collated`, each is a list of exactly what the dataset would return."""
+
+    def sample_by_sample(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
+        """Each step runs all the user's code for one sample. One more step gives the batch's fields."""
+        columns = self.finish(job, rows, prepared, collated)
+        yield from repeat(None, len(rows))
+        yield columns
+
+    def stage(self, job: Job, rows: np.ndarray) -> Staged | None:
+        """As much of `prepare` as reads no pixel, if it can be cut there."""
+        return None
+
+    def fingerprint(self, rows: np.ndarray, pixels: bool) -> Any:
+        """A value that changes with what `prepare` reads for these rows. Without `pixels`, the bulk is left out."""
+        return None
+
+    def parts_changed(self, rows: np.ndarray | None) -> bool:
+        """Ask the guards of the parts that hold these rows, or of all parts."""
+        return False
 
     def leaves(self) -> list["Source"]:
         return [self]
@@ -42,49 +64,56 @@ class Source(ABC):
         """Hear that these rows come soon."""
 
 
-class Field:
-    """A label or extra field. `value` is the data set's own way to read it; `values` allows reading many at once."""
-
-    def __init__(self, values: Any, value: Callable[[int], Any]) -> None:
-        self.value = value
-        self._table: np.ndarray | None = None
-        try:
-            first, table = default_collate([value(0)]), np.asarray(values)
-        except (TypeError, ValueError, RuntimeError, IndexError):  # not numbers: it is read one by one
-            return
-        if type(first) is torch.Tensor and first.shape[1:] == table.shape[1:] and table.dtype.kind in "biuf":
-            self._dtype = first.numpy().dtype
-            self._table = table if np.can_cast(table.dtype, self._dtype, "same_kind") else None
-
-    def column(self, rows: np.ndarray, collated: bool) -> Column:
-        if collated and self._table is not None:
-            return torch.from_numpy(np.asarray(self._table[rows], self._dtype, "C"))
-        return [self.value(row) for row in rows.tolist()]
-
-
 class ImageSource(Source):
     """Samples of the form (transformed image, transformed target, extra fields...)."""
 
     pipeline: Pipeline
 
-    def __init__(self, size: int, pipeline: Pipeline, fields: list[Field], target_transform: Any) -> None:
-        self.size, self.width, self.pipeline = size, 1 + len(fields), pipeline
-        self._fields, self.target_transform = fields, target_transform
+    def __init__(self, size: int, pipeline: Pipeline, fields: list[Field], dataset: Any) -> None:
+        self.size = size
+        self.width = 1 + len(fields)
+        self.pipeline = pipeline
+        self.target_transform = dataset.target_transform
+        self.calls_user_code = self.target_transform is not None or not pipeline.first.last
+        self._fields = fields
+        self._dataset = dataset
 
     def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
-        if self.pipeline.first.last and self.target_transform is None:
-            images, fields = prepared, [field.column(rows, collated) for field in self._fields]
-        else:
-            with borrowed_globals():
-                images, fields = self.transformed(job, rows, prepared), self._transformed_fields(job, rows, collated)
-        return [images if collated else self.pipeline.samples(images), *fields]
+        columns = [prepared if collated else self.pipeline.samples(prepared)]
+        for field in self._fields:
+            columns.append(field.column(job, rows, collated))
+        return columns
 
-    def transformed(self, job: Job, rows: np.ndarray, prepared: Any) -> Any:
-        return self.pipeline.finish(job, prepared)
+    def image(self, job: Job, rows: np.ndarray, prepared: Any, at: int) -> Any:
+        """One result of the first segment, for the unfused transform after it."""
+        return prepared[at]
 
-    def _transformed_fields(self, job: Job, rows: np.ndarray, collated: bool) -> list[Column]:
-        target, *extras = self._fields
-        targets = target.column(rows, collated and self.target_transform is None)
-        if self.target_transform is not None:
-            targets = run_seeded(self.target_transform, targets, job, TARGET)
-        return [targets, *(field.column(rows, collated) for field in extras)]
+    def sample_by_sample(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
+        if not self.calls_user_code:
+            yield from super().sample_by_sample(job, rows, prepared, collated)
+            return
+        targets, *extras = (field.values(job, rows) for field in self._fields)
+        run = UnfusedRun(self.pipeline, job, self.guard)
+        fused = self.pipeline.first.last
+        for at in range(len(job)):
+            try:
+                if run.outdated:
+                    run.seed(SAMPLE, at)
+                    run.results[at], targets[at], *_ = self._dataset[int(rows[at])]
+                else:
+                    if not fused:
+                        run.transform(at, self.image(job, rows, prepared, at))
+                    self._transform_target(run, targets, at)
+            except Exception as error:
+                if hasattr(error, "sample"):
+                    raise
+                raise blame(error, job.indices[at]) from error
+            yield None
+        images = run.finish(prepared if fused else None)
+        yield [images if collated else self.pipeline.samples(images), targets, *extras]
+
+    def _transform_target(self, run: UnfusedRun, targets: list[Any], at: int) -> None:
+        if (transform := self._dataset.target_transform if run.outdated else self.target_transform) is not None:
+            run.seed(TARGET, at)
+            targets[at] = transform(targets[at])
+            run.check()

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from loaderbench.loading.job import Job
-from loaderbench.loading.sources.source import Column, Source
+from loaderbench.loading.sources.fields import Column, digest
+from loaderbench.loading.sources.source import Source
 
 
 class TensorSource(Source):
@@ -25,6 +26,10 @@ class TensorSource(Source):
                 array if array is None else torch.from_numpy(array[rows] if array.ndim == 1 else array.take(rows, 0))
             )
         return columns
+
+    def fingerprint(self, rows: np.ndarray, pixels: bool) -> Any:
+        arrays = sorted((array for array in self._arrays if array is not None), key=lambda array: array.nbytes)
+        return [digest(array, rows) for array in (arrays if pixels else arrays[:-1])]
 
     def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         if not self.collates:  # gathered here, on the caller's own CUDA stream and in its own autograd mode

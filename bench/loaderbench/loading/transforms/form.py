@@ -37,13 +37,18 @@ class Form:
             raise UnfusedError(f"{value} is not a uint8 colour")
         return tuple(np.broadcast_to(values, self.channels).tolist())
 
-    def stack(self, images: list[Any]) -> np.ndarray:
-        """Images of this form and one size, as N x C x H x W."""
+    def pixels(self, image: Any) -> np.ndarray:
+        """A C x H x W copy of an image of this form. Users' code may write to the image again."""
         if self.pil:
-            pixels = np.stack([np.asarray(image) for image in images])
-            return pixels.reshape(*pixels.shape[:3], self.channels).transpose(0, 3, 1, 2)
+            return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
         with torch._C.DisableTorchFunctionSubclass():
-            return torch.stack(images).contiguous().numpy()
+            return image.numpy().copy()
+
+    def stack(self, pixels: list[np.ndarray]) -> np.ndarray:
+        """N x C x H x W, in the memory order that they have."""
+        if self.pil:
+            return np.stack([one.transpose(1, 2, 0) for one in pixels]).transpose(0, 3, 1, 2)
+        return np.stack(pixels)
 
     def unstack(self, batch: torch.Tensor) -> list[Any]:
         """The images that torchvision would hand on."""

@@ -1,6 +1,5 @@
-"""A whole transform: fused segments, with whatever has no fast form run as it is between them."""
+"""A whole transform: fused segments, with unfused transforms between them."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +9,13 @@ import numpy as np
 import torch
 
 from loaderbench.loading.buffers import Buffers
-from loaderbench.loading.job import Job, run_seeded
+from loaderbench.loading.guard import Guard
+from loaderbench.loading.job import Job
 from loaderbench.loading.output import Format
+from loaderbench.loading.randomness import Draws
 from loaderbench.loading.transforms.form import Form, UnfusedError, describe
 from loaderbench.loading.transforms.plan import Drawn, Plan, Step
-from loaderbench.loading.transforms.translate import flatten, known, translate
+from loaderbench.loading.transforms.translate import Translation, flatten, translate
 
 # One tensor for a batch of tensors of one size, else a list of what the transform gives for each sample.
 Images = Any
@@ -48,6 +49,11 @@ class Segment:
         self.plan.write(images, rows, drawn, out)
         return self._results(batch)
 
+    def staged(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn) -> tuple[torch.Tensor, Callable[[], None]]:
+        """An empty batch, and the call that reads the pixels and fills it. `drawn` must not be ragged."""
+        batch, out = self._allocate(len(rows), drawn.height, drawn.width)
+        return batch, partial(self.plan.write, images, rows, drawn, out)
+
     def _write_part(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, part: slice, out: np.ndarray) -> None:
         self.plan.write(images, rows[part], drawn[part], out)
 
@@ -65,80 +71,76 @@ class Segment:
 
 
 class Pipeline:
-    """What follows a transform that runs as it is depends on what that returns, so segments are planned on demand."""
+    """What follows an unfused transform depends on what that returns, so segments are planned on demand."""
 
     def __init__(self, transform: Any, form: Form, output: Format, buffers: Buffers) -> None:
-        self.transforms = flatten(transform)
+        self.guard = Guard()
+        self.guard.watch_value(torch.get_default_dtype)
+        self.transforms = flatten(transform, self.guard)
         self.reasons: dict[int, str | None] = {}  # why each transform met so far is not fused
-        self._output, self._buffers = output, buffers
+        self._output = output
+        self._buffers = buffers
         self._segments: dict[tuple[int, Form], Segment] = {}
-        self.first = self._segment(0, form)
+        self._ahead: dict[tuple[int, ...], tuple[int, range, Drawn]] = {}
+        self.first = self.segment(0, form)
         self.form = self.first.form  # of the last batch that came out as one tensor
 
-    def _segment(self, start: int, form: Form) -> Segment:
+    def segment(self, start: int, form: Form) -> Segment:
         if (start, form) not in self._segments:
             steps: list[Step] = []
-            result, end = form, start
-            while end < len(self.transforms) and (translation := self._translate(end, result)):
-                steps, result, end = steps + translation[0], translation[1], end + 1
+            result = form
+            end = start
+            while end < len(self.transforms) and (translation := self.translation(end, result, start)):
+                steps += translation[0]
+                result = translation[1]
+                end += 1
             last = end == len(self.transforms)
             output = self._output if last and not result.pil else Format(channels_last=result.pil)
             plan = Plan(steps, form, result, output.dtype_for(result.dtype), output.channels_last)
             self._segments[start, form] = Segment(plan, result, end, last, self._buffers if last else Buffers())
         return self._segments[start, form]
 
-    def _translate(self, at: int, form: Form | None) -> tuple[list[Step], Form] | None:
+    def translation(self, at: int, form: Form | None, start: int = 0) -> Translation | None:
+        """That of one transform, in the segment that begins at `start`. If there is none, `reasons` says why."""
+        transform = self.transforms[at]
         try:
-            translation = translate(self.transforms[at], form, stream=at)
+            translation = translate(transform, form, stream=at)
+            if at == start and type(transform).__name__ == "Normalize" and transform.inplace:
+                raise UnfusedError("it writes into the tensor that the step before it returns")
         except UnfusedError as reason:
             self.reasons[at] = str(reason)
             return None
         self.reasons.setdefault(at, None)
         return translation
 
-    def finish(self, job: Job, images: Images) -> Images:
-        """Go on from the results of the first segment."""
-        return images if self.first.last else self._as_it_is(job, images, self.first.end)
-
-    def _as_it_is(self, job: Job, images: list[Any], start: int) -> Images:
-        end = start + 1
-        while end < len(self.transforms) and not known(self.transforms[end]):
-            self._translate(end, None)
-            end += 1
-        transforms = self.transforms[start:end]
-
-        def transform(image: Any) -> Any:
-            for one in transforms:
-                image = one(image)
-            return image
-
-        images = run_seeded(transform, images, job, stream=start)
-        if end == len(self.transforms):
-            return images
-        groups = defaultdict(list)
-        for at, image in enumerate(images):
-            groups[describe(image)].append(at)
-        if len(groups) == 1:
-            return self._fused(job, images, end, *groups)
-        for description, members in groups.items():
-            results = self._fused(job.take(members), [images[at] for at in members], end, description)
-            for at, result in zip(members, self.samples(results), strict=True):
-                images[at] = result
-        return images
-
-    def _fused(self, job: Job, images: list[Any], start: int, description: tuple[Form, Any] | None) -> Images:
-        if description is None:
-            self._translate(start, None)
-            return self._as_it_is(job, images, start)
-        segment = self._segment(start, description[0])
-        if segment.end > start:
-            pixels = description[0].stack(images)
-            results = segment.run(pixels, np.arange(len(job)), segment.plan.draw(job.draws(), *pixels.shape[2:]))
-            if segment.last:
-                self.form = segment.form
-                return results
-            images = results
-        return self._as_it_is(job, images, segment.end)
+    def drawn(self, job: Job, size: tuple[int, ...], reach: int) -> Drawn:
+        """The first segment's parameters for images of one size. They are drawn for `reach` positions at once."""
+        positions = job.positions
+        first = positions[0]
+        end = positions[-1] + 1
+        ahead = self._ahead.get(size)
+        if ahead is None or ahead[0] != job.key or first < ahead[1].start or end > ahead[1].stop:
+            # Starting a little early serves threads that run behind this one.
+            span = range(max(first - (end - first), 0), max(end, first + reach))
+            drawn = self.first.plan.draw(Draws(job.key, np.arange(span.start, span.stop)), *size)
+            ahead = self._ahead[size] = job.key, span, drawn
+        _, span, drawn = ahead
+        if type(positions) is range and positions.step == 1:
+            return drawn[first - span.start : end - span.start]
+        return drawn[np.asarray(positions) - span.start]
 
     def samples(self, images: Images) -> list[Any]:
         return images if isinstance(images, list) else self.form.unstack(images)
+
+    def warm_up(self, job: Job, images: Images) -> None:
+        """Load the later segments' kernels without calling users' code, guessing that it keeps an image's form."""
+        image = self.samples(images)[0]
+        at = self.first.end + 1
+        while at < len(self.transforms) and (description := describe(image)):
+            form = description[0]
+            segment = self.segment(at, form)
+            if segment.end > at:
+                pixels = form.stack([form.pixels(image)])
+                results = segment.run(pixels, np.arange(1), segment.plan.draw(job.draws(), *pixels.shape[2:]))
+                image = results[0]
+            at = segment.end + 1

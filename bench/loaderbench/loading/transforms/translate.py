@@ -1,6 +1,6 @@
 """Reading a torchvision transform, v1 or v2, as steps for the kernels.
 
-Only torchvision's own classes are read: a subclass, or an instance with hooks, might do anything. Whatever torchvision
+Only torchvision's own classes are read: a subclass, hooks or replaced code might do anything. Whatever torchvision
 would reject is left unfused too, so that the user meets torchvision's own error.
 """
 
@@ -14,8 +14,10 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from loaderbench.loading.guard import Guard
 from loaderbench.loading.kernels import resize as filters
 from loaderbench.loading.kernels.window import BORDERS
+from loaderbench.loading.library_code import inspect_code
 from loaderbench.loading.output import DTYPES
 from loaderbench.loading.randomness import derive
 from loaderbench.loading.transforms import policy
@@ -25,37 +27,71 @@ from loaderbench.loading.transforms.erase import Erase
 from loaderbench.loading.transforms.form import Form, UnfusedError
 from loaderbench.loading.transforms.plan import Stages, Step
 from loaderbench.loading.transforms.resize import Resize, ResizedCrop
+from loaderbench.loading.transforms.stage import Stage
 from loaderbench.loading.transforms.warp import RandomWarp
 from loaderbench.loading.transforms.window import Border, Crop, Flip, Scale
 
 Translation = tuple[list[Step], Form]
 Reader = Callable[[Any, Form, int], Translation]
 _READERS: dict[type, Reader] = {}
+_COMPOSITIONS = (v1.Compose, v2.Compose, torch.nn.Sequential)
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+_GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
 
 
-def flatten(transform: Any) -> list[Any]:
-    """The transforms that run in turn."""
+def flatten(transform: Any, guard: Guard | None = None) -> list[Any]:
+    """The transforms that run in turn. `guard` is given all that this list and their translations depend on."""
     if transform is None:
         return []
-    if type(transform) in (v1.Compose, v2.Compose, torch.nn.Sequential) and untouched(transform):
+    composes = type(transform) in _COMPOSITIONS
+    if guard is not None and (composes or known(transform)):
+        watch(transform, guard)
+    if composes and untouched(transform):
         parts = transform if type(transform) is torch.nn.Sequential else transform.transforms
-        return [leaf for part in parts for leaf in flatten(part)]
+        if isinstance(parts, list | tuple | torch.nn.Sequential | torch.nn.ModuleList):
+            return [leaf for part in parts for leaf in ([None] if part is None else flatten(part, guard))]
     return [transform]
 
 
 def untouched(transform: Any) -> bool:
+    """Whether calling it runs its library's code and nothing else."""
     own = vars(transform)
-    patched = {"forward", "transform", "make_params", "get_params"} & own.keys()
-    return not (patched or own.get("_forward_hooks") or own.get("_forward_pre_hooks"))
+    if any(callable(getattr(type(transform), name, None)) for name in own if name != "_compiled_call_impl"):
+        return False
+    if isinstance(transform, torch.nn.Module) and any([*_GLOBAL_HOOKS, *map(own.get, _HOOKS)]):
+        return False
+    return inspect_code(type(transform), "__call__").replaced is None
+
+
+def watch(transform: Any, guard: Guard) -> None:
+    """Guard a library's transform: its parameters, hooks and code, and the transforms that it holds."""
+    guard.watch_contents(vars(transform))
+    guard.include(inspect_code(type(transform), "__call__").guard)
+    if isinstance(transform, torch.nn.Module):
+        for hooks in _GLOBAL_HOOKS:
+            guard.watch_contents(hooks)
+    parts = getattr(transform, "transforms", ())
+    if isinstance(parts, torch.nn.Module):
+        guard.watch_contents(vars(parts))
+    if type(transform) not in _COMPOSITIONS:
+        for part in parts:
+            if known(part) or type(part) in (v2.MixUp, v2.CutMix):
+                watch(part, guard)
+            else:
+                flatten(part, guard)
 
 
 def translate(transform: Any, form: Form | None, stream: int) -> Translation:
     """The steps of one transform on images of `form`, and the form of its results. Raises UnfusedError."""
-    _need(type(transform) in _READERS, "it has no fast form")
-    _need(untouched(transform), "it has hooks or replaced methods")
+    _need(known(transform), "it has no fast form")
+    _need(untouched(transform), "it has hooks or replaced code")
     if form is None or form.dtype not in ("uint8", "float32"):
         raise UnfusedError("its input is not a uint8 or float32 image of 1, 3 or 4 channels")
-    return _READERS[type(transform)](transform, form, stream)
+    steps, result = _READERS[type(transform)](transform, form, stream)
+    for step in steps:
+        if isinstance(step, Stage):
+            step.check(form)
+    return steps, result
 
 
 def known(transform: Any) -> bool:
@@ -64,7 +100,9 @@ def known(transform: Any) -> bool:
 
 def _reads(*names: str) -> Callable[[Reader], Reader]:
     def register(reader: Reader) -> Reader:
-        _READERS.update({getattr(api, name): reader for api in (v1, v2) for name in names if hasattr(api, name)})
+        for kind in (getattr(api, name, None) for api in (v1, v2) for name in names):
+            if isinstance(kind, type) and kind.__module__.startswith("torchvision.") and kind.__name__ in names:
+                _READERS[kind] = reader
         return reader
 
     return register

@@ -1,0 +1,68 @@
+"""Noticing, within microseconds, that something which a plan was made from has changed."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from operator import call, is_
+from typing import Any
+
+import numpy as np
+import torch
+
+
+class Guard:
+    """Holds what was seen beside the means to see it again. A check is three comparisons, all of which loop in C."""
+
+    def __init__(self) -> None:
+        self._keys: dict[Hashable, tuple[int, Any, Any]] = {}
+        self._watched: tuple[list[Any], ...] = ([], [], [])  # containers; readers of values; readers of objects
+        self._seen: tuple[list[Any], ...] = ([], [], [])
+
+    def changed(self) -> bool:
+        containers, value_readers, object_readers = self._watched
+        copies, values, objects = self._seen
+        try:
+            return not (
+                all(map(is_, map(call, object_readers), objects))
+                and containers == copies
+                and list(map(call, value_readers)) == values
+            )
+        except Exception:  # an attribute is gone, or has become an array, which is neither equal nor unequal
+            return True
+
+    def watch_contents(self, container: dict[Any, Any] | list[Any]) -> None:
+        """A small dict or list, with the dicts, lists and arrays in it."""
+        self._add(id(container), 0, container, self._copied(container))
+
+    def watch_value(self, read: Callable[..., Any], *arguments: Any) -> None:
+        """What `read(*arguments)` gives, which must be quick to compare."""
+        self._add((read, *map(id, arguments)), 1, partial(read, *arguments), read(*arguments))
+
+    def watch_object(self, read: Callable[..., Any], owner: object, key: Hashable) -> Any:
+        """Which object `read(owner, key)` gives, whatever that holds. Returns it."""
+        value = read(owner, key)
+        self._add((id(owner), key, read), 2, partial(read, owner, key), value)
+        return value
+
+    def watch_attribute(self, owner: object, name: str) -> Any:
+        return self.watch_object(getattr, owner, name)
+
+    def include(self, other: "Guard") -> None:
+        for key, entry in other._keys.items():
+            self._add(key, *entry)
+
+    def _add(self, key: Hashable, kind: int, watched: Any, seen: Any) -> None:
+        if key not in self._keys:
+            self._keys[key] = kind, watched, seen
+            self._watched[kind].append(watched)
+            self._seen[kind].append(seen)
+
+    def _copied(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._copied(entry) for key, entry in value.items()}
+        if type(value) is list:
+            return [self._copied(entry) for entry in value]
+        if type(value) is tuple:
+            return tuple(map(self._copied, value)) if list in map(type, value) else value
+        if isinstance(value, np.ndarray | torch.Tensor):
+            self.watch_value(type(value).tolist, value)
+        return value
