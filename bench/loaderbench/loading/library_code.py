@@ -63,7 +63,7 @@ def is_original(function: Any, name: str, module: object = None) -> bool:
 
 @cache
 def _is_alias(path: str, alias: str, name: str) -> bool:
-    pattern = rf"^\s*{alias}\b[^=\n]*= (\w+\.)?{name}\b|\b{name} as {alias}\b"
+    pattern = rf"^\s*{alias}\b[^=\n]*= .*\b{name}\b|\b{name} as {alias}\b"
     return re.search(pattern, "".join(linecache.getlines(path)), re.MULTILINE) is not None
 
 
@@ -103,7 +103,10 @@ class _Walk:
         if isinstance(value, type) or getattr(value, "__objclass__", None) in (type, object):
             return
         self._reached[owner].add(name)
-        self._check(getattr(value, "__func__", value), name, owner)
+        function = getattr(value, "__func__", value)
+        if isinstance(owner, type) and _is_of_another_class(function, owner, name):
+            self._replaced = self._replaced or name
+        self._check(function, name, owner)
 
     def _check(self, function: Any, name: str, owner: object = None) -> None:
         if not is_original(function, name, owner):
@@ -139,6 +142,12 @@ class _Walk:
             if kernel not in self._reached:
                 self._reached[kernel].add("__code__")
                 self._check(kernel, getattr(kernel, "__name__", function.__name__))
+
+
+def _is_of_another_class(function: Any, owner: type, name: str) -> bool:
+    written_in = getattr(function, "__qualname__", "").rpartition(".")[0]
+    holder = next((base.__name__ for base in owner.__mro__ if name in vars(base)), written_in)
+    return written_in not in ("", holder)
 
 
 @cache

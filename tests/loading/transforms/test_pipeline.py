@@ -98,8 +98,9 @@ def test_mixing_matches_torchvision(transform, monkeypatch):
         seed = Job(draws_at(0, 0).key, range(13 * number, 40), None).batch_seed(BATCH)
         option, share, box = Mix.of(transform).draw(seed, 16, 16)
         params = {"lam": share, "lam_adjusted": share, "box": box and (box[1], box[0], box[3], box[2])}
-        monkeypatch.setattr(type(option), "make_params", lambda self, inputs, params=params: params)
-        assert_same([ours], [list(option(*plain))], 1e-5)
+        with monkeypatch.context() as patch:
+            patch.setattr(type(option), "make_params", lambda self, inputs, params=params: params)
+            assert_same([ours], [list(option(*plain))], 1e-5)
 
 
 def test_mixing_leaves_the_data_set_alone():
