@@ -15,7 +15,7 @@ f32, i32 = np.float32, np.int32
 @compiled
 def blend(base: Any, value: Any, factor: Any, top: Any, rounding: Any) -> Any:
     """Storing the result in uint8 truncates it. A `rounding` of a half makes that the nearest level."""
-    return clamp(base + factor * (f32(value) - base) + rounding, f32(0), top)
+    return clamp(base + rounding + factor * (f32(value) - base), f32(0), top)
 
 
 @compiled
