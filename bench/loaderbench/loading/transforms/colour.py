@@ -19,7 +19,7 @@ from loaderbench.loading.kernels.colour import (
 )
 from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.randomness import Draws, below, between
-from loaderbench.loading.transforms.conformance import PIL_RGB, Call, agrees, once, require, sample
+from loaderbench.loading.transforms.conformance import Call, agrees, once, require, sample
 from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
@@ -39,8 +39,6 @@ class Colour(Stage):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "rounding", blend_rounding(self.pil))
-        if self.pil:
-            self.check(PIL_RGB)
 
     @abstractmethod
     def steps(self, draws: Draws) -> np.ndarray: ...
@@ -90,10 +88,6 @@ class GrayChannels(Stage):
 
     pil: bool
     channels: int
-
-    def __post_init__(self) -> None:
-        if self.pil:
-            self.check(PIL_RGB)
 
     def check(self, form: Form) -> None:
         require(form.channels == 1 or _gray_matches(form), "gray", form)

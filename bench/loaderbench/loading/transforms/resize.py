@@ -57,9 +57,8 @@ class Resize(Stage):
     gathers = True
 
     def __post_init__(self) -> None:
-        if self.pil:
-            self.check(PIL_RGB)
-        object.__setattr__(self, "order", _matching_order(self.method, PIL_RGB) if self.pil else _never)
+        order = _matching_order(self.method, PIL_RGB) if self.pil else None
+        object.__setattr__(self, "order", order or _never)
 
     def check(self, form: Form) -> None:
         require(_matching_order(self.method, form) is not None, "resizing", form)

@@ -10,7 +10,7 @@ from torchvision.transforms import InterpolationMode
 from loaderbench.loading.kernels.sharing import whole
 from loaderbench.loading.kernels.warp import MOST_PIXELS, warp_bilinear, warp_nearest
 from loaderbench.loading.randomness import Draws, between
-from loaderbench.loading.transforms.conformance import PIL_RGB, Call, agrees, once, require, sample
+from loaderbench.loading.transforms.conformance import Call, agrees, once, require, sample
 from loaderbench.loading.transforms.form import Form
 from loaderbench.loading.transforms.stage import Size, Stage, table
 
@@ -37,10 +37,6 @@ class Warp(Stage):
     masked: bool  # a tensor's edge fades twice when a fill is given, even a fill of zero
     expand: bool = False
     turns_exactly: bool = False  # a quarter turn swaps height and width, whatever the corners span
-
-    def __post_init__(self) -> None:
-        if self.pil:
-            self.check(PIL_RGB)
 
     def check(self, form: Form) -> None:
         require(_warp_matches(self.bilinear, self.expand, form), "warps", form)
@@ -121,11 +117,8 @@ class RandomWarp(Warp):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Probe(Warp):
+class _FixedWarp(Warp):
     fixed: Motion
-
-    def check(self, form: Form) -> None:
-        """This is the check."""
 
     def motion(self, draws: Draws, height: Size, width: Size) -> Motion:
         return self.fixed
@@ -143,7 +136,7 @@ def _warp_matches(bilinear: bool, expand: bool, form: Form) -> bool:
             for angle, shear in [(11.3, (7.1, -4.3)), (0.0, (0.0, 0.0))]
         ]
     for motion, call in probes:
-        stage = _Probe(pil=form.pil, bilinear=bilinear, fill=tuple(fill), masked=True, expand=expand, fixed=motion)
+        stage = _FixedWarp(pil=form.pil, bilinear=bilinear, fill=tuple(fill), masked=True, expand=expand, fixed=motion)
         matrices, _, _ = stage.draw(Draws(0, np.arange(1)), *images.shape[2:])
         if not agrees(stage.run(images, np.arange(1), matrices), call, images, form):
             return False
