@@ -1,5 +1,7 @@
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from torch import nn
@@ -44,3 +46,13 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
     checkpoints.latest.write_bytes(checkpoints.latest.read_bytes()[:300])
     with pytest.raises(ValueError, match=r"latest\.pt is damaged"):
         checkpoints.restore()
+
+
+def test_the_setup_follows_the_users_modules(tmp_path, monkeypatch):
+    path = tmp_path / "my_model.py"
+    monkeypatch.setitem(sys.modules, "my_model", SimpleNamespace(__file__=str(path)))
+    setups = set()
+    for text in ("WIDTH = 1", "WIDTH = 1", "WIDTH = 2"):
+        path.write_text(text)
+        setups.add(measuring_setup({}))
+    assert len(setups) == 2
