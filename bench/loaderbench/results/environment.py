@@ -8,9 +8,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-import psutil
-
-from loaderbench.machine import cores
+from loaderbench.machine import cores, memory_bytes
 from loaderbench.results.git import git
 from loaderbench.results.record import Environment, Hardware
 
@@ -45,7 +43,7 @@ def describe_hardware(device: str = "cpu") -> Hardware:
     return Hardware(
         cpu=model[1] if model else platform.processor() or platform.machine(),
         cores=cores(),
-        memory_gib=round(psutil.virtual_memory().total / 2**30),
+        memory_gib=round(memory_bytes() / 2**30),
         system=f"{platform.system()} {platform.machine()}",
         accelerator=_accelerator(device),
     )

@@ -13,6 +13,7 @@ import torch
 from loaderbench.contenders.contender import Batches, Contender, Job, Preparation, UnsupportedError, require
 from loaderbench.contenders.prepared import holds_photos, prepared, untransformed
 from loaderbench.contenders.replay import Replayed
+from loaderbench.machine import memory_bytes
 from loaderbench.parallel.collectives import own_share
 
 CURE = (
@@ -73,7 +74,7 @@ class Ffcv(Contender):
 
         job, preparation, pipelines = self.job, self.prepare(), self._pipelines()
         orders = self._ffcv.loader.OrderOption
-        fits = preparation.size < psutil.virtual_memory().available
+        fits = preparation.size < min(psutil.virtual_memory().available, memory_bytes())
         quasi = job.shuffle and self._photos and not fits and job.ranks == 1  # it cannot split that order
         note = "The file is larger than memory, so the order is FFCV's quasi-random one."
         if quasi and note not in self.notes:
