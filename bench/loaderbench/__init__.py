@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from loaderbench.diagnosis.doctor import diagnose as diagnose
     from loaderbench.diagnosis.parity import compare as compare
     from loaderbench.diagnosis.profiler import TimeProfiler as TimeProfiler
+    from loaderbench.loading.frameworks.transformers import TensorizedTrainer as TensorizedTrainer
     from loaderbench.loading.graphs.clusters import ClusterLoader as ClusterLoader
     from loaderbench.loading.graphs.neighbours import NeighborLoader as NeighborLoader
     from loaderbench.loading.graphs.whole import FullGraphLoader as FullGraphLoader
@@ -51,6 +52,8 @@ def __getattr__(name: str) -> Any:
         except ModuleNotFoundError as error:
             cure = 'In a checkout of loaderbench, run `pip install ".[graph]"`.'
             raise ModuleNotFoundError(f"{name} needs {error.name}. {cure}", name=error.name) from error
+    if name == "TensorizedTrainer":  # it needs transformers, so `import *` leaves it out
+        return import_module("loaderbench.loading.frameworks.transformers").TensorizedTrainer
     if name not in _HOMES:
         raise AttributeError(f"module 'loaderbench' has no attribute {name!r}")
     return getattr(import_module(f"loaderbench.{_HOMES[name]}"), name)

@@ -11,8 +11,8 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from loaderbench.diagnosis.rewiring import parts_of
+from loaderbench.loading.frameworks.position import fresh_copy
 from loaderbench.loading.loader import TensorizedLoader
-from loaderbench.sampling.epochs import EpochTracker
 from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 from loaderbench.sampling.order import samplers_of
 
@@ -146,8 +146,6 @@ class Feed:
 
 
 def _copy(loader: Any) -> Any:
-    twin = copy.copy(loader)
+    twin = fresh_copy(loader, skipped={}) if isinstance(loader, TensorizedLoader) else copy.copy(loader)
     vars(twin)["_iterator"] = None
-    if isinstance(twin, TensorizedLoader):
-        vars(twin).update(_epochs=EpochTracker(twin.seed), skipped={})
     return twin

@@ -98,7 +98,7 @@ class Snapshot:
         waiting = [(root, False) for root in roots]
         while waiting:
             value, in_model = waiting.pop()
-            kind = type(value)
+            kind: type = type(value)
             if _is_atom(kind) or (id(value), in_model) in seen or (id(value), True) in seen:
                 continue
             seen[id(value), in_model] = value

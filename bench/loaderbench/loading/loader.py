@@ -128,7 +128,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
             start = EpochStart(self, self._epochs)
-            return LoaderIterator(self, lambda: start(self._sampling()))
+            return self._announced(LoaderIterator(self, lambda: start(self._sampling())))
         return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
 
     def begin_epoch(self) -> tuple[Cursor, Iterator[Job]]:
