@@ -127,6 +127,23 @@ def test_every_checkpoint_goes_on_as_the_unbroken_run(name, tmp_path):
     assert not wrong
 
 
+@pytest.mark.parametrize("steps", [3, 4])
+@pytest.mark.parametrize("name", ["generator", "sharding sampler", "distributed", "reloaded", "several", "validated"])
+def test_a_run_that_max_steps_ended_may_be_extended(name, steps, tmp_path):
+    def fit(steps, seed, **options):
+        torch.manual_seed(seed)
+        make, settings, behaviour = RUNS[name]
+        fitter = trainer(max_steps=steps, limit_val_batches=int("validates" in behaviour), **settings)
+        fitter.fit(model := Model(make, **behaviour), **options)
+        fitter.save_checkpoint(tmp_path / f"{steps}.ckpt")
+        return model.seen
+
+    first = fit(steps, 0)
+    second = fit(steps + 3, 1, ckpt_path=tmp_path / f"{steps}.ckpt")
+    third = fit(12, 2, ckpt_path=tmp_path / f"{steps + 3}.ckpt")
+    assert first + second + third == fit(12, 0)
+
+
 def epochs(*numbers):
     return [rows(batch) for epoch in numbers for batch in images(seed=0).replay(epoch)]
 

@@ -29,6 +29,7 @@ class EpochTracker:
         self.seed = seed
         self.seeds: list[int] | None = None
         self.restored = False
+        self.loaded: Position | None = None  # until an iterator begins
         self.begun = 0  # iterators
         self.first_epoch: int | None = None  # which a framework's epoch 0 stands for
         self.iterations = Iterations(Position(0))
@@ -108,6 +109,7 @@ class EpochTracker:
         cursor.iteration.after_look = after_look
         cursor.iteration.topic = self.announce(start)
         self.begun += 1
+        self.loaded = None
         return cursor, jobs
 
     def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[Job]:
@@ -194,6 +196,7 @@ class EpochTracker:
             next_epoch=state.get("next_epoch", 0),
         )
         self.move_to(start)
+        self.loaded = start
         self.iterations.nests = state.get("nests", False)
 
     def looked_alone(self, look: Iteration, wait: bool) -> bool:

@@ -30,6 +30,7 @@ class _Slot:
     seeds: list[list[int] | None] | None = None  # of each of its trackers
     first_epoch: int | None = None
     loaded: list[dict[str, Any]] | None = None  # the checkpoint's states, once ours is taken from them
+    saved: Position | None = None  # of the loaded state, until training goes on
     seeds_shared: bool = False
 
 
@@ -87,6 +88,7 @@ class _LightningFit:
             slot.loaded = states
             with suppress(*([] if self._loop.restarting else [ValueError, KeyError])):  # new data may follow an epoch
                 self._loader.load_state_dict(states[self._number])
+        slot.saved = self._epochs.loaded or slot.saved
         if self._epochs.restored:
             slot.seeds = [one.seeds for one in self._epochs.trackers]
         if self._epochs.first_epoch is not None and self._is_resumed():
@@ -95,13 +97,16 @@ class _LightningFit:
 
     def follow(self, sampling: Sampling) -> None:
         loaded_late = self.take_state()
-        epoch, batches = self._place()
-        told = self._loop.epoch_progress.current.processed
-        # Lightning may have told the sampler before the state was loaded, not yet, or an epoch that it counted twice.
-        if loaded_late or self._loop._data_fetcher.length is None or told != epoch:
-            sys.modules[type(self._loop).__module__]._set_sampler_epoch(self._loader, epoch)
         self._keep_seeds(sampling)
+        epoch, batches = self._place()
+        self._align(epoch, batches)
         start = self._start(sampling, epoch, batches)
+        told = self._loop.epoch_progress.current.processed
+        if start.samples and start.origin:
+            sampling.restore({**sampling.state(), "epochs": start.origin["epochs"]})
+        elif loaded_late or self._loop._data_fetcher.length is None or told != start.epoch:
+            # Lightning has told the sampler before the state was loaded, or not yet, or an epoch that it counted twice.
+            sys.modules[type(self._loop).__module__]._set_sampler_epoch(self._loader, start.epoch)
         self._epochs.first_epoch = self._slot.first_epoch
         self._epochs.move_to(start)
 
@@ -136,13 +141,13 @@ class _LightningFit:
     def _start(self, sampling: Sampling, epoch: int, batches: int) -> Position:
         slot = self._slot
         iterations = self._epochs.iterations
-        known = self._epochs.next_start(sampling)
         if slot.first_epoch is None and not self._is_resumed():
             # A loader that was put somewhere, or that an earlier trainer has used, goes on from there.
             goes_on = iterations.chosen or self._epochs.first_epoch is not None
             slot.first_epoch = self._epochs.next_epoch(sampling) if goes_on else 0
             if goes_on:
-                return known
+                return self._epochs.next_start(sampling)
+        known = self._epochs.loaded or self._epochs.next_start(sampling)
         length = length_hint(self._loader, 0)
         total = self._loop._data_fetcher.length
         if total is not None and batches >= total:  # a checkpoint of the epoch's end, which Lightning enters once more
@@ -152,12 +157,25 @@ class _LightningFit:
         else:
             cycle, batches = (batches, 0) if self._loop._data_fetcher.fetched else (0, batches)
         if batches and known.batches == batches:
-            slot.first_epoch = known.epoch - epoch
             return replace(known, rolls_over=False)
         slot.first_epoch = slot.first_epoch or 0
         epoch += slot.first_epoch
         begun = (known.epoch, known.variant) == (epoch, cycle)
         return Position(epoch, variant=cycle, origin=known.origin if begun else None, skip=batches)
+
+    def _align(self, epoch: int, batches: int) -> None:
+        """Number the epochs on from the loaded state. Lightning counts twice one in which max_steps ended a run."""
+        slot = self._slot
+        saved = slot.saved
+        slot.saved = None
+        if saved is None or not self._is_resumed():
+            return
+        following = saved.epoch + (saved.batches > 0)
+        offset = following - (batches > 0) - epoch
+        if slot.first_epoch is not None:
+            slot.first_epoch = min(slot.first_epoch, offset)
+        elif batches:  # the state did not follow a trainer, and may be ahead of it
+            slot.first_epoch = max(offset, 0)
 
 
 def _follow_ignite(loader: Any, epochs: EpochTracker) -> None:
