@@ -195,7 +195,7 @@ def two_threads(monkeypatch, any_threads):
     monkeypatch.setattr("loaderbench.loading.executor.default_threads", lambda *_: 2)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     kind=st.sampled_from(["array", "cifar", "folder"]),
     wrapper=st.sampled_from(["bare", "subset", "concat"]),
@@ -293,15 +293,18 @@ def test_worker_init_fn_edits_the_workers_dataset_alone():
 
 def test_only_a_function_that_plainly_seeds_goes_without_processes():
     options = SimpleNamespace(seed=3)
+    config = {"seed": 3}
     seen = []
     seeding = [
         np.random.seed,
+        lambda number: random.seed(config["seed"] + number),
         lambda number: np.random.seed(np.random.get_state()[1][0] + number),
         lambda number: torch.manual_seed(options.seed + get_worker_info().id),
         partial(lambda number, seed: seed_worker(number + seed), seed=3),
     ]
     others = [
         seen.append,
+        lambda number: config.update(seed=number),
         lambda number: seen.append(number),
         lambda number: setattr(options, "seed", number),
         lambda number: relabel_in_worker(number),

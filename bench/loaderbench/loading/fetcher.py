@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import Subset
 
+from loaderbench.data.packed.layout import PackedFileError
 from loaderbench.loading.buffers import Buffers
 from loaderbench.loading.guard import Guard
 from loaderbench.loading.job import BATCH, COLLATE, SAMPLE, Job, blame, run_seeded
@@ -180,7 +181,7 @@ class Fetcher:
             try:
                 return Fetched(job, work(job), skipped)
             except OSError as error:
-                if not hasattr(error, "sample"):
+                if not hasattr(error, "sample") or isinstance(error, PackedFileError):  # the whole file is bad
                     raise
                 index = error.sample.item() if isinstance(error.sample, np.generic) else error.sample
                 skipped[index] = str(error.__cause__)

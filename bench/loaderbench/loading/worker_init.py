@@ -109,6 +109,8 @@ def _body_only_seeds(function: FunctionType, depth: int) -> bool:
 
 def _is_inert(value: Any) -> bool:
     """Whether no operator can change it. What can be called has been looked at already."""
+    if type(value) in (dict, tuple):  # of options; storing into one is refused anyway
+        return not _holds_code(list(value.values() if type(value) is dict else value))
     return (
         value is _UNKNOWN or value is None or value is os.environ or callable(value) or isinstance(value, Number | str)
     )

@@ -141,3 +141,12 @@ def test_small_photos_of_one_size_give_the_samples_that_they_give_singly(tmp_pat
     dataset.transform = T.Compose([T.RandomResizedCrop(12), T.RandomCrop(12, 3), T.ToTensor()])
     together, singly = (torch.cat([x for x, _ in lb.TensorizedLoader(dataset, size, seed=0)]) for size in (7, 1))
     assert torch.equal(together, singly)
+
+
+def test_skip_bad_does_not_skip_an_overwritten_packed_file(folder, tmp_path):
+    path = tmp_path / "a.lbp"
+    lb.pack(folder, path)
+    loader = lb.TensorizedLoader(lb.open_dataset(path, transform=VALIDATION), skip_bad=True)
+    path.write_bytes(b"")
+    with pytest.raises(OSError, match=r"a\.lbp was truncated"):
+        list(loader)

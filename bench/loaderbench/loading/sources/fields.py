@@ -1,6 +1,6 @@
 """Labels and extra fields. They are read from the dataset's own containers for each batch, so an edit shows at once."""
 
-from array import array
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from operator import itemgetter
@@ -41,7 +41,7 @@ class Field:
                     return torch.from_numpy(np.asarray(self._table[rows], self._dtype, "C"))
                 if self._list is not None and type((values := entries(self._list, rows))[0]) is int:
                     return torch.from_numpy(whole_numbers(values))
-            except (IndexError, TypeError, OverflowError):  # one by one, they collate or fail as in DataLoader
+            except (IndexError, TypeError):  # one by one, they collate or fail as in DataLoader
                 pass
         return self.values(job, rows)
 
@@ -60,7 +60,12 @@ def entries(values: Sequence[Any], rows: np.ndarray) -> Sequence[Any]:
 
 def whole_numbers(values: Sequence[Any]) -> np.ndarray:
     """As int64. Unlike NumPy's conversions, this raises TypeError for a fraction."""
-    return np.frombuffer(array("q", values), np.int64)
+    numbers = np.empty(len(values), np.int64)
+    try:
+        struct.pack_into(f"{len(values)}q", numbers.data, 0, *values)
+    except struct.error as error:
+        raise TypeError(f"Indices must be whole numbers: {error}") from None
+    return numbers
 
 
 def digest(values: np.ndarray, rows: np.ndarray) -> int | None:
