@@ -4,12 +4,12 @@ Waking a Python thread takes as long as a small batch. These stay awake instead,
 """
 
 import os
-import threading
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from loaderbench.loading.kernels.sharing import POSTING, Board
+from loaderbench.loading.thread_pool import start_thread
 from loaderbench.machine import cores_per_rank
 
 _PATIENCE_SECONDS = 5e-3  # a helper that has had nothing to do for this long ends by itself
@@ -44,9 +44,8 @@ class Crew:
     def hire(self) -> None:
         if self._board is None:
             self._board = board = Board(self._size)
-            with suppress(RuntimeError):  # no thread can be started, so the caller will claim everything
-                for seat in range(1, self._size):
-                    threading.Thread(target=self._help, args=(board, seat), name=f"{self._name}{seat}").start()
+            for seat in range(1, self._size):  # the caller claims the samples of one that cannot be started
+                start_thread(partial(self._help, board, seat), f"{self._name}{seat}")
 
     def dismiss(self) -> None:
         board, self._board = self._board, None

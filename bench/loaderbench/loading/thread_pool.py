@@ -14,6 +14,8 @@ from queue import Empty, SimpleQueue
 from time import perf_counter
 from typing import Any
 
+from loaderbench.signals import held_back
+
 _IDLE_SECONDS = 0.25  # then a thread ends, so that a pass which is kept never holds up the program's exit
 _POLL_SECONDS = 0.02  # a thread may end just as a task comes, so a caller that waits looks after them
 _PIECES = 4  # for each thread, when they share a loop
@@ -97,9 +99,7 @@ class ThreadPool:
     def _start_thread(self) -> None:
         if self._absent:
             number = self._absent.pop()
-            try:
-                threading.Thread(target=self._work, args=(number,), name=f"{self._name}{number}").start()
-            except RuntimeError:  # none can be started, so `wait` does the work
+            if not start_thread(partial(self._work, number), f"{self._name}{number}"):  # then `wait` does the work
                 self._absent.append(number)
 
     def _work(self, number: int) -> None:
@@ -110,6 +110,16 @@ class ThreadPool:
                     del task
         finally:
             self._absent.append(number)
+
+
+def start_thread(work: Callable[[], None], name: str) -> bool:
+    """False if none can be started. Signals wait, since `Thread.start` may lose Ctrl-C or leave a lock held."""
+    with held_back():
+        try:
+            threading.Thread(target=work, name=name).start()
+        except RuntimeError:
+            return False
+    return True
 
 
 def for_each(work: Callable[[int], None], numbers: range) -> None:
