@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from torchvision import transforms
+
+from loaderbench.data.arrays import ArrayDataset
 
 CLASSES = 10
 _DISTINCT = 8
@@ -61,3 +64,15 @@ def shard(path: Path, count: int, height: int, width: int) -> Path:
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
     return path
+
+
+def recipe(size: int | tuple[int, int], channels: int = 3, photos: bool = False) -> transforms.Compose:
+    """CIFAR's usual transform, or ImageNet's for `photos`."""
+    crop = transforms.RandomResizedCrop(size) if photos else transforms.RandomCrop(size, padding=4)
+    normalize = transforms.Normalize([0.5] * channels, [0.25] * channels)
+    return transforms.Compose([crop, transforms.RandomHorizontalFlip(), transforms.ToTensor(), normalize])
+
+
+def array_dataset(count: int, height: int = 37, width: int = 53, channels: int = 3) -> ArrayDataset:
+    shape = (height, width) if channels == 1 else (height, width, channels)
+    return ArrayDataset(*arrays(count, *shape), transform=recipe((height, width), channels))

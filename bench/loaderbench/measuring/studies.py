@@ -1,0 +1,26 @@
+"""The studies of the `loader_speed` notebook, by name."""
+
+from collections.abc import Sequence
+
+from loaderbench.measuring.array_workloads import ArrayStudy
+from loaderbench.measuring.breadth_workloads import breadth_workloads
+from loaderbench.measuring.fallback_workloads import fallback_workloads
+from loaderbench.measuring.photo_workloads import photo_workloads
+from loaderbench.measuring.workload import Workload
+
+
+def study_workloads(
+    study: str, data: str, images: int, sizes: Sequence[int], batch_sizes: Sequence[int], seed: int, window: float
+) -> tuple[list[Workload], dict[str, object]]:
+    """The study's workloads, and those of the other parameters that it reads."""
+    match study:
+        case "transforms":
+            used = {"data": data, "images": images, "sizes": sizes, "batch_sizes": batch_sizes}
+            return ArrayStudy(data, images, sizes, batch_sizes, seed).workloads(window), used
+        case "photos":
+            return photo_workloads(data, images, seed, window), {"data": data, "images": images}
+        case "breadth":
+            return breadth_workloads(seed, window), {}
+        case "fallback":
+            return fallback_workloads(seed, window), {}
+    raise ValueError(f"study is {study!r}. Choose from transforms, photos, breadth, fallback.")

@@ -1,0 +1,12 @@
+title: Unfused pipelines
+description: >
+  Each loader alone on pipelines that run the user's own code for each sample, without workers and with two.
+notebook: loader_speed
+loaders: [stock, tensorized]
+seeds: [0, 1, 2]
+parameters: {study: fallback, cases: "*"}
+experiments:
+  no-workers: {parameters: {workers: 0}}
+  two-workers: {parameters: {workers: 2}}
+floors:
+  - {versus: stock, at_least: 0.95}
