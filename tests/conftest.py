@@ -43,8 +43,8 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def test_data():
-    """The folder of real data sets."""
+    """The folder of real datasets."""
     folder = os.environ.get("LOADERBENCH_TEST_DATA")
     if not folder:
-        pytest.skip("set LOADERBENCH_TEST_DATA to the folder of real data sets")
+        pytest.skip("set LOADERBENCH_TEST_DATA to the folder of real datasets")
     return Path(folder)

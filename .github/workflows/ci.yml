@@ -50,7 +50,7 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: pip install --editable ".[dev]" "pillow==${{ matrix.pillow }}"
-      - run: pytest tests/loading/transforms tests/data/jpeg
+      - run: pytest tests/transforms tests/data/jpeg
 
   # Hosted runners differ from one job to the next, so stored speeds are no baseline. Both commits run in this job.
   regression:

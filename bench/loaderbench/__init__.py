@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from loaderbench.data.arrays import ArrayDataset as ArrayDataset
-    from loaderbench.data.graphs.opening import open_graph as open_graph
     from loaderbench.data.opening import open_dataset as open_dataset
     from loaderbench.data.packed.writer import pack as pack
     from loaderbench.diagnosis.doctor import diagnose as diagnose
     from loaderbench.diagnosis.parity import compare as compare
     from loaderbench.diagnosis.profiler import TimeProfiler as TimeProfiler
+    from loaderbench.graphs.cluster_loader import ClusterLoader as ClusterLoader
+    from loaderbench.graphs.full_graph_loader import FullGraphLoader as FullGraphLoader
+    from loaderbench.graphs.neighbor_loader import NeighborLoader as NeighborLoader
+    from loaderbench.graphs.opening import open_graph as open_graph
     from loaderbench.loading.frameworks.transformers import TensorizedTrainer as TensorizedTrainer
-    from loaderbench.loading.graphs.clusters import ClusterLoader as ClusterLoader
-    from loaderbench.loading.graphs.neighbours import NeighborLoader as NeighborLoader
-    from loaderbench.loading.graphs.whole import FullGraphLoader as FullGraphLoader
     from loaderbench.loading.loader import TensorizedLoader as TensorizedLoader
     from loaderbench.sampling.ids.dataset import TensorizedIds as TensorizedIds
     from loaderbench.sampling.metric_samplers import PairSampler as PairSampler
@@ -36,10 +36,10 @@ _HOMES = {
     "pack": "data.packed.writer",
 }
 _GRAPH_HOMES = {  # they need an extra, so `import *` leaves them out
-    "ClusterLoader": "loading.graphs.clusters",
-    "FullGraphLoader": "loading.graphs.whole",
-    "NeighborLoader": "loading.graphs.neighbours",
-    "open_graph": "data.graphs.opening",
+    "ClusterLoader": "graphs.cluster_loader",
+    "FullGraphLoader": "graphs.full_graph_loader",
+    "NeighborLoader": "graphs.neighbor_loader",
+    "open_graph": "graphs.opening",
 }
 
 __all__ = list(_HOMES)

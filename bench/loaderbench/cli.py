@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from loaderbench.signals import interruptible
+from loaderbench.system.signals import interruptible
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     bundled = ", ".join(sorted(path.stem for path in Path(__file__).with_name("suites").glob("*.yaml")))
     run = command("run", _run, "Run a suite, one process and one record a run, and print its tables.")
     run.add_argument("suite", nargs="?", default="quick", help=f"{bundled}, or a YAML or TOML file (default: quick)")
-    run.add_argument("--data", metavar="PATH", help="a data set's name or path, in place of the suite's")
+    run.add_argument("--data", metavar="PATH", help="a dataset's name or path, in place of the suite's")
     run.add_argument("--out", metavar="DIR", type=Path, help="the folder for the results (default: runs/SUITE)")
     run.add_argument(
         "-p",
@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
 
     pack = command("pack", _pack, "Pack images into one file, which open_dataset reads.")
     pack.add_argument(
-        "source", metavar="SRC", nargs="+", help="a folder, a CSV, tar shards, an .npz or a data set's name"
+        "source", metavar="SRC", nargs="+", help="a folder, a CSV, tar shards, an .npz or a dataset's name"
     )
     pack.add_argument("destination", metavar="DST", type=Path)
     pack.add_argument("--max-side", metavar="N", type=int, help="shrink images whose longer side is over N pixels")
@@ -118,7 +118,7 @@ def _run(arguments: argparse.Namespace) -> int:
     overrides |= {} if arguments.data is None else {"data": arguments.data}
     plan = make_plan(find_suite(arguments.suite), overrides, arguments.time_limit)
 
-    from loaderbench.results.writing import write_reports
+    from loaderbench.reporting.writing import write_reports
     from loaderbench.suites.preflight import prepare_data
     from loaderbench.suites.reuse import notebook_path
     from loaderbench.suites.runner import run_plan
@@ -140,7 +140,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace) -> int:
-    from loaderbench.results.writing import write_reports
+    from loaderbench.reporting.writing import write_reports
 
     print(write_reports(arguments.folder, arguments.history, arguments.plot))
     print(f"Open {arguments.folder / 'report.html'}.")
@@ -148,8 +148,8 @@ def _report(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
+    from loaderbench.reporting.rules.check import check, describe_findings
     from loaderbench.results.folder import load_results
-    from loaderbench.results.rules.check import check, describe_findings
 
     baseline = load_results(arguments.baseline) if arguments.baseline else None
     findings = check(load_results(arguments.folder), baseline, floors=arguments.goals)

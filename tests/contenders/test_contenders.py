@@ -1,4 +1,4 @@
-"""What every contender owes: the data set's own samples, each once an epoch."""
+"""What every contender owes: the dataset's own samples, each once an epoch."""
 
 import importlib.util
 import sys
@@ -8,7 +8,7 @@ import torch
 from torchvision import transforms
 from torchvision.transforms import v2
 
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Storage, UnavailableError, UnsupportedError
 from tests.contenders.jobs import array_job, by_torchvision, epoch, normalised, photo_job
 
@@ -20,7 +20,7 @@ LOADERS = ["stock", "tensorized", FFCV]
 @pytest.mark.parametrize("channels", [1, 3])
 def test_validation_gives_torchvisions_batches_with_the_short_last_one(name, channels):
     job = array_job(normalised(channels=channels), count=17, channels=channels)
-    loader = enter(name, job).loader(1)
+    loader = make_contender(name, job).loader(1)
     images, labels = epoch(loader)
     assert len(loader) == job.batches == 3
     assert labels.dtype == torch.int64 and labels.tolist() == list(range(17))
@@ -32,7 +32,7 @@ def test_validation_gives_torchvisions_batches_with_the_short_last_one(name, cha
 def test_training_gives_a_new_order_and_every_flip_and_shift(name, channels):
     transform = normalised(transforms.RandomHorizontalFlip(), transforms.RandomCrop(12, padding=1), channels=channels)
     job = array_job(transform, count=203, channels=channels, shuffle=True, drop_last=True)
-    loader = enter(name, job).loader(1)
+    loader = make_contender(name, job).loader(1)
     (images, labels), (_, next_labels) = epoch(loader), epoch(loader)
     assert len(set(labels.tolist())) == len(labels) == 200 and labels.tolist() != next_labels.tolist()
 
@@ -49,7 +49,7 @@ def test_training_gives_a_new_order_and_every_flip_and_shift(name, channels):
 @pytest.mark.parametrize("name", LOADERS)
 def test_mixup_blends_the_images_as_the_labels_say(name):
     job = array_job(normalised(), count=8, batch_transform=v2.MixUp(num_classes=8))
-    images, weights = epoch(enter(name, job).loader(1))
+    images, weights = epoch(make_contender(name, job).loader(1))
     assert weights.shape == (8, 8) and (weights > 0).sum() == 16
     torch.testing.assert_close(images, torch.einsum("mn,nchw->mchw", weights, by_torchvision(job)), atol=0.02, rtol=0)
 
@@ -62,9 +62,9 @@ def test_photos_give_the_same_pictures_from_every_storage(name, storage, tmp_pat
     job = photo_job(tmp_path, normalised(transforms.Resize(32), transforms.CenterCrop(28)), storage=storage)
     if (name, storage.format) == ("stock", "raw"):
         with pytest.raises(UnsupportedError, match="raw"):
-            enter(name, job)
+            make_contender(name, job)
         return
-    contender = enter(name, job)
+    contender = make_contender(name, job)
     images, labels = epoch(contender.loader(1))
     assert labels.tolist() == list(range(5))
     assert (images - by_torchvision(job)).abs().mean() < 0.05  # about 3 of 255
@@ -74,7 +74,7 @@ def test_photos_give_the_same_pictures_from_every_storage(name, storage, tmp_pat
 @pytest.mark.parametrize("name", LOADERS)
 def test_a_new_loader_follows_a_changed_transform(name, tmp_path):
     job = photo_job(tmp_path, normalised(transforms.RandomResizedCrop(16)), shuffle=True, storage=Storage("jpeg", 100))
-    contender = enter(name, job)
+    contender = make_contender(name, job)
     assert epoch(contender.loader(1))[0].shape == (5, 3, 16, 16)
     job.dataset.transform = normalised(transforms.RandomResizedCrop(24, scale=(1, 1), ratio=(1, 1)))
     images, labels = epoch(contender.loader(1))
@@ -86,26 +86,28 @@ def test_without_ffcv_its_row_gives_the_cure_and_the_rest_runs(monkeypatch):
     monkeypatch.setitem(sys.modules, "ffcv", None)
     job = array_job(normalised())
     with pytest.raises(UnavailableError, match=r"ffcv cannot be imported.*environment\.yml.*pip install ffcv"):
-        enter("ffcv", job)
-    assert len(epoch(enter("stock", job).loader(0))[1]) == 21
+        make_contender("ffcv", job)
+    assert len(epoch(make_contender("stock", job).loader(0))[1]) == 21
 
 
 def test_an_unknown_name_lists_the_contenders():
     with pytest.raises(ValueError, match="stock, tensorized, ffcv"):
-        enter("fcv", array_job(None))
+        make_contender("fcv", array_job(None))
 
 
 def test_replay_goes_round_cached_batches_for_a_whole_epoch_but_validates_on_everything():
     job = array_job(normalised(transforms.RandomHorizontalFlip()), 100, batch_size=2, shuffle=True, channels_last=True)
-    batches = list(enter("replay", job).loader(0))
+    batches = list(make_contender("replay", job).loader(0))
     assert len(batches) == 50 and batches[32][0] is batches[0][0]
     assert batches[0][0].is_contiguous(memory_format=torch.channels_last)
-    assert epoch(enter("replay", array_job(normalised(), 100, batch_size=2)).loader(0))[1].tolist() == list(range(100))
+    assert epoch(make_contender("replay", array_job(normalised(), 100, batch_size=2)).loader(0))[1].tolist() == list(
+        range(100)
+    )
 
 
 def test_the_copy_ceiling_converts_the_data_into_batches_of_the_jobs_shape():
     job, threads = array_job(normalised(transforms.CenterCrop(6)), count=24), torch.get_num_threads()
-    images, _ = epoch(enter("copy", job).loader(0))
+    images, _ = epoch(make_contender("copy", job).loader(0))
     assert images.shape == (24, 3, 6, 6) and images.dtype == torch.float32
     assert images.flatten().tolist() == job.dataset.data.ravel()[: images.numel()].tolist()
     assert torch.get_num_threads() == threads

@@ -6,7 +6,7 @@ import torch
 from torchvision import transforms
 
 import loaderbench as lb
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job, UnsupportedError
 from loaderbench.contenders.locking import CACHES, CANNOT_LOCK, can_lock, replaying_loader
 
@@ -26,7 +26,7 @@ def joined(batches):
 def test_every_pass_has_the_same_samples_and_all_but_ffcv_the_same_augmentation(name):
     if name == "ffcv" and not importlib.util.find_spec("ffcv"):
         pytest.skip("FFCV is not installed")
-    contender = enter(name, numbered_job())
+    contender = make_contender(name, numbered_job())
     loader = replaying_loader(contender, 1, locking=True)
     images, labels = joined(loader.replay(1))
     assert sorted(labels.tolist()) == list(range(30)) and not torch.equal(joined(loader.replay(2))[1], labels)
@@ -42,7 +42,7 @@ def test_every_pass_has_the_same_samples_and_all_but_ffcv_the_same_augmentation(
 def test_stock_transforms_a_locked_epoch_once_and_leaves_the_callers_generator_alone(locking, expected):
     job, calls, before = numbered_job(), [], torch.get_rng_state()
     job.dataset.transform.transforms.append(lambda image: calls.append(1) or image)
-    loader = replaying_loader(enter("stock", job), 0, locking)
+    loader = replaying_loader(make_contender("stock", job), 0, locking)
     for numbers in (range(2), range(2, 4), None):
         list(loader.replay(0, numbers))
     assert len(calls) == expected and torch.equal(torch.get_rng_state(), before)
@@ -50,4 +50,4 @@ def test_stock_transforms_a_locked_epoch_once_and_leaves_the_callers_generator_a
 
 def test_a_contender_without_an_order_is_unsupported():
     with pytest.raises(UnsupportedError, match="Use stock, tensorized or ffcv"):
-        replaying_loader(enter("replay", numbered_job()), 0, locking=True)
+        replaying_loader(make_contender("replay", numbered_job()), 0, locking=True)

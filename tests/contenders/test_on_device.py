@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchvision import transforms as T
 
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Storage, UnsupportedError
 from tests.contenders.jobs import array_job, by_torchvision, epoch, normalised, photo_job
 
@@ -22,7 +22,7 @@ def test_plain_torch_validates_on_torchvisions_batches(device, channels, channel
     monkeypatch.setattr("loaderbench.contenders.plain_torch._SLAB_BYTES", 10_000)
     options = {"device": torch.device(device), "channels_last": channels_last}
     job = array_job(normalised(channels=channels), count=17, channels=channels, **options)
-    loader = enter("plain-torch", job).loader(0)
+    loader = make_contender("plain-torch", job).loader(0)
     images, labels = host_epoch(loader)
     assert labels.tolist() == list(range(17)) and [len(batch[0]) for batch in loader] == [8, 8, 1]
     torch.testing.assert_close(images, by_torchvision(job))
@@ -34,7 +34,7 @@ def test_plain_torch_validates_on_torchvisions_batches(device, channels, channel
 def test_plain_torch_trains_on_every_flip_and_shift(device, padding):
     transform = normalised(T.RandomHorizontalFlip(), T.RandomCrop(12, padding=1, **padding))
     job = array_job(transform, count=303, shuffle=True, drop_last=True, device=torch.device(device))
-    loader = enter("plain-torch", job).loader(0)
+    loader = make_contender("plain-torch", job).loader(0)
     (images, labels), (_, next_labels) = host_epoch(loader), host_epoch(loader)
     assert len(set(labels.tolist())) == len(labels) == 296 and labels.tolist() != next_labels.tolist()
 
@@ -49,7 +49,7 @@ def test_plain_torch_erases_as_torchvision_does(device):
     torch.manual_seed(0)
     transform = T.Compose([normalised(), T.RandomErasing(0.7, value=(7, 8, 9))])
     job = array_job(transform, count=2000, device=torch.device(device))
-    images = host_epoch(enter("plain-torch", job).loader(0))[0]
+    images = host_epoch(make_contender("plain-torch", job).loader(0))[0]
     ours, theirs = ((batch == torch.tensor([7, 8, 9]).view(3, 1, 1)).all(1) for batch in (images, by_torchvision(job)))
     assert torch.equal(ours, ours.any(2, keepdim=True) & ours.any(1, keepdim=True))
     assert ours.flatten(1).any(1).float().mean() == pytest.approx(0.7, abs=0.04)
@@ -59,13 +59,13 @@ def test_plain_torch_erases_as_torchvision_does(device):
 @pytest.mark.parametrize("step", [T.ColorJitter(0.1), T.RandomCrop(12, padding=(1, 2))])
 def test_plain_torch_names_what_it_lacks(device, step):
     with pytest.raises(UnsupportedError, match=type(step).__name__):
-        enter("plain-torch", array_job(normalised(step), device=torch.device(device)))
+        make_contender("plain-torch", array_job(normalised(step), device=torch.device(device)))
 
 
 @pytest.mark.parametrize("storage", [Storage(), Storage("jpeg", 100, 90)], ids=str)
 def test_nvjpeg_validates_on_torchvisions_pictures(device, storage, tmp_path):
     job = photo_job(tmp_path, normalised(T.Resize(32), T.CenterCrop(28)), storage=storage, device=torch.device(device))
-    images, labels = host_epoch(enter("nvjpeg", job).loader(2))
+    images, labels = host_epoch(make_contender("nvjpeg", job).loader(2))
     assert labels.tolist() == list(range(5))
     assert (images - by_torchvision(job)).abs().mean() < 0.05
 
@@ -73,7 +73,7 @@ def test_nvjpeg_validates_on_torchvisions_pictures(device, storage, tmp_path):
 def test_nvjpeg_trains_on_random_crops_and_flips_with_their_labels(device, tmp_path):
     whole = T.RandomResizedCrop(16, scale=(9, 9), ratio=(0.1, 10))  # no try fits, so the whole photo is taken
     job = photo_job(tmp_path, normalised(whole, T.RandomHorizontalFlip()), shuffle=True, device=torch.device(device))
-    contender = enter("nvjpeg", job)
+    contender = make_contender("nvjpeg", job)
     loader = contender.loader(1)
     images, labels = map(torch.cat, zip(*(host_epoch(loader) for _ in range(4)), strict=True))
     assert sorted(labels.tolist()) == sorted([*range(5)] * 4) and labels.tolist() != [*range(5)] * 4

@@ -6,7 +6,7 @@ from PIL import Image
 from torchvision import transforms
 
 import loaderbench as lb
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job, Storage, UnavailableError, UnsupportedError
 from tests.data.pictures import picture, turned
 
@@ -19,7 +19,7 @@ VALIDATION = transforms.Compose([transforms.Resize(40), transforms.CenterCrop(32
 
 def entered(name, job):
     try:
-        return enter(name, job)
+        return make_contender(name, job)
     except UnavailableError as error:
         pytest.skip(str(error))
 
@@ -71,4 +71,4 @@ def test_turboloader_says_what_it_cannot_match(colours):
 def test_a_missing_peer_gives_the_cure(colours, name, monkeypatch):
     monkeypatch.setitem(sys.modules, MODULES[name], None)
     with pytest.raises(UnavailableError, match="pip install"):
-        enter(name, Job(colours, 4))
+        make_contender(name, Job(colours, 4))

@@ -11,8 +11,8 @@ from torch.utils.data import Subset
 from torchvision.datasets import CIFAR10, MNIST
 
 import loaderbench as lb
-from loaderbench.data.cache import made_once
 from loaderbench.data.sharing import share_pixels, shared_array
+from loaderbench.system.cache_folder import made_once
 
 PLANAR = np.arange(4 * 3 * 5 * 5).astype(np.uint8).reshape(4, 3, 5, 5)
 

@@ -10,11 +10,11 @@ from torchvision import transforms as T
 
 import loaderbench as lb
 from loaderbench.diagnosis.checks.clumping import clumping
-from loaderbench.diagnosis.feed import Feed
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.speed.alternatives import best_workers
 from loaderbench.diagnosis.speed.breakdown import COLLATION, GETITEM
 from loaderbench.diagnosis.speed.hot_line import find_hot_line
-from loaderbench.diagnosis.speed.pace import time_feed
+from loaderbench.diagnosis.speed.step_timing import time_feed
 from tests.diagnosis.fake_clock import FakeClock
 from tests.diagnosis.trials.planted import PLANTED, through_ring, timed
 from tests.diagnosis.trials.scenes import Mapped, normalised, shuffled, train_set

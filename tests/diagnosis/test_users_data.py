@@ -14,7 +14,7 @@ from torchvision import transforms as T
 
 import loaderbench as lb
 from loaderbench.diagnosis import backup
-from loaderbench.diagnosis.preservation import preserved
+from loaderbench.diagnosis.snapshot import preserved
 from tests.diagnosis.trials.scenes import MEAN, STD, pictures, tensors
 
 NORMALIZE = T.Normalize(MEAN, STD, inplace=True)

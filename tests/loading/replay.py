@@ -7,10 +7,10 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.loading.randomness import Draws, derive
-from loaderbench.loading.transforms.form import UnfusedError, describe
-from loaderbench.loading.transforms.policy import OPERATIONS
-from loaderbench.loading.transforms.translate import flatten, translate
+from loaderbench.randomness import Draws, derive
+from loaderbench.transforms.image_spec import UnfusedError, describe
+from loaderbench.transforms.policy import OPERATIONS
+from loaderbench.transforms.translate import flatten, translate
 
 
 def photo_like(seed, count, height, width, channels):

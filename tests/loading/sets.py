@@ -1,4 +1,4 @@
-"""Small data sets, and ways to compare streams of batches."""
+"""Small datasets, and ways to compare streams of batches."""
 
 import random
 
@@ -28,7 +28,7 @@ NOISY = T.Compose([T.RandomCrop(20, padding=4), T.ToTensor(), add_noise, T.Rando
 
 
 class Noisy(Dataset):
-    """A user's own data set, which draws from all three global generators."""
+    """A user's own dataset, which draws from all three global generators."""
 
     def __init__(self, count=40):
         self.count = count

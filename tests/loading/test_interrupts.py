@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import loaderbench as lb
-from loaderbench.loading.buffers import Buffers
+from loaderbench.jit.buffers import Buffers
 from tests.loading.sets import pictures
 
 

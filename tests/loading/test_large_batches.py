@@ -6,7 +6,7 @@ import torch
 from torchvision import transforms as T
 
 import loaderbench as lb
-from loaderbench.loading.transforms import plan
+from loaderbench.transforms import plan
 from tests.loading.replay import photo_like
 
 

@@ -23,7 +23,7 @@ from torchvision import transforms as T
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.loading.worker_init import only_seeds
+from loaderbench.loading.workers.worker_init import only_seeds
 from tests.loading.replay import photo_like
 from tests.loading.sets import PLAIN, assert_same, labels, pictures
 from tests.loading.sources.test_datasets import like
@@ -192,7 +192,7 @@ def assert_plays_alike(recipe, edits, editor):
 
 @pytest.fixture
 def two_threads(monkeypatch, any_threads):
-    monkeypatch.setattr("loaderbench.loading.executor.default_threads", lambda *_: 2)
+    monkeypatch.setattr("loaderbench.loading.workers.executor.default_threads", lambda *_: 2)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -17,8 +17,8 @@ from torch.utils.data import (
 from torchvision import transforms as T
 
 import loaderbench as lb
-from loaderbench.loading.job import Job
-from loaderbench.loading.randomness import derive, seed_globals
+from loaderbench.randomness import derive, seed_globals
+from loaderbench.sampling.batch_indices import BatchIndices
 from tests.loading.replay import photo_like
 from tests.loading.sets import KINDS, PLAIN, Noisy, assert_same, labels, pictures
 
@@ -54,7 +54,7 @@ def test_the_three_global_generators_give_different_numbers_to_each_sample():
     "positions", [range(3), range(1000, 1024), range(1020, 1030), range(2048, 2050), range(1, 99, 4)]
 )
 def test_a_positions_seed_does_not_depend_on_its_batch(positions):
-    assert Job(5, positions, None).seeds(-2) == [derive(5, -2, position) for position in positions]
+    assert BatchIndices(5, positions, None).seeds(-2) == [derive(5, -2, position) for position in positions]
 
 
 def test_pythons_generator_is_seeded_as_by_its_own_function():

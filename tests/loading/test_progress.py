@@ -114,7 +114,7 @@ def test_a_distributed_samplers_epoch_is_restored():
     ],
 )
 def test_another_data_sets_state_is_refused(a, b):
-    with pytest.raises(ValueError, match="another data set"):
+    with pytest.raises(ValueError, match="another dataset"):
         lb.TensorizedLoader(b).load_state_dict(lb.TensorizedLoader(a).state_dict())
 
 

@@ -234,7 +234,7 @@ def test_a_read_only_compile_cache(tmp_path):
 import loaderbench as lb
 from torch.utils.data import DataLoader
 from tests.loading.sets import PLAIN, assert_same, pictures
-from loaderbench.loading.kernels.window import _extend
+from loaderbench.transforms.kernels.window import _extend
 assert_same(lb.TensorizedLoader(pictures(9, PLAIN), 4), DataLoader(pictures(9, PLAIN), 4), 1e-6)
 assert _extend.stats.cache_path is None
 """

@@ -4,7 +4,7 @@ import torch
 from torchvision import transforms
 
 import loaderbench as lb
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job
 from loaderbench.contenders.locking import replaying_loader
 from loaderbench.measuring.locking import measure_locking
@@ -38,6 +38,8 @@ def test_a_replay_is_timed_from_its_start_against_an_ordinary_pass():
 def test_only_the_cache_holds_an_epoch_of_floats(name):
     pixels = np.random.default_rng(0).integers(0, 256, (400, 128, 128, 3), dtype=np.uint8)
     transform = transforms.Compose([transforms.RandomHorizontalFlip(), transforms.ToTensor()])
-    contender = enter(name, Job(lb.ArrayDataset(pixels, np.arange(400) % 2, transform=transform), 4, shuffle=True))
+    contender = make_contender(
+        name, Job(lb.ArrayDataset(pixels, np.arange(400) % 2, transform=transform), 4, shuffle=True)
+    )
     extra = measure_locking(contender.loader(0), replaying_loader(contender, 0, locking=True), 0).extra_bytes
     assert extra > 0.8 * pixels.size * torch.float32.itemsize if name == "stock" else extra < 10e6

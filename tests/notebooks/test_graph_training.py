@@ -6,7 +6,7 @@ from loaderbench.suites.notebook import BUNDLED
 from loaderbench.suites.plan import make_plan
 from loaderbench.suites.suite import find_suite
 from loaderbench.training.graphs.published import published_bounds
-from tests.data.graphs.planetoid_files import write_planetoid
+from tests.graphs.planetoid_files import write_planetoid
 
 
 def test_two_ranks_train_as_one_does(tmp_path):

@@ -9,7 +9,7 @@ import torch
 from ignite.engine import Engine
 from ignite.metrics import Accuracy
 
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import UnsupportedError
 from loaderbench.contenders.prepared import prepared
 from loaderbench.parallel.collectives import from_first, gathered, own_rank, per_rank
@@ -20,7 +20,9 @@ LOADERS = ["stock", "tensorized", "replay", *(["ffcv"] if find_spec("ffcv") else
 
 
 def loader_of(name, count, **options):
-    return enter(name, array_job(normalised(), count, batch_size=4, ranks=2, **options)).loader(int(name == "ffcv"))
+    return make_contender(name, array_job(normalised(), count, batch_size=4, ranks=2, **options)).loader(
+        int(name == "ffcv")
+    )
 
 
 def labels_of(loader):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from loaderbench.reporting.page.headline import headline_svg
+from loaderbench.reporting.rules.check import check
+from loaderbench.reporting.tables.report import report_files
 from loaderbench.results.folder import MANIFEST, load_results
-from loaderbench.results.page.headline import headline_svg
-from loaderbench.results.rules.check import check
-from loaderbench.results.tables.report import report_files
 from tests.results.made_up import edited, with_epochs
 
 RESULTS = Path(__file__).parents[2] / "results"

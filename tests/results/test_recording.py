@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from loaderbench.reporting.tables.report import report_files, write_report
 from loaderbench.results.folder import load_results
 from loaderbench.results.record import Case, Epoch, Record, Training
 from loaderbench.results.recording import save_record
 from loaderbench.results.storage import read_json
-from loaderbench.results.tables.report import report_files, write_report
 
 CASES = [Case(images=1000, epoch_seconds=[0.123456789], sweep={0: 10.0, 2: 20.0})]
 

@@ -23,8 +23,8 @@ from torch.utils.data import (
 )
 
 import loaderbench as lb
-from loaderbench.loading.randomness import derive
-from tests.loading.graphs.made_up import random_graph
+from loaderbench.randomness import derive
+from tests.graphs.made_up import random_graph
 from tests.loading.sets import Noisy, assert_same, labels, pictures
 from tests.loading.test_progress import saved
 from tests.sampling.simulated_ranks import SimulatedRanks

@@ -11,8 +11,8 @@ import nbformat
 import pytest
 
 from loaderbench.cli import main
+from loaderbench.reporting.rules.check import check
 from loaderbench.results.folder import load_results
-from loaderbench.results.rules.check import check
 
 BASELINE = Path(__file__).with_name("baseline")
 UNTIMED = ["-p", "alone_epochs", "0", "-p", "paired_seconds", "0"]

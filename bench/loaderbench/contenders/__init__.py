@@ -25,10 +25,10 @@ CONTENDERS = {
 }
 
 
-def enter(name: str, job: "Job") -> "Contender":
+def make_contender(name: str, job: "Job") -> "Contender":
     """The named contender for a job. Raises `UnavailableError` or `UnsupportedError` if it cannot take part."""
     if is_import_path(name):
-        return import_module("loaderbench.own.loader").own_contender(name, job)
+        return import_module("loaderbench.contenders.own").own_contender(name, job)
     if name not in CONTENDERS:
         raise ValueError(f"loader is {name!r}, which is not a contender. Choose from {', '.join(CONTENDERS)}.")
     module, _, attribute = CONTENDERS[name].rpartition(".")

@@ -13,7 +13,7 @@ from loaderbench.contenders.contender import Batches, Contender, Job, Unsupporte
 
 
 class CopyCeiling(Contender):
-    """Reads the data set's own bytes in storage order, and converts them into two buffers in turn."""
+    """Reads the dataset's own bytes in storage order, and converts them into two buffers in turn."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 import torch
 
-from loaderbench.machine import cores_per_rank
+from loaderbench.system.machine import cores_per_rank
 
 
 class UnavailableError(RuntimeError):
@@ -46,7 +46,7 @@ class Storage:
 
 @dataclass(frozen=True)
 class Job:
-    """One torchvision data set, with its transform, and how to batch it: the specification for every contender.
+    """One torchvision dataset, with its transform, and how to batch it: the specification for every contender.
 
     `content` is a digest of the samples, such as the source's fingerprint with the split. It names prepared files,
     and is computed by reading every sample if left out. `device` and `channels_last` say what the training step will
@@ -125,7 +125,7 @@ class Contender(ABC):
 
     @abstractmethod
     def loader(self, workers: int) -> Batches:
-        """A new loader, for the transform that the data set has now."""
+        """A new loader, for the transform that the dataset has now."""
 
     def loader_from(self, epoch: int, workers: int) -> Batches:
         """A loader for a run that goes on at an epoch. One that cannot be set to it gets a new seed instead."""

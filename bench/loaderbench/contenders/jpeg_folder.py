@@ -9,7 +9,7 @@ from torchvision.datasets import ImageFolder
 
 from loaderbench.contenders.contender import Job, Preparation
 from loaderbench.contenders.prepared import prepared, untransformed
-from loaderbench.machine import cores
+from loaderbench.system.machine import cores
 
 DEFAULT_QUALITY = 90
 
@@ -34,13 +34,13 @@ def jpeg_folder(job: Job) -> Preparation:
 
 
 def jpeg_samples(job: Job, preparation: Preparation) -> list[tuple[str, int]]:
-    """The path and label of each sample of `jpeg_folder(job)`, in the data set's order."""
+    """The path and label of each sample of `jpeg_folder(job)`, in the dataset's order."""
     assert preparation.path is not None
     return [(str(_path(preparation.path, index)), int(label)) for index, label in enumerate(job.dataset.targets)]
 
 
 def with_jpeg_folder(job: Job, preparation: Preparation) -> ImageFolder:
-    """The job's data set as torchvision's own `ImageFolder` over `jpeg_folder(job)`."""
+    """The job's dataset as torchvision's own `ImageFolder` over `jpeg_folder(job)`."""
     assert preparation.path is not None
     source = job.dataset
     folder = ImageFolder(preparation.path, source.transform, source.target_transform)

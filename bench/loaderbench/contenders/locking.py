@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 from loaderbench.contenders.contender import Contender, Job, UnsupportedError
 from loaderbench.contenders.stock import Stock
-from loaderbench.loading.randomness import GlobalStates, derive
+from loaderbench.randomness import GlobalStates, derive
 
 CACHES = "Locks by keeping a whole epoch of finished batches."
 CANNOT_LOCK = (

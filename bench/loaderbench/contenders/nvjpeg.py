@@ -16,9 +16,9 @@ from torchvision import io
 from loaderbench.contenders.contender import Batches, Job, UnavailableError, UnsupportedError
 from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
-from loaderbench.loading.kernels.resize import BILINEAR
-from loaderbench.loading.randomness import Draws, derive
-from loaderbench.loading.transforms.resize import Resize, ResizedCrop
+from loaderbench.randomness import Draws, derive
+from loaderbench.transforms.kernels.resize import BILINEAR
+from loaderbench.transforms.resize import Resize, ResizedCrop
 
 
 class NvJpeg(PhotoPeer):

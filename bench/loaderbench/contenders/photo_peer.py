@@ -33,7 +33,7 @@ class PhotoPeer(Contender):
 
     @cached_property
     def _jpegs(self) -> tuple[Preparation, list[str]]:
-        """The data set's own files where a plain JPEG decoder gives the right picture, and otherwise a copy."""
+        """The dataset's own files where a plain JPEG decoder gives the right picture, and otherwise a copy."""
         if not self.job.storage.reencodes:
             dataset = self.job.dataset
             paths = getattr(dataset, "paths", None) or [path for path, _ in getattr(dataset, "samples", [])]

@@ -15,11 +15,11 @@ from PIL import Image
 from torchvision.datasets import ImageFolder
 
 from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
-from loaderbench.data.atomic import atomic_path
-from loaderbench.data.cache import cache_dir
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.photos import PhotoDataset
 from loaderbench.diagnosis.ownership import is_users_module
+from loaderbench.system.atomic_files import atomic_path
+from loaderbench.system.cache_folder import cache_dir
 
 
 def prepared(job: Job, name: str, settings: object, write: Callable[[Path], object]) -> Preparation:
@@ -71,7 +71,7 @@ def holds_photos(dataset: Any) -> bool:
 
 
 def untransformed(dataset: Any) -> Any:
-    """The same data set giving PIL images, so that no random transform is frozen into a file."""
+    """The same dataset giving PIL images, so that no random transform is frozen into a file."""
     if not hasattr(dataset, "transform"):
         raise UnsupportedError(f"{type(dataset).__name__} has no .transform from which to derive a pipeline.")
     plain = copy.copy(dataset)

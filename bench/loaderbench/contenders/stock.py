@@ -1,4 +1,4 @@
-"""torch's `DataLoader`, which runs the data set and its transform as they are: the reference answer."""
+"""torch's `DataLoader`, which runs the dataset and its transform as they are: the reference answer."""
 
 import math
 import shutil
@@ -13,8 +13,8 @@ from torch.utils.data import DataLoader, DistributedSampler, default_collate
 from loaderbench.contenders.contender import Batches, Contender, Job, Preparation, UnavailableError, UnsupportedError
 from loaderbench.contenders.jpeg_folder import jpeg_folder, with_jpeg_folder
 from loaderbench.contenders.prepared import holds_photos
-from loaderbench.machine import local_ranks
 from loaderbench.parallel.collectives import own_rank, own_share
+from loaderbench.system.machine import local_ranks
 
 SHARED_MEMORY = Path("/dev/shm")
 PREFETCH_FACTOR = 2

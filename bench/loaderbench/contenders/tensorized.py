@@ -1,4 +1,4 @@
-"""`lb.TensorizedLoader`, on the very data set that the stock loader reads, or on a packed copy of it."""
+"""`lb.TensorizedLoader`, on the very dataset that the stock loader reads, or on a packed copy of it."""
 
 from functools import partial
 from importlib.metadata import version

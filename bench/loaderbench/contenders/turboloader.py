@@ -17,7 +17,7 @@ from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
 from loaderbench.contenders.prepared import prepared
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 from loaderbench.data.image_file import open_photo
-from loaderbench.machine import cores
+from loaderbench.system.machine import cores
 
 PREFETCH = 4  # its default
 

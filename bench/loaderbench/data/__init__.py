@@ -1,1 +1,1 @@
-"""Names and paths become data sets here."""
+"""Names and paths become datasets here."""

@@ -11,13 +11,13 @@ from urllib.request import Request, urlopen
 
 from tqdm import tqdm
 
-from loaderbench.data.cache import cache_dir
+from loaderbench.system.cache_folder import cache_dir
 
 SILENCE_SECONDS = 60  # a slow server may take as long as it needs, but not a silent one
 
 
 def download_folder(name: str) -> Path:
-    """Where a data set that is known by name lies, once it is whole."""
+    """Where a dataset that is known by name lies, once it is whole."""
     return cache_dir() / "datasets" / name
 
 

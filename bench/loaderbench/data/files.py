@@ -1,4 +1,4 @@
-"""Data sets of image files."""
+"""Datasets of image files."""
 
 import os
 from collections.abc import Sequence

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import xxhash
 
-from loaderbench.data.atomic import atomic_path
-from loaderbench.data.cache import cache_dir
 from loaderbench.data.layouts import Options, find_splits, split_of
 from loaderbench.data.listing import files_under
 from loaderbench.data.sources import TABLE_SUFFIXES, locate
 from loaderbench.data.table import Table
+from loaderbench.system.atomic_files import atomic_path
+from loaderbench.system.cache_folder import cache_dir
 
 _REMEMBERED_FROM = 256 << 20
 
 
 def fingerprint(source: str | os.PathLike[str]) -> str:
     """Sixteen hex digits that change with the content of a file, a folder, or a CSV and its images, and not with
-    their place. A named data set is fixed, so its name is its content.
+    their place. A named dataset is fixed, so its name is its content.
 
     A large source is read once, and again only when the size or the time of one of its files changes.
     """

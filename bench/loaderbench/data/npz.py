@@ -14,7 +14,7 @@ from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.labels import listed, number_labels
 from loaderbench.data.sharing import shared_array
 from loaderbench.data.splits import choose_split, split_named
-from loaderbench.process_group import on_many_ranks
+from loaderbench.system.process_group import on_many_ranks
 
 _ROLES = {"x": 0, "images": 0, "data": 0, "y": 1, "labels": 1, "targets": 1}
 _CLASS_KEYS = ("classes", "class_names", "label_names")

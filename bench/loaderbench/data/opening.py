@@ -28,7 +28,7 @@ def open_dataset(
     root: str | os.PathLike[str] | None = None,
     label_column: str | int | None = None,
 ) -> Any:
-    """Open a map-style data set, with `.classes`, `.targets` and `.transform`. The transform receives a PIL image.
+    """Open a map-style dataset, with `.classes`, `.targets` and `.transform`. The transform receives a PIL image.
 
     Args:
         source: a name (cifar10, cifar100, mnist, fashion-mnist, mnist-5k, imagenette), an .npz, a folder, a CSV, a

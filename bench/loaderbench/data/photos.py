@@ -1,4 +1,4 @@
-"""What every data set of encoded images offers, to `DataLoader` and to the tensorized loader."""
+"""What every dataset of encoded images offers, to `DataLoader` and to the tensorized loader."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -41,7 +41,7 @@ class PhotoDataset(Dataset[tuple[Any, Any]], ABC):
 
     @abstractmethod
     def identity(self) -> str:
-        """A quick digest that tells this data set from another, and survives a move to another folder."""
+        """A quick digest that tells this dataset from another, and survives a move to another folder."""
 
     def info(self, index: int) -> dict[str, bytes]:
         """The metadata that this image carries as a PIL image."""

@@ -1,4 +1,4 @@
-"""One copy of a data set's pixels for all the ranks of a machine: a file in the cache, which each of them maps."""
+"""One copy of a dataset's pixels for all the ranks of a machine: a file in the cache, which each of them maps."""
 
 import warnings
 import weakref
@@ -13,7 +13,7 @@ import xxhash
 from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import CIFAR10, MNIST, STL10, SVHN
 
-from loaderbench.data.cache import cache_dir, made_once
+from loaderbench.system.cache_folder import cache_dir, made_once
 
 _KEPT = 16  # files
 
@@ -38,7 +38,7 @@ def shared_array(key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
 
 
 def share_pixels(dataset: Any) -> None:
-    """Have torchvision's array data sets, and those in a Subset or ConcatDataset, give up their private pixels."""
+    """Have torchvision's array datasets, and those in a Subset or ConcatDataset, give up their private pixels."""
     if isinstance(dataset, Subset | ConcatDataset):
         for part in [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets:
             share_pixels(part)

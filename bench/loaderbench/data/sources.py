@@ -1,4 +1,4 @@
-"""What a source is: a data set's name, or a path that exists."""
+"""What a source is: a dataset's name, or a path that exists."""
 
 import difflib
 import os
@@ -18,4 +18,4 @@ def locate(source: str | os.PathLike[str]) -> str | Path:
         return path
     close = difflib.get_close_matches(text.lower(), NAMES, n=1)
     cure = f"Did you mean {close[0]!r}?" if close else f"Check the path, or use one of {', '.join(NAMES)}."
-    raise FileNotFoundError(f"{text!r} is not a file, a folder or the name of a data set. {cure}")
+    raise FileNotFoundError(f"{text!r} is not a file, a folder or the name of a dataset. {cure}")

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from loaderbench.diagnosis.display import Report
-from loaderbench.results.tables.document import Block, Bullets, Heading, Table
+from loaderbench.markdown import Block, Bullets, Heading, Table
 
 _WORDS = {True: "same", False: "DIFFERENT", None: "not judged"}
 

@@ -5,8 +5,8 @@ import os
 from abc import ABC, abstractmethod
 from typing import Any
 
-from loaderbench.data.atomic import atomic_path
-from loaderbench.results.tables.document import Block, to_markdown, to_terminal
+from loaderbench.markdown import Block, to_markdown, to_terminal
+from loaderbench.system.atomic_files import atomic_path
 
 JSON_VERSION = 1
 

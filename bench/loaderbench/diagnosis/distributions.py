@@ -6,7 +6,7 @@ import numpy as np
 
 from loaderbench.diagnosis.chance import ALPHA
 from loaderbench.diagnosis.comparison import Aspect
-from loaderbench.diagnosis.survey import SIDE, Survey
+from loaderbench.diagnosis.sample_statistics import SIDE, Survey
 
 LEAST_DISTANCE = 0.1  # MixUp and the like draw once a batch, which the test's chance does not allow for
 _FEWEST = 50

@@ -15,16 +15,16 @@ from loaderbench.diagnosis.checks.leakage import check_leakage
 from loaderbench.diagnosis.checks.mutation import check_mutation
 from loaderbench.diagnosis.checks.reshuffling import check_reshuffling
 from loaderbench.diagnosis.checks.scale import check_scale
-from loaderbench.diagnosis.feed import Feed
 from loaderbench.diagnosis.fields import Fields, guess_fields
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.preservation import Snapshot, preserved
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.report import Diagnosis
-from loaderbench.diagnosis.speed.pace import Step, measure_pace, replayable
+from loaderbench.diagnosis.sample_statistics import one_thread
+from loaderbench.diagnosis.snapshot import Snapshot, preserved
+from loaderbench.diagnosis.speed.step_timing import Step, measure_pace, replayable
 from loaderbench.diagnosis.speed.summary import Speed
 from loaderbench.diagnosis.split import Split, no_batches
-from loaderbench.diagnosis.survey import one_thread
-from loaderbench.measuring.timing import Clock, finished_clock
+from loaderbench.system.timing import Clock, finished_clock
 
 
 def diagnose(
@@ -126,7 +126,7 @@ def _time(
         raise no_batches(feed)
     speed = Speed(measure_pace(feed, cached, wait, step, seconds / 2, clock))
     if feed.indexed:
-        with _attempt("look inside the data set", notes):
+        with _attempt("look inside the dataset", notes):
             speed.look_inside(feed, seconds / 8, clock)
         with _attempt("try other worker counts", notes):
             speed.try_workers(feed, step, seconds / 4, clock)

@@ -14,12 +14,12 @@ from loaderbench.diagnosis.checks.mutation import check_mutation
 from loaderbench.diagnosis.comparison import Aspect, Comparison
 from loaderbench.diagnosis.distributions import compare_distributions
 from loaderbench.diagnosis.doctor import check_seconds, state_notes
-from loaderbench.diagnosis.feed import Feed, Order
 from loaderbench.diagnosis.fields import Fields, guess_fields
+from loaderbench.diagnosis.loader_adapter import Feed, Order
 from loaderbench.diagnosis.picture import PAIRS, side_by_side
-from loaderbench.diagnosis.preservation import preserved
+from loaderbench.diagnosis.sample_statistics import MOST_SAMPLES, Survey, nearest, one_thread, survey
+from loaderbench.diagnosis.snapshot import preserved
 from loaderbench.diagnosis.split import no_batches
-from loaderbench.diagnosis.survey import MOST_SAMPLES, Survey, nearest, one_thread, survey
 
 _PIXEL_BYTES = 2**28
 _MOST_SOUGHT = 2_000
@@ -72,7 +72,7 @@ def compare(
 
 
 def _common_plan(feeds: list[Feed], orders: list[Order | None]) -> list[int] | None:
-    """The indices that both loaders read, shuffled, if both can be asked for them from data sets of one length."""
+    """The indices that both loaders read, shuffled, if both can be asked for them from datasets of one length."""
     one, other = orders
     if (
         one is None

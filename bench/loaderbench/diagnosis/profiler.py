@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from ignite.engine import Engine, Events
 
-from loaderbench.diagnosis.ledger import Ledger
-from loaderbench.diagnosis.synchronize import CudaWork
+from loaderbench.diagnosis.timer import Ledger
+from loaderbench.system.synchronize import CudaWork
 
 START_UP, DATA, TRANSFER, STEP, EVALUATION, ENGINE = "start-up", "data", "transfer", "step", "evaluation", "engine"
 OTHER_RANKS = "other ranks"

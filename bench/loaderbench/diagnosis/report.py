@@ -6,7 +6,7 @@ from typing import Any
 from loaderbench.diagnosis.display import Report
 from loaderbench.diagnosis.finding import SPEED_CODES, Finding
 from loaderbench.diagnosis.speed.summary import Speed, duration
-from loaderbench.results.tables.document import Block, Bullets, Heading, Table
+from loaderbench.markdown import Block, Bullets, Heading, Table
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,4 +1,4 @@
-"""Looking through a data set's wrappers, and copying it with other transforms. The original is never changed."""
+"""Looking through a dataset's wrappers, and copying it with other transforms. The original is never changed."""
 
 import copy
 from collections.abc import Callable, Hashable, Iterator
@@ -51,7 +51,7 @@ def step_name(step: Any) -> str:
 
 
 def parts_of(dataset: Any) -> Iterator[Any]:
-    """The data sets under any Subsets and ConcatDatasets."""
+    """The datasets under any Subsets and ConcatDatasets."""
     if _only(dataset, Subset) or _only(dataset, ConcatDataset):
         for part in [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets:
             yield from parts_of(part)
@@ -65,7 +65,7 @@ def _only(dataset: Any, kind: Any) -> bool:
 
 
 def origins(dataset: Any, indices: np.ndarray) -> list[Hashable]:
-    """Where each sample is stored, in any order: its file, or else its innermost data set and its row there."""
+    """Where each sample is stored, in any order: its file, or else its innermost dataset and its row there."""
     if _only(dataset, Subset):
         return origins(dataset.dataset, np.asarray(dataset.indices)[indices])
     if _only(dataset, ConcatDataset):

@@ -10,10 +10,10 @@ from PIL import Image
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
-from loaderbench.diagnosis.feed import Feed, Order
 from loaderbench.diagnosis.fields import Fields
+from loaderbench.diagnosis.loader_adapter import Feed, Order
 from loaderbench.diagnosis.rewiring import rewired, unchanged
-from loaderbench.diagnosis.survey import MOST_SAMPLES, Survey, survey
+from loaderbench.diagnosis.sample_statistics import MOST_SAMPLES, Survey, survey
 
 ONE_SHOT_SAMPLES = 10_000
 _RUN_SAMPLES = 64
@@ -52,12 +52,12 @@ class Split:
 
     @cached_property
     def stored(self) -> Survey | None:
-        """Each sample once, in random order and before its transform. None if the data set cannot give that."""
+        """Each sample once, in random order and before its transform. None if the dataset cannot give that."""
         if self.order is None:
             return None
         try:
             result = survey(self._untransformed(self.order), self.fields, self.seconds)
-        except Exception:  # the data set's own code needs what its transform returns
+        except Exception:  # the dataset's own code needs what its transform returns
             return None
         return result if len(result) else None
 
@@ -87,5 +87,5 @@ def unaugmented(train: Split, val: Split) -> tuple[Survey, Survey]:
 
 def no_batches(feed: Feed) -> ValueError:
     return ValueError(
-        f"{feed.name} gives no batch. Pass a fresh generator, or a batch_size no larger than the data set."
+        f"{feed.name} gives no batch. Pass a fresh generator, or a batch_size no larger than the dataset."
     )

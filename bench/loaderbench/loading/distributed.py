@@ -14,23 +14,23 @@ from torch.utils.data import ConcatDataset, DistributedSampler, IterableDataset,
 from loaderbench.data.sharing import share_pixels
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.identity import identity
-from loaderbench.loading.job import Job
 from loaderbench.loading.output import amended
-from loaderbench.loading.threads import Outcomes
-from loaderbench.loading.transforms.mix import Mix
-from loaderbench.process_group import on_many_ranks
+from loaderbench.loading.workers.threads import Outcomes
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.distributed.sharder import shards_itself
 from loaderbench.sampling.distributed.shards import Shard
 from loaderbench.sampling.probe import probe
 from loaderbench.sampling.sampler_state import Sampling
+from loaderbench.system.process_group import on_many_ranks
+from loaderbench.transforms.mix import Mix
 
 
 def join(loader: Any) -> DistributedEpochTracker | None:
     """The loader's place among the ranks, or None if its sampler shards already."""
     if isinstance(loader.dataset, IterableDataset):
         raise ValueError(
-            "distributed=True cannot split an IterableDataset, which has no indices. Have the data set shard itself, "
+            "distributed=True cannot split an IterableDataset, which has no indices. Have the dataset shard itself, "
             "as TensorizedIds(distributed=True) does, and leave the argument out here."
         )
     if on_many_ranks():
@@ -80,7 +80,7 @@ class RankSampler(DistributedSampler[Any]):
 def deliver(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[bool], None]) -> Outcomes:
     """Each outcome beside its whole step, so that the loader's position is the same on all ranks."""
 
-    def watched(shard: Shard, outcome: Any) -> tuple[Job, Any]:
+    def watched(shard: Shard, outcome: Any) -> tuple[BatchIndices, Any]:
         watch(False)
         return _delivered(stand_ins, shard, outcome)
 
@@ -89,7 +89,7 @@ def deliver(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[bool
     watch(True)
 
 
-def _delivered(stand_ins: Fetcher | None, shard: Shard, outcome: Any) -> tuple[Job, Any]:
+def _delivered(stand_ins: Fetcher | None, shard: Shard, outcome: Any) -> tuple[BatchIndices, Any]:
     if isinstance(outcome, Exception):
         return shard.step, outcome
     if outcome.skipped and all(index in outcome.skipped for index in shard.indices[shard.own]):

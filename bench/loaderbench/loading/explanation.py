@@ -1,13 +1,13 @@
-"""What a loader does with a data set and its transform, and why."""
+"""What a loader does with a dataset and its transform, and why."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from loaderbench.loading.fetcher import Fetcher
-from loaderbench.loading.job import Job
-from loaderbench.loading.randomness import borrowed_globals
 from loaderbench.loading.sources.source import ImageSource
+from loaderbench.randomness import borrowed_globals
+from loaderbench.sampling.batch_indices import BatchIndices
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def explain(fetcher: Fetcher, workers: str, device: str | None = None) -> Explan
 def _verdicts(source: ImageSource) -> list[Verdict]:
     pipeline = source.pipeline
     if not pipeline.first.last and source.size:  # what follows users' code depends on what that returns
-        job = Job(0, range(1), np.zeros(1, np.int64))
+        job = BatchIndices(0, range(1), np.zeros(1, np.int64))
         with borrowed_globals():
             list(source.sample_by_sample(job, job.indices, source.prepare(job, job.indices), collated=True))
     verdicts = [

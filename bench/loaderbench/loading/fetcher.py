@@ -1,4 +1,4 @@
-"""From a job to a batch: straight from the data set's storage where it is known, else through `__getitem__`."""
+"""From a job to a batch: straight from the dataset's storage where it is known, else through `__getitem__`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,26 +12,26 @@ import torch
 from torch.utils.data import Subset
 
 from loaderbench.data.packed.layout import PackedFileError
-from loaderbench.loading.buffers import Buffers
-from loaderbench.loading.guard import Guard
-from loaderbench.loading.job import BATCH, COLLATE, SAMPLE, Job, blame, run_seeded
-from loaderbench.loading.kernels.sharing import settle
-from loaderbench.loading.library_code import collates_by_default, is_original
-from loaderbench.loading.output import Format
-from loaderbench.loading.randomness import borrowed_globals, seed_globals
+from loaderbench.jit.buffers import Buffers
+from loaderbench.jit.work_queue import settle
 from loaderbench.loading.sources.concat import all_rows, checked_rows
 from loaderbench.loading.sources.recognise import UnrecognisedError, recognise
 from loaderbench.loading.sources.source import ImageSource, Source, Staged
-from loaderbench.loading.transforms.mix import Mix
-from loaderbench.loading.transforms.pipeline import Pipeline
-from loaderbench.loading.transforms.translate import watch
+from loaderbench.randomness import borrowed_globals, seed_globals
+from loaderbench.sampling.batch_indices import BATCH, COLLATE, SAMPLE, BatchIndices, blame, run_seeded
+from loaderbench.transforms.guard import Guard
+from loaderbench.transforms.library_code import collates_by_default, is_original
+from loaderbench.transforms.mix import Mix
+from loaderbench.transforms.output_format import Format
+from loaderbench.transforms.pipeline import Pipeline
+from loaderbench.transforms.translate import watch
 
 # Rows and the source's work on them; or a batch that is whole already; or None, to go through `__getitem__`.
 Prepared = tuple[np.ndarray, Any] | list[torch.Tensor] | None
 
 
 @dataclass(frozen=True)
-class Request:
+class FetchConfig:
     """Everything that decides what a job's batch holds."""
 
     dataset: Any
@@ -48,7 +48,7 @@ class Request:
 class Fetched:
     """The samples of a job that could be read, the work done on them so far, and why the others were skipped."""
 
-    job: Job
+    job: BatchIndices
     work: Any
     skipped: dict[Any, str] = field(default_factory=dict)
 
@@ -56,7 +56,7 @@ class Fetched:
 class Fetcher:
     """A plan for a request as it stands. It is never changed, since other threads may be using it: see `renewed`."""
 
-    def __init__(self, request: Request, buffers: Buffers, pipeline: Callable[..., Pipeline] = Pipeline) -> None:
+    def __init__(self, request: FetchConfig, buffers: Buffers, pipeline: Callable[..., Pipeline] = Pipeline) -> None:
         self.request = request
         self.collate_fn = request.collate_fn
         self.renews = pipeline is Pipeline  # whoever cuts the transform must plan both halves again
@@ -89,7 +89,7 @@ class Fetcher:
         self._whole_ahead = plain and self.source is not None and self.source.collates
         self._order: tuple[Any, bool] = (None, False)  # the array that batches are cut from, and if it is all in range
 
-    def changed(self, job: Job | None = None) -> bool:
+    def changed(self, job: BatchIndices | None = None) -> bool:
         """Whether anything that this plan rests on has changed. With a job, only the parts that it reads are asked.
 
         Entries edited in place (pixels, labels, a Subset's indices) need no new plan: see `fingerprint`.
@@ -103,11 +103,11 @@ class Fetcher:
         except (IndexError, TypeError):  # preparing the job reports it, if a new plan does not help
             return True
 
-    def renewed(self, job: Job) -> "Fetcher":
+    def renewed(self, job: BatchIndices) -> "Fetcher":
         """This fetcher, or one for the dataset as it is now."""
         return Fetcher(self.request, self._buffers) if self.changed(job) and self.renews else self
 
-    def fingerprint(self, job: Job) -> Any:
+    def fingerprint(self, job: BatchIndices) -> Any:
         """What `prepare` made ahead still holds if this is the same as before it.
 
         With workers, pixels may be as old as DataLoader's are, provided that they belong to their labels.
@@ -138,20 +138,20 @@ class Fetcher:
         leaf = self.leaves[0]
         return isinstance(leaf, ImageSource) and not (leaf.decodes or leaf.pipeline.first.form.pil)
 
-    def read_ahead(self, job: Job) -> None:
+    def read_ahead(self, job: BatchIndices) -> None:
         if self.source is not None and self.source.decodes and (rows := self._rows(job)) is not None:
             self.source.read_ahead(rows)
 
     def warm_up(self) -> None:
         """Load the kernels, with one sample of each transform. None of the user's code runs."""
-        job = Job(0, range(1), np.zeros(1, np.int64))
+        job = BatchIndices(0, range(1), np.zeros(1, np.int64))
         for leaf in {leaf.pipeline: leaf for leaf in self.leaves}.values():
             if isinstance(leaf, ImageSource) and leaf.size:
                 with suppress(Exception):  # the worker that meets the fault reports it
                     prepared = leaf.prepare(job, job.indices)
                     leaf.pipeline.warm_up(job, [leaf.image(job, job.indices, prepared, 0)])
 
-    def stage(self, job: Job) -> Staged | None:
+    def stage(self, job: BatchIndices) -> Staged | None:
         """`prepare`, cut before the first pixel is read, so that its Python can run early. None if it cannot be."""
         try:
             rows = self._rows(job)
@@ -160,7 +160,7 @@ class Fetcher:
             return None
         return staged and (Fetched(job, (rows, staged[0]), {}), staged[1])
 
-    def prepare(self, job: Job) -> Fetched:
+    def prepare(self, job: BatchIndices) -> Fetched:
         """The first half of the work. It runs none of the user's code, and is safe on any thread."""
         if self.request.skip_bad:
             return self._skipping(job, self._prepare, {})
@@ -173,10 +173,10 @@ class Fetcher:
             prepared.work = self._finish(prepared.job, prepared.work)
         return prepared
 
-    def _finish_part(self, prepared: Fetched, job: Job) -> Any:
+    def _finish_part(self, prepared: Fetched, job: BatchIndices) -> Any:
         return self._finish(job, prepared.work if job is prepared.job else self._prepare(job))
 
-    def _skipping(self, job: Job, work: Callable[[Job], Any], skipped: dict[Any, str]) -> Fetched:
+    def _skipping(self, job: BatchIndices, work: Callable[[BatchIndices], Any], skipped: dict[Any, str]) -> Fetched:
         while len(job) or not skipped:
             try:
                 return Fetched(job, work(job), skipped)
@@ -188,7 +188,7 @@ class Fetcher:
                 job = job.take([at for at, other in enumerate(job.indices) if other != index])
         return Fetched(job, None, skipped)
 
-    def _rows(self, job: Job) -> np.ndarray | None:
+    def _rows(self, job: BatchIndices) -> np.ndarray | None:
         """The job's rows of the source, or None if it has to go through `__getitem__`."""
         if self.source is None or not len(job.positions):
             return None
@@ -204,7 +204,7 @@ class Fetcher:
             return None
         return checked_rows(np.ascontiguousarray(indices, np.int64), self.source.size)
 
-    def _prepare(self, job: Job) -> Prepared:
+    def _prepare(self, job: BatchIndices) -> Prepared:
         rows = self._rows(job)
         if self.source is None or rows is None:
             return None
@@ -219,7 +219,7 @@ class Fetcher:
             raise
         return work if self._whole_ahead else (rows, work)
 
-    def _finish(self, job: Job, prepared: Prepared) -> Any:
+    def _finish(self, job: BatchIndices, prepared: Prepared) -> Any:
         if isinstance(prepared, list):
             return self.request.output.convert(prepared)
         if self.source is None or prepared is None:
@@ -249,18 +249,18 @@ class Fetcher:
             settle()
         return self.request.output.convert(batch)
 
-    def _columns(self, source: Source, job: Job, rows: np.ndarray, work: Any) -> list[Any]:
+    def _columns(self, source: Source, job: BatchIndices, rows: np.ndarray, work: Any) -> list[Any]:
         if not source.calls_user_code:
             return source.finish(job, rows, work, self.collated)
         with borrowed_globals():
             return list(source.sample_by_sample(job, rows, work, self.collated))[-1]
 
-    def _collate(self, job: Job, samples: Any) -> Any:
+    def _collate(self, job: BatchIndices, samples: Any) -> Any:
         if not self.collated and self.request.batched:
             seed_globals(job.batch_seed(COLLATE))
         return self.collate_fn(samples)
 
-    def _samples(self, job: Job) -> Any:
+    def _samples(self, job: BatchIndices) -> Any:
         dataset = self.request.dataset
         indices = job.indices.tolist() if isinstance(job.indices, np.ndarray) else job.indices
         if self.request.batched and _reads_batches(dataset):
@@ -268,7 +268,7 @@ class Fetcher:
             try:
                 return dataset.__getitems__(indices)
             except Exception as error:
-                error.add_note(f"The data set failed on the batch of samples {indices}.")
+                error.add_note(f"The dataset failed on the batch of samples {indices}.")
                 raise
         by_list = self.request.batched and getattr(dataset, "__getitems__", None)
         read = (lambda index: dataset.__getitems__([index])[0]) if by_list else partial(getitem, dataset)

@@ -1,4 +1,4 @@
-"""Telling one data set from another."""
+"""Telling one dataset from another."""
 
 import pickle
 from pathlib import Path

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from loaderbench.loading.executor import pins
-from loaderbench.loading.job import Job
 from loaderbench.loading.output import place
-from loaderbench.loading.threads import Outcomes
+from loaderbench.loading.workers.executor import pins
+from loaderbench.loading.workers.threads import Outcomes
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.position import Cursor
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class LoaderIterator(Iterator[Any]):
     """One epoch. Nothing happens until its first batch is asked for, since frameworks call iter() just to check."""
 
-    def __init__(self, loader: "TensorizedLoader", begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> None:
+    def __init__(self, loader: "TensorizedLoader", begin: Callable[[], tuple[Cursor, Iterator[BatchIndices]]]) -> None:
         self._loader, self._begin, self._pins = loader, begin, pins(loader)
         self._started: tuple[Cursor, Outcomes] | None = None
 
@@ -45,7 +45,7 @@ class LoaderIterator(Iterator[Any]):
 class Replay(Iterable[Any]):
     """Fixed batches of one epoch. It holds their indices, and makes the pixels anew on each pass."""
 
-    def __init__(self, loader: "TensorizedLoader", jobs: list[Job]) -> None:
+    def __init__(self, loader: "TensorizedLoader", jobs: list[BatchIndices]) -> None:
         self._loader = loader
         self._jobs = jobs
 

@@ -6,18 +6,18 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from loaderbench.loading.buffers import Buffers
+from loaderbench.jit.buffers import Buffers
 from loaderbench.loading.distributed import RankSampler, deliver, join, mixes
-from loaderbench.loading.executor import Executor, Unset, explanation_of, request_of
 from loaderbench.loading.explanation import Explanation
 from loaderbench.loading.fetcher import Fetcher, transform_batch
 from loaderbench.loading.frameworks.hooks import FrameworkHooks
-from loaderbench.loading.gpu.feed import DeviceFeed, serves
+from loaderbench.loading.gpu.dispatch import DeviceDispatcher, serves
 from loaderbench.loading.identity import identity
 from loaderbench.loading.iterator import LoaderIterator, Replay
-from loaderbench.loading.job import Job
-from loaderbench.loading.output import DTYPES, place
-from loaderbench.loading.threads import Outcomes
+from loaderbench.loading.output import place
+from loaderbench.loading.workers.executor import Executor, Unset, config_of, explanation_of
+from loaderbench.loading.workers.threads import Outcomes
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.distributed.sharder import is_fixed
 from loaderbench.sampling.epochs import EpochTracker, check_version, checked_seed
@@ -25,10 +25,11 @@ from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 from loaderbench.sampling.position import Cursor
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.sampling.training_loops import EpochStart
+from loaderbench.transforms.output_format import DTYPES
 
 
 class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
-    """A DataLoader that makes whole batches in compiled kernels, from the same data set and transform.
+    """A DataLoader that makes whole batches in compiled kernels, from the same dataset and transform.
 
     DataLoader's arguments keep their meaning. `num_workers` counts threads on the fast paths, and is chosen when left
     out. These are new:
@@ -92,7 +93,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         self.skipped: dict[Any, str] = {}
         self._epochs = EpochTracker(self.seed)
         self._executor = Executor(kwargs.get("prefetch_factor"))
-        self._feed, self.distributed = DeviceFeed(), distributed
+        self._feed, self.distributed = DeviceDispatcher(), distributed
         if distributed:  # not by assignment: a loader that Lightning rebuilds has a sharding sampler already
             vars(self)["_epochs"] = join(self) or self._epochs
 
@@ -131,7 +132,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
             return self._announced(LoaderIterator(self, lambda: start(self._sampling())))
         return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
 
-    def begin_epoch(self) -> tuple[Cursor, Iterator[Job]]:
+    def begin_epoch(self) -> tuple[Cursor, Iterator[BatchIndices]]:
         """For framework adapters: the next epoch's jobs, unloaded. Tell the cursor of each one that is handed on."""
         return self._epochs.begin(self._sampling())
 
@@ -153,7 +154,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         `batches` picks some by number. A `redraw` above 0 keeps the samples and draws other augmentations.
         """
         if isinstance(self.dataset, IterableDataset):
-            raise TypeError("An IterableDataset cannot be replayed. Use a data set with __getitem__ and __len__.")
+            raise TypeError("An IterableDataset cannot be replayed. Use a dataset with __getitem__ and __len__.")
         if batches is not None and (batches.start < 0 or batches.step < 0):
             raise ValueError(f"batches is {batches}. Use a range that counts up from 0 or more.")
         epoch = self.epoch if epoch is None else epoch
@@ -178,7 +179,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         check_version(state, "TensorizedLoader")
         if state["dataset"] != identity(self.dataset):
             raise ValueError(
-                "The state was saved with another data set: its length, samples or split differ. "
+                "The state was saved with another dataset: its length, samples or split differ. "
                 "Build the same one (seed random_split), or start a new epoch with set_epoch instead."
             )
         self._epochs.restore(self._sampling(), state)
@@ -207,17 +208,17 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     def _dress(self, batch: Any) -> Any:
         if self.batch_transform is not None:
             batch = transform_batch(self.batch_transform, batch)
-        return place(request_of(self).output.convert(batch), False, self.device)
+        return place(config_of(self).output.convert(batch), False, self.device)
 
-    def _start(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
+    def _start(self, begin: Callable[[], tuple[Cursor, Iterator[BatchIndices]]]) -> tuple[Cursor, Outcomes]:
         cursor, outcomes = self._feed.start(self, begin) if serves(self.device) else self._on_host(begin)
         if not isinstance(self._epochs, DistributedEpochTracker):
             return cursor, outcomes
         keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
-        stand_ins = Fetcher(request_of(self), Buffers()) if keeps_step else None
+        stand_ins = Fetcher(config_of(self), Buffers()) if keeps_step else None
         return cursor, deliver(outcomes, stand_ins, self._epochs.watch(cursor))
 
-    def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[Job]]]) -> tuple[Cursor, Outcomes]:
+    def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[BatchIndices]]]) -> tuple[Cursor, Outcomes]:
         fetcher = self._executor.fetcher(self)
         cursor, jobs = begin()
         return cursor, self._executor.run(self, fetcher, jobs)

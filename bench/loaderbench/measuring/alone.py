@@ -10,10 +10,10 @@ from typing import Any
 
 from loaderbench.contenders.contender import Contender, UnsupportedError
 from loaderbench.contenders.prepared import files_of
-from loaderbench.measuring.memory import memory_in_use, peak_memory, release_memory
-from loaderbench.measuring.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
 from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.results.record import Case
+from loaderbench.system.memory import memory_in_use, peak_memory, release_memory
+from loaderbench.system.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
 
 SHORT_EPOCH = 3.0  # seconds
 

@@ -1,4 +1,4 @@
-"""The `transforms` study: every transform at each image and batch size, tensors, and larger data sets."""
+"""The `transforms` study: every transform at each image and batch size, tensors, and larger datasets."""
 
 import mmap
 from collections.abc import Sequence

@@ -39,9 +39,13 @@ def measure_gain(model_name: str, jitter: float, batches: int, seed: int) -> lis
 
     stock = DataLoader(dataset, BATCH_SIZE, shuffle=True)
     ours = lb.TensorizedLoader(dataset, BATCH_SIZE, shuffle=True)
-    loaders = {"stock": stock, "no loading": list(ours), "TensorizedLoader": ours}
+    loaders: dict[str, Iterable[Sequence[Tensor]]] = {
+        "stock": stock,
+        "no loading": list(ours),
+        "TensorizedLoader": ours,
+    }
     speed = lb.diagnose(stock, step, seconds=5, correctness=False).speed
-    assert speed and speed.pace.gain and speed.tensorized and speed.tensorized.seconds
+    assert speed and speed.pace.gain and speed.pace.together and speed.tensorized and speed.tensorized.seconds
     predictions = {"no loading": speed.pace.gain, "TensorizedLoader": speed.pace.together / speed.tensorized.seconds}
     rounds = [{name: epoch(loader) for name, loader in loaders.items()} for _ in range(ROUNDS)]
     metrics = []

@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Contender, Job, UnsupportedError
 from loaderbench.contenders.graphs.stock import StockGraphs
 from loaderbench.contenders.graphs.task import Ids, Sampling
@@ -69,7 +69,7 @@ def measure_graphs(
 def enter_graphs(loader: str, job: Job) -> Contender:
     """The stock and tensorized loaders have contenders of their own for graphs."""
     kind = {"stock": StockGraphs, "tensorized": TensorizedGraphs}.get(loader)
-    return kind(job) if kind else enter(loader, job)
+    return kind(job) if kind else make_contender(loader, job)
 
 
 def _measure(loader: str, workload: Workload, workers: int | None) -> Case:

@@ -3,9 +3,9 @@
 import time
 from typing import Any
 
-from loaderbench.measuring.timing import endless, time_windows
 from loaderbench.parallel.collectives import gathered
 from loaderbench.results.record import Case
+from loaderbench.system.timing import endless, time_windows
 
 
 def measure_ids(loader: Any, window: float = 0.05) -> Case:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from loaderbench.measuring.memory import memory_in_use, release_memory
-from loaderbench.measuring.timing import Clock, drain, finished_clock
+from loaderbench.system.memory import memory_in_use, release_memory
+from loaderbench.system.timing import Clock, drain, finished_clock
 
 
 @dataclass(frozen=True)

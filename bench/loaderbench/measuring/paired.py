@@ -10,8 +10,8 @@ from typing import Any
 from loaderbench.contenders.contender import Contender
 from loaderbench.contenders.replay import replayed
 from loaderbench.measuring.alone import worker_choices
-from loaderbench.measuring.timing import Clock, endless, finished_clock
 from loaderbench.parallel.collectives import gathered
+from loaderbench.system.timing import Clock, endless, finished_clock
 
 BLOCK_SECONDS = 0.2
 FEWEST_STEPS = 8

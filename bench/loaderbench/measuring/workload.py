@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job, UnsupportedError
 from loaderbench.contenders.prepared import discard
 from loaderbench.measuring.alone import Effort, measure_alone
@@ -13,7 +13,7 @@ from loaderbench.results.record import Case
 
 @dataclass(frozen=True)
 class Workload:
-    """`job` is called when its turn comes, so that only one data set is in memory at a time."""
+    """`job` is called when its turn comes, so that only one dataset is in memory at a time."""
 
     name: str
     job: Callable[[], Job]
@@ -36,11 +36,11 @@ def measure_workload(loader: str, workload: Workload, workers: int | None = None
     """One row. A contender that lacks an operation gives a row that says so; one that cannot run at all raises."""
     job = workload.job()
     try:
-        contender = enter(loader, job)
+        contender = make_contender(loader, job)
         preparation = contender.prepare()
         if workload.repack and preparation.cached and preparation.path and preparation.path.is_file():
             discard(preparation.path)
-            contender = enter(loader, job)
+            contender = make_contender(loader, job)
         case = measure_alone(contender, workers, workload.effort, workload.name)
     except UnsupportedError as error:
         return Case(name=workload.name, status="unavailable", images=0, message=str(error))

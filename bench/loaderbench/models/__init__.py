@@ -8,9 +8,9 @@ from torch import nn
 
 from loaderbench.models.densenet import densenet
 from loaderbench.models.lenet import lenet
+from loaderbench.models.own import own_model
 from loaderbench.models.resnet import resnet
 from loaderbench.models.resnet9 import resnet9
-from loaderbench.own.model import own_model
 from loaderbench.own.paths import is_import_path
 
 _resnet_small = partial(resnet, widths=(8, 16, 32), blocks=3)

@@ -1,1 +1,1 @@
-"""The user's own model, data set and loader, named by import path."""
+"""The user's own model, dataset and loader, named by import path."""

@@ -14,8 +14,8 @@ from torch.utils.data import IterableDataset, Subset
 
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.opening import open_dataset
-from loaderbench.loading.randomness import borrowed_globals, seed_globals
 from loaderbench.own.paths import call, is_import_path, load, named_arguments
+from loaderbench.randomness import borrowed_globals, seed_globals
 from loaderbench.training.augmentations import spread_indices
 
 DIGESTED_SAMPLES = 256
@@ -48,7 +48,7 @@ def open_splits(data: str | os.PathLike[str]) -> tuple[Any, Any]:
 
 
 def gives_tensors(dataset: Any) -> bool:
-    """Whether the data set brings its own transform."""
+    """Whether the dataset brings its own transform."""
     return isinstance(dataset[0][0], torch.Tensor)
 
 
@@ -108,7 +108,7 @@ def _digests(dataset: Any, indices: Sequence[int]) -> tuple[list[int], str]:
 def _check(dataset: Any) -> None:
     kind = type(dataset).__name__
     if isinstance(dataset, IterableDataset) or not (hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__")):
-        raise ValueError(f"It gave a {kind}. Give a data set with __len__ and __getitem__, and not a loader.")
+        raise ValueError(f"It gave a {kind}. Give a dataset with __len__ and __getitem__, and not a loader.")
     if not len(dataset):
         raise ValueError(f"It gave an empty {kind}. Check where it looks for its files.")
     sample = dataset[0]

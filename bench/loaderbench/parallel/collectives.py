@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import torch.distributed as dist  # not ignite's: importing that would count in every contender's memory
 from torch import Tensor
 
-from loaderbench.process_group import has_group
+from loaderbench.system.process_group import has_group
 
 Value = TypeVar("Value")
 Items = TypeVar("Items", bound=Sequence[Any] | Tensor)

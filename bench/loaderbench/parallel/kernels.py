@@ -15,8 +15,8 @@ from typing import Any
 
 import zmq
 
-from loaderbench.machine import cores
 from loaderbench.parallel.client import KernelClient
+from loaderbench.system.machine import cores
 
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 10.0  # after one rank's error, for the others to reach the end of the cell

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ipykernel.kernelapp import IPKernelApp
 
-from loaderbench.data.atomic import atomic_path
+from loaderbench.system.atomic_files import atomic_path
 
 
 def _end_with_the_notebook(folder: Path) -> None:

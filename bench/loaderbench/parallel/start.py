@@ -2,7 +2,7 @@
 
 import os
 
-from loaderbench.machine import local_ranks
+from loaderbench.system.machine import local_ranks
 
 MOST_LOCAL_RANKS = 256
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from loaderbench.data.atomic import atomic_path
+from loaderbench.system.atomic_files import atomic_path
 
 FILE = "address.txt"
 COLAB = "https://colab.research.google.com"

@@ -5,7 +5,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
-from loaderbench.data.atomic import atomic_path
+from loaderbench.system.atomic_files import atomic_path
 
 SETUP, PARAMETERS = "setup", "parameters"
 

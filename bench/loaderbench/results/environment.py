@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-from loaderbench.machine import cores, memory_bytes
 from loaderbench.results.git import git
 from loaderbench.results.record import Environment, Hardware
+from loaderbench.system.machine import cores, memory_bytes
 
 PACKAGE = Path(__file__).resolve().parents[1]
 MEASURED_PACKAGES = re.compile(

@@ -41,8 +41,8 @@ class Case(Frozen):
     file_bytes: int | None = None
     peak_memory_bytes: int | None = None  # all processes
     mapped_bytes: int | None = None  # pages of mapped files, which the system can take back
-    data_bytes: int | None = None  # the data set as uint8
-    extra_memory_bytes: int | None = None  # growth while loading, beyond the data set
+    data_bytes: int | None = None  # the dataset as uint8
+    extra_memory_bytes: int | None = None  # growth while loading, beyond the dataset
     tags: tuple[str, ...] = ()  # such as "fused"; a suite's floors select rows by them
     notes: tuple[str, ...] = ()  # where this loader cannot match the recipe
 

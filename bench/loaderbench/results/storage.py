@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from loaderbench.data.atomic import atomic_path
 from loaderbench.results.record import VERSION, Frozen
+from loaderbench.system.atomic_files import atomic_path
 
 Stored = TypeVar("Stored", bound=Frozen)
 

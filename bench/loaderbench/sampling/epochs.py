@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from torch.utils.data import BatchSampler
 
-from loaderbench.loading.job import Job
-from loaderbench.loading.randomness import derive
+from loaderbench.randomness import derive
 from loaderbench.sampling import order
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.position import Cursor, Iteration, Iterations, Position
 from loaderbench.sampling.sampler_state import SamplerState, Sampling
 
@@ -88,7 +88,7 @@ class EpochTracker:
         self.iterations = Iterations(start, self.iterations.nests)
         self.iterations.choose(start)
 
-    def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[Job]]:
+    def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[BatchIndices]]:
         """Start the next epoch, or the rest of a resumed one.
 
         `created_at` is `begun` as it was at iter(). Iterators that were made together, as by zip, are not looks.
@@ -112,7 +112,7 @@ class EpochTracker:
         self.loaded = None
         return cursor, jobs
 
-    def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[Job]:
+    def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[BatchIndices]:
         """The jobs of an epoch, or of some of its batches. The samplers are left as they were."""
         now = sampling.state()
         start = self.next_start(sampling)
@@ -130,7 +130,7 @@ class EpochTracker:
         key = self._key(sampling, position)
         key = derive(key, redraw) if redraw else key
 
-        def read() -> list[Job]:
+        def read() -> list[BatchIndices]:
             sampling.restore(origin)
             jobs = self._jobs(sampling, key, 0, islice(self._batches(sampling, position), 1, None))
             return list(jobs if numbers is None else islice(jobs, numbers.start, numbers.stop, numbers.step))
@@ -211,7 +211,7 @@ class EpochTracker:
         was_whole_epoch = not look.start.batches and self._is_over(sampling, look.position)
         return not (look.start.free_looks and not was_whole_epoch) and not self.looked_alone(look, wait)
 
-    def jobs_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[Job]]:
+    def jobs_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[BatchIndices]]:
         """The jobs from there on, and where they truly start. No iterator is begun."""
         at_once = self._reads_at_once(sampling)
         if at_once or not sampling.generators:  # otherwise it may draw after its last batch, so it is read to the end
@@ -278,14 +278,14 @@ class EpochTracker:
     def _read(self, sampling: Sampling, seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
         return order.batches(sampling.index_sampler, sampling.batched, seeds, epoch, start)
 
-    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
+    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[BatchIndices]:
         for indices in batches:
             start = position
             position += len(indices)
-            yield Job(key, range(start, position), indices)
+            yield BatchIndices(key, range(start, position), indices)
 
 
-def whole_step(job: Job) -> Job:
+def whole_step(job: BatchIndices) -> BatchIndices:
     """What all ranks take together with this job."""
     return getattr(job, "step", job)
 
@@ -319,5 +319,5 @@ def _check_repeated(passed: Sequence[Any], saved: Sequence[Any]) -> None:
         )
 
 
-def _order_of(jobs: list[Job]) -> list[list[int]]:
+def _order_of(jobs: list[BatchIndices]) -> list[list[int]]:
     return [witnesses(job.indices) for job in jobs]

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import Sampler
 
-from loaderbench.loading.randomness import Draws, below, derive
+from loaderbench.randomness import Draws, below, derive
 
 
 class _Classes:
@@ -94,7 +94,7 @@ class TripletSampler(TupleSampler):
     anchor itself if there is none. A negative is uniform in a uniformly drawn other class.
 
     Args:
-        labels: each sample's class, in the data set's order.
+        labels: each sample's class, in the dataset's order.
         sampler: gives the anchors, as a DistributedSampler or `range(n)` does. By default each sample is the anchor
             once an epoch, in random order.
         generator: decides the order and the partners. None follows `torch.manual_seed`, or TensorizedLoader's `seed`.
@@ -123,7 +123,7 @@ class PairSampler(TupleSampler):
 
 def _checked(labels: Any) -> np.ndarray:
     if isinstance(labels, torch.utils.data.Dataset):
-        raise TypeError("labels is a data set. Pass its labels, such as dataset.targets.")
+        raise TypeError("labels is a dataset. Pass its labels, such as dataset.targets.")
     values = np.asarray(labels.detach().cpu() if isinstance(labels, torch.Tensor) else labels)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim != 1:

@@ -15,7 +15,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
-from loaderbench.loading.randomness import GlobalStates, derive
+from loaderbench.randomness import GlobalStates, derive
 from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 
 # These decide a whole epoch when it starts, so they can be read in one go.

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from loaderbench.loading.job import Job
-from loaderbench.loading.randomness import derive
+from loaderbench.randomness import derive
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.sampler_state import SamplerState
 
 _MOST_INNER_EPOCHS = 2  # in a row. After more, an iterator that still exists is taken to have been left
@@ -32,7 +32,7 @@ class Position:
     free_looks: int = 0  # looks after which an iterator still starts here
     next_epoch: int = 0  # if later than the one after this
 
-    def advance(self, job: Job) -> None:
+    def advance(self, job: BatchIndices) -> None:
         self.samples += len(job.positions)
         self.batches += 1
         self.last_indices = job.indices
@@ -83,7 +83,7 @@ class Cursor:
         """One that moves no loader."""
         return Iterations(Position(0)).begin(Position(0))
 
-    def advance(self, job: Job) -> None:
+    def advance(self, job: BatchIndices) -> None:
         position = self.position  # as Position.advance, without a second call for each batch
         position.samples += len(job.positions)
         position.batches += 1

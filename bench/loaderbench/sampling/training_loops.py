@@ -14,7 +14,7 @@ from operator import length_hint
 from types import FrameType
 from typing import Any
 
-from loaderbench.loading.job import Job
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.sharder import shards_itself
 from loaderbench.sampling.epochs import EpochTracker
 from loaderbench.sampling.position import Cursor, Position
@@ -47,7 +47,7 @@ class EpochStart:
         if fit := _LightningFit.reading(loader, epochs):
             fit.take_state()
 
-    def __call__(self, sampling: Sampling) -> tuple[Cursor, Iterator[Job]]:
+    def __call__(self, sampling: Sampling) -> tuple[Cursor, Iterator[BatchIndices]]:
         if fit := _LightningFit.reading(self._loader, self._epochs):
             fit.follow(sampling)
         else:

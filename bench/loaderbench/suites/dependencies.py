@@ -14,10 +14,10 @@ from typing import Literal
 
 import xxhash
 
-from loaderbench.data.cache import cache_dir
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.results.environment import PACKAGE
 from loaderbench.results.record import Frozen
+from loaderbench.system.cache_folder import cache_dir
 
 TRACER = Path(__file__).with_name("tracer")
 SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/run/user", "/usr/lib", "/usr/share")

@@ -18,7 +18,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from loaderbench.results.tables.document import one_line
+from loaderbench.markdown import one_line
 
 logging.getLogger("papermill").addHandler(logging.NullHandler())  # or each failure would be printed twice
 

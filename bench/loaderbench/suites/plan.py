@@ -13,18 +13,18 @@ from typing import Any
 
 from loaderbench.data.fingerprint import digest_of, fingerprint
 from loaderbench.own.paths import import_paths, is_import_path, search_folder
-from loaderbench.own.trial import try_own_code
 from loaderbench.results.environment import PACKAGE, describe_hardware, package_versions
 from loaderbench.results.manifest import Entry, Manifest
 from loaderbench.results.record import VERSION, Slot
 from loaderbench.suites.dependencies import file_state
+from loaderbench.suites.dry_run_process import try_own_code
 from loaderbench.suites.grid import OWN_JOB_NOTEBOOK, Grid, make_grids
 from loaderbench.suites.notebook import Notebook
 from loaderbench.suites.preflight import prepare_data
 from loaderbench.suites.suite import read_suite, validate_suite
 
 MOST_RUNS = 10_000
-UNMEASURED_CODE = ("cli.py", "results", "suites")  # a change here cannot move a measurement
+UNMEASURED_CODE = ("cli.py", "reporting", "results", "suites")  # a change here cannot move a measurement
 # Environment variables that decide which code runs, on which devices and threads.
 SETTINGS = re.compile(
     r"PYTHON(PATH|OPTIMIZE)|LD_PRELOAD|CUDA_(VISIBLE_DEVICES|LAUNCH_BLOCKING)"

@@ -33,7 +33,7 @@ def _prepare(notebook: Notebook, parameters: Mapping[str, Any]) -> None:
     """torch is imported only where there is something to do, since that takes seconds."""
     data = parameters.get("data")
     if notebook.bundled and "graph" in parameters:
-        from loaderbench.data.graphs.opening import open_graph
+        from loaderbench.graphs.opening import open_graph
 
         open_graph(data or parameters["graph"], parameters["graph"])
         return

@@ -8,19 +8,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from loaderbench.data.atomic import NO_ROOM
+from loaderbench.markdown import one_line
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.folder import MANIFEST, record_path
 from loaderbench.results.manifest import Manifest
 from loaderbench.results.record import VERSION, Record, Slot
 from loaderbench.results.recording import portable
 from loaderbench.results.storage import read_json, write_json
-from loaderbench.results.tables.document import one_line
 from loaderbench.suites.dependencies import Dependencies, Trace
 from loaderbench.suites.kernel import execute
-from loaderbench.suites.orphans import no_orphans
 from loaderbench.suites.plan import Plan, Run
+from loaderbench.suites.process_cleanup import no_orphans
 from loaderbench.suites.reuse import dependencies_path, notebook_path, readable, reusable_record
+from loaderbench.system.atomic_files import NO_ROOM
 
 
 def run_plan(plan: Plan, folder: Path) -> list[Record]:

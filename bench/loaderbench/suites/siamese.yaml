@@ -1,6 +1,6 @@
 title: The starved Siamese network
 description: >
-  A triplet network with a LeNet backbone, for one epoch. "starved" profiles the slow data set and asks the doctor;
+  A triplet network with a LeNet backbone, for one epoch. "starved" profiles the slow dataset and asks the doctor;
   "repaired" compares the loaders on the same triplets. Speeds count images, three to a triplet. Accuracy is the share
   of triplets whose positive is the nearer.
 notebook: siamese

@@ -55,7 +55,7 @@ def spread_indices(length: int, count: int) -> list[int]:
 
 
 def describe_images(dataset: Any) -> tuple[tuple[int, int, int], list[float], list[float]]:
-    """The channels, height and width of a data set's PIL images, and each channel's mean and deviation from 0 to 1."""
+    """The channels, height and width of a dataset's PIL images, and each channel's mean and deviation from 0 to 1."""
     images = [np.atleast_3d(dataset[index][0]) for index in spread_indices(len(dataset), 1000)]
     if len({image.shape for image in images}) > 1:
         raise ValueError("data has images of different sizes. Use the notebook imagenet_224 for photos.")

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from loaderbench.data.atomic import atomic_path
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.diagnosis.ownership import is_users_file
 from loaderbench.parallel.collectives import from_first
 from loaderbench.results.environment import PACKAGE, describe_hardware, package_versions
 from loaderbench.results.record import Epoch
+from loaderbench.system.atomic_files import atomic_path
 
 VERSION = 1
 

@@ -1,4 +1,4 @@
-"""Evaluating on shares of a data set that may be uneven."""
+"""Evaluating on shares of a dataset that may be uneven."""
 
 from typing import Any
 

@@ -8,10 +8,10 @@ import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
 from loaderbench.diagnosis.profiler import START_UP, TimeProfiler
-from loaderbench.measuring.memory import memory_in_use
 from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.parallel.profiles import rank_fields
 from loaderbench.results.record import Epoch, Training
+from loaderbench.system.memory import memory_in_use
 
 
 class History:

@@ -1,4 +1,4 @@
-"""The figures that set several orders of one data set side by side."""
+"""The figures that set several orders of one dataset side by side."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""The default way to train on each data set."""
+"""The default way to train on each dataset."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class Recipe:
 
 
 def recipe_for(data: str | Path, classes: Sequence[str], **choices: Any) -> Recipe:
-    """The recipe that fits a data set, with each of `choices` that is not None in place of its default."""
+    """The recipe that fits a dataset, with each of `choices` that is not None in place of its default."""
     if len(classes) < 2:
         raise ValueError(f"data is {data}, whose labels are not two or more classes. Give whole numbers from 0.")
     name = Path(data).name.lower()

@@ -17,8 +17,8 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from loaderbench.diagnosis.profiler import TimeProfiler
-from loaderbench.loading.randomness import borrowed_globals, derive, seed_globals
 from loaderbench.parallel.replica import share_buffers
+from loaderbench.randomness import borrowed_globals, derive, seed_globals
 from loaderbench.training.checkpoints import Checkpoints
 from loaderbench.training.counts import check_counts
 from loaderbench.training.engines import LossFunction, Replica, evaluation_engine, training_engine

@@ -8,7 +8,7 @@ from torch import GradScaler, Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from loaderbench.training.descent import descend
+from loaderbench.training.optimizer_step import optimizer_step
 
 
 class Updates:
@@ -40,7 +40,9 @@ class Updates:
             raise ValueError(f"ReduceLROnPlateau is stepped with {monitor}. Make it with mode={mode!r}.")
 
     def step(self, loss: Tensor) -> None:
-        descend(loss, self.optimizers, self.scaler, self._timed * (self.schedule_by == "iteration"), self.clip_norm)
+        optimizer_step(
+            loss, self.optimizers, self.scaler, self._timed * (self.schedule_by == "iteration"), self.clip_norm
+        )
 
     def end_epoch(self, score: float | None) -> None:
         """`score` is the monitored metric, in an epoch that was validated."""

@@ -11,7 +11,7 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job, Storage, UnsupportedError
 from tests.contenders.jobs import array_job, by_torchvision, epoch, normalised, photo_job
 
@@ -29,12 +29,12 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ffcv"), reason="ne
 )
 def test_exact_operations_give_torchvisions_pixels(transform):
     job = array_job(transform)
-    torch.testing.assert_close(epoch(enter("ffcv", job).loader(1))[0], by_torchvision(job))
+    torch.testing.assert_close(epoch(make_contender("ffcv", job).loader(1))[0], by_torchvision(job))
 
 
 def test_erasing_takes_the_same_mean_area_fills_with_the_mean_and_is_noted():
     erase = transforms.RandomErasing(p=0.5, scale=(0.4, 0.6))
-    contender = enter("ffcv", array_job(transforms.Compose([normalised(), erase])))
+    contender = make_contender("ffcv", array_job(transforms.Compose([normalised(), erase])))
     erased = epoch(contender.loader(1))[0].abs().amax(1) < 0.011
     assert erased.sum((1, 2)).tolist() == [12 * 12 * 0.25] * 21
     assert "Cutout" in contender.notes[0]
@@ -43,7 +43,7 @@ def test_erasing_takes_the_same_mean_area_fills_with_the_mean_and_is_noted():
 def test_brightness_has_torchvisions_range_on_every_image():
     job = array_job(transforms.Compose([transforms.ColorJitter(0.4), transforms.ToTensor()]), count=200)
     job.dataset.data[:] = 100
-    factors = epoch(enter("ffcv", job).loader(1))[0][:, 0, 0, 0] * 2.55
+    factors = epoch(make_contender("ffcv", job).loader(1))[0][:, 0, 0, 0] * 2.55
     assert 0.59 < factors.min() < 0.7 and 1.3 < factors.max() < 1.41
     assert ((factors - 1).abs() < 0.001).sum() < 20
 
@@ -62,14 +62,14 @@ def test_brightness_has_torchvisions_range_on_every_image():
 )
 def test_what_ffcv_lacks_is_named(step, named):
     with pytest.raises(UnsupportedError, match=named):
-        enter("ffcv", array_job(normalised(step)))
+        make_contender("ffcv", array_job(normalised(step)))
 
 
 def test_torchs_threads_are_kept_and_a_dropped_iterator_leaves_no_thread():
     threads, torch_threads = set(threading.enumerate()), torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        batches = iter(enter("ffcv", array_job(normalised(), count=200)).loader(1))
+        batches = iter(make_contender("ffcv", array_job(normalised(), count=200)).loader(1))
         next(batches)
         assert torch.get_num_threads() == 3
     finally:
@@ -80,7 +80,7 @@ def test_torchs_threads_are_kept_and_a_dropped_iterator_leaves_no_thread():
 
 def test_the_parallel_form_is_not_mistaken_for_the_serial_one():
     job = array_job(v2.ToImage())
-    contender = enter("ffcv", job)
+    contender = make_contender("ffcv", job)
     for workers in contender.worker_counts()[:2]:
         loader = contender.loader(workers)
         assert torch.equal(epoch(loader)[0], by_torchvision(job))
@@ -89,7 +89,7 @@ def test_the_parallel_form_is_not_mistaken_for_the_serial_one():
 
 
 def test_on_a_gpu_uint8_crosses_first_and_is_normalised_there():
-    contender = enter("ffcv", array_job(normalised(), device=torch.device("cuda", 0)))
+    contender = make_contender("ffcv", array_job(normalised(), device=torch.device("cuda", 0)))
     pipelines = contender._pipelines()
     names = [type(operation).__name__ for operation in pipelines.image]
     assert names[1:4] == ["ToTensor", "ToDevice", "ToTorchImage"] and names[-1].startswith("Normalize")
@@ -100,27 +100,27 @@ def test_an_unreadable_photo_is_an_error_that_names_it_not_a_hang(tmp_path):
     job = photo_job(tmp_path, normalised(transforms.RandomResizedCrop(16)), content="broken")
     (tmp_path / "3" / "a.jpg").write_bytes(b"")
     with pytest.raises(ValueError, match=r"Sample 3 .*a\.jpg"):
-        enter("ffcv", job).prepare()
+        make_contender("ffcv", job).prepare()
 
 
 def test_a_photo_larger_than_a_page_is_an_error_not_a_hang(tmp_path):
     Image.fromarray(np.zeros((1700, 1700, 3), np.uint8)).save(tmp_path / "large.jpg")
     dataset = lb.open_dataset([tmp_path / "large.jpg"], labels=[0], transform=normalised(v2.RandomResizedCrop(16)))
     with pytest.raises(ValueError, match="smaller max_side"):
-        enter("ffcv", Job(dataset, 1, storage=Storage("raw"))).prepare()
-    assert enter("ffcv", Job(dataset, 1, storage=Storage("jpeg"))).prepare().size > 0
+        make_contender("ffcv", Job(dataset, 1, storage=Storage("raw"))).prepare()
+    assert make_contender("ffcv", Job(dataset, 1, storage=Storage("jpeg"))).prepare().size > 0
 
 
 def test_building_a_loader_leaves_numbas_shared_types_alone():
     shared = numba.uint8[::1]
-    enter("ffcv", array_job(normalised())).loader(1)
+    make_contender("ffcv", array_job(normalised())).loader(1)
     assert shared.mutable
 
 
 def test_a_file_larger_than_memory_is_read_in_quasi_random_order_and_the_row_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1))
     job = photo_job(tmp_path, normalised(transforms.Resize(32), transforms.CenterCrop(28)), shuffle=True, seed=3)
-    contender = enter("ffcv", job)
+    contender = make_contender("ffcv", job)
     images, labels = epoch(contender.loader(1))
     assert sorted(labels.tolist()) == list(range(5))
     assert (images - by_torchvision(job)[labels]).abs().mean() < 0.05
@@ -151,4 +151,4 @@ class Pictures:
 )
 def test_an_own_dataset_that_ffcv_cannot_store_is_unsupported(dataset, reason):
     with pytest.raises(UnsupportedError, match=reason):
-        enter("ffcv", Job(dataset, 2)).prepare()
+        make_contender("ffcv", Job(dataset, 2)).prepare()

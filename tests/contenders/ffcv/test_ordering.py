@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 
 from loaderbench import ArrayDataset
-from loaderbench.contenders import enter
+from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job
 from loaderbench.sampling.metric_samplers import TripletSampler
 
@@ -19,7 +19,7 @@ JOB = Job(DATASET, 24, drop_last=True)
 
 @pytest.fixture
 def ordering():
-    enter("ffcv", JOB)  # imports FFCV without changing torch's threads
+    make_contender("ffcv", JOB)  # imports FFCV without changing torch's threads
     return importlib.import_module("loaderbench.contenders.ffcv.ordering")
 
 

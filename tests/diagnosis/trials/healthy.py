@@ -107,7 +107,7 @@ def healthy(name):
     return lambda make: HEALTHY.setdefault(name, make)
 
 
-@healthy("one data set, split by samplers")
+@healthy("one dataset, split by samplers")
 def _(folder):
     whole, rows = train_set(count=240), np.random.default_rng(0).permutation(240).tolist()
     return pair(*(DataLoader(whole, 16, sampler=SubsetRandomSampler(part)) for part in (rows[:160], rows[160:])))

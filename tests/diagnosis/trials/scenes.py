@@ -50,7 +50,7 @@ def shuffled(dataset, batch_size=16, **options):
 
 
 def pair(train=None, val=None, **options):
-    """diagnose's arguments, from data sets or loaders. Whichever is left out is healthy."""
+    """diagnose's arguments, from datasets or loaders. Whichever is left out is healthy."""
     train, val = train_set() if train is None else train, val_set() if val is None else val
     return {
         "loader": shuffled(train) if isinstance(train, Dataset) else train,
@@ -60,7 +60,7 @@ def pair(train=None, val=None, **options):
 
 
 def hidden(loader):
-    """The same batches from a function, which shows nothing of the data set or sampler."""
+    """The same batches from a function, which shows nothing of the dataset or sampler."""
     return lambda: (batch for batch in loader)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import loaderbench as lb
 from loaderbench.diagnosis.finding import SPEED_CODES
-from loaderbench.loading.randomness import borrowed_globals, seed_globals
-from loaderbench.results.tables.document import Heading, Table, to_markdown
+from loaderbench.markdown import Heading, Table, to_markdown
+from loaderbench.randomness import borrowed_globals, seed_globals
 from tests.diagnosis.trials.healthy import HEALTHY
 from tests.diagnosis.trials.planted import PLANTED
 

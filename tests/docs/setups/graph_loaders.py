@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.data.graphs.planetoid_files import write_planetoid
+from tests.graphs.planetoid_files import write_planetoid
 
 pytest.importorskip("torch_geometric")
 monkeypatch.setenv("LOADERBENCH_CACHE", str(Path("cache").absolute()))

@@ -1,3 +1,3 @@
-from tests.data.graphs.planetoid_files import write_planetoid
+from tests.graphs.planetoid_files import write_planetoid
 
 write_planetoid("planetoid", "cora")

@@ -7,12 +7,12 @@ import torch
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.loading.buffers import Buffers
-from loaderbench.loading.fetcher import Fetcher, Request
-from loaderbench.loading.gpu.maker import Maker, kernel_for
-from loaderbench.loading.gpu.recipe import Recipe, mixed, tabulate
-from loaderbench.loading.job import Job
-from loaderbench.loading.output import Format
+from loaderbench.jit.buffers import Buffers
+from loaderbench.loading.fetcher import FetchConfig, Fetcher
+from loaderbench.loading.gpu.kernel_arguments import KernelArguments, mixed, tabulate
+from loaderbench.loading.gpu.launch import Launcher, kernel_for
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.transforms.output_format import Format
 
 CASES = 72
 MODES = ("constant", "edge", "reflect", "symmetric")
@@ -20,7 +20,7 @@ CLASSES = 5
 
 
 def random_case(seed):
-    """A data set, a batch transform and a format. The kinds of step go round, and the numbers are random."""
+    """A dataset, a batch transform and a format. The kinds of step go round, and the numbers are random."""
     chance = np.random.default_rng(seed)
     channels = (3, 1, 3, 4, 3)[seed % 5]
     height, width = chance.integers((1, 1) if seed % 7 else (35, 14), (16, 16) if seed % 7 else (50, 16)).tolist()
@@ -50,8 +50,8 @@ def random_case(seed):
 
 def check_case(seed, device, kernel):
     dataset, mix, output = random_case(seed)
-    fetcher = Fetcher(Request(dataset, True, torch.utils.data.default_collate, mix, Format(), False), Buffers())
-    job = Job(seed, range(40, 44), np.random.default_rng(seed).integers(0, 6, 4))
+    fetcher = Fetcher(FetchConfig(dataset, True, torch.utils.data.default_collate, mix, Format(), False), Buffers())
+    job = BatchIndices(seed, range(40, 44), np.random.default_rng(seed).integers(0, 6, 4))
     expected = output.convert(fetcher.finish(fetcher.prepare(job)).work)
 
     plan, images = fetcher.pipelines[0].first.plan, torch.from_numpy(dataset.data).to(device).permute(0, 3, 1, 2)
@@ -61,7 +61,7 @@ def check_case(seed, device, kernel):
     among_others = torch.cat([table[:3].flip(0), table, table[:1]]).to(device)
 
     def make(output):
-        return Maker(Recipe.of(plan, output), size, device, kernel).make(images, among_others, 3, 4, blend)
+        return Launcher(KernelArguments.of(plan, output), size, device, kernel).make(images, among_others, 3, 4, blend)
 
     made = make(output)
     torch.testing.assert_close([made.cpu(), labels], expected, msg=lambda text: f"Case {seed}: {text}")
@@ -79,9 +79,9 @@ def check_far_rows(device, kernel):
     images = torch.empty((rows[0] + 1, 1, 32, 32), dtype=torch.uint8, device=device)
     for at, row in enumerate(rows):
         images[row] = at + 1
-    recipe = Recipe(((0,), (1,), (0,), (0,), (1,), (0,)), 0, 0, "uint8", False)
+    recipe = KernelArguments(((0,), (1,), (0,), (0,), (1,), (0,)), 0, 0, "uint8", False)
     table = torch.tensor([[row, 30, 30, 0, 0] for row in rows], device=device)
-    made = Maker(recipe, (2, 2), device, kernel).make(images, table, 0, len(rows), None)
+    made = Launcher(recipe, (2, 2), device, kernel).make(images, table, 0, len(rows), None)
     assert made.flatten(1).tolist() == [[at + 1] * 4 for at in range(len(rows))]
 
 

@@ -3,7 +3,7 @@ from weakref import WeakValueDictionary
 import pytest
 import torch
 
-from loaderbench.loading.gpu import store
+from loaderbench.loading.gpu import device_cache as store
 from tests.loading.gpu.simulated import SimulatedGpu
 
 

@@ -4,8 +4,11 @@ from contextlib import contextmanager
 
 import torch
 
-from loaderbench.loading.buffers import Buffers
-from loaderbench.loading.gpu import feed, link, maker, torch_kernel
+from loaderbench.jit.buffers import Buffers
+from loaderbench.loading.gpu import dispatch as feed
+from loaderbench.loading.gpu import launch as maker
+from loaderbench.loading.gpu import torch_kernel
+from loaderbench.loading.gpu import transfer as link
 
 
 class Stream:
@@ -60,7 +63,7 @@ class SimulatedGpu:
         patch.setattr(link, "_side_stream", lambda device: self.side)
         patch.setattr(feed, "located", lambda device: self.device)
         patch.setattr(feed, "PinnedBuffers", lambda index: Buffers())
-        for module in ("maker", "resident", "streamed"):
+        for module in ("launch", "resident", "streamed"):
             kernel = maker.Kernel(torch_kernel.launch, "torch operations")
             patch.setattr(f"loaderbench.loading.gpu.{module}.kernel_for", lambda device, kernel=kernel: kernel)
 

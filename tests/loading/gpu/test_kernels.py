@@ -13,8 +13,8 @@ import pytest
 import torch
 
 from loaderbench.loading.gpu import torch_kernel
-from loaderbench.loading.gpu.maker import Kernel, Maker, kernel_for
-from loaderbench.loading.gpu.recipe import Blend, Recipe
+from loaderbench.loading.gpu.kernel_arguments import Blend, KernelArguments
+from loaderbench.loading.gpu.launch import Kernel, Launcher, kernel_for
 from tests.loading.gpu.cases import CASES, check_case, check_far_rows
 
 CPU, TORCH = torch.device("cpu"), Kernel(torch_kernel.launch, "")
@@ -82,10 +82,10 @@ def test_the_kernel_compiles_for_real_gpus(
         compiled.append(run(*arguments, warmup=True, **options))
 
     monkeypatch.setattr(function, "run", partial(only_compile, function.run))
-    recipe = Recipe(((1.0,) * channels,) * 6, border, erasing, dtype, channels_last)
+    recipe = KernelArguments(((1.0,) * channels,) * 6, border, erasing, dtype, channels_last)
     for side, first, count in [(32, 0, 128), (1, 1, 1), (7, 48, 5)]:
         images, table = torch.zeros(2, channels, side, side, dtype=torch.uint8), torch.zeros(200, 10, dtype=torch.int64)
-        Maker(recipe, (side, side), CPU, Kernel(triton_kernel.launch, "")).make(images, table, first, count, blend)
+        Launcher(recipe, (side, side), CPU, Kernel(triton_kernel.launch, "")).make(images, table, first, count, blend)
 
     assert len(compiled) == 3 and len(set(map(id, compiled))) == 1  # no size or place compiles it again
     code = compiled[0].asm

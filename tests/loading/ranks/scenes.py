@@ -245,7 +245,7 @@ def look_through_workers(rank, ranks, out):
 
 @scene(2)
 def one_after_the_other(rank, ranks, out):
-    """Rank 0 builds its loader while rank 1 waits at a barrier. Later the data set grows on both."""
+    """Rank 0 builds its loader while rank 1 waits at a barrier. Later the dataset grows on both."""
     patience, rendezvous._PATIENCE = rendezvous._PATIENCE, 0.05
     if rank:
         dist.barrier()

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import loaderbench as lb
-from loaderbench.machine import cores
+from loaderbench.system.machine import cores
 from tests.loading.ranks.test_split import steps
 from tests.loading.sets import assert_same, labels, pictures
 
@@ -93,8 +93,8 @@ def test_ignites_samplers_are_not_sharded_again(seen):
 
 def test_ranks_that_disagree_are_told(seen):
     for said in seen("disagreements", 2):
-        assert "ValueError: The ranks differ in the data set's length: 40 on rank 0, 41 on rank 1" in said["length"]
-        assert "ValueError: The ranks differ in the data set's length: 10 on rank 0, 11 on rank 1" in said["ids"]
+        assert "ValueError: The ranks differ in the dataset's length: 40 on rank 0, 41 on rank 1" in said["length"]
+        assert "ValueError: The ranks differ in the dataset's length: 10 on rank 0, 11 on rank 1" in said["ids"]
         assert "ValueError: The ranks differ in batch_size" in said["batch_size"]
         assert "ValueError: The ranks differ in the samples that Subset or random_split chose" in said["split"]
         assert "hold different samples" in said["content"] and "Error" not in said["content"]

@@ -190,7 +190,7 @@ def test_set_epoch_after_one_ranks_look_keeps_the_ranks_together(on_ranks, taken
 
 def test_ranks_with_cores_of_their_own_keep_them(on_ranks, monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    monkeypatch.setattr("loaderbench.machine.cores", lambda: 4)
+    monkeypatch.setattr("loaderbench.system.machine.cores", lambda: 4)
     (loader,) = on_ranks(1, shared(pictures(), 4))
     assert loader.explain().workers == "up to 1 threads"
     loader._epochs.rendezvous.neighbours = 1

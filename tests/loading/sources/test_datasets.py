@@ -1,4 +1,4 @@
-"""Each kind of data set gives DataLoader's batches."""
+"""Each kind of dataset gives DataLoader's batches."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ RGB, LABELS = photo_like(0, 23, 37, 21, 3), np.arange(23) % 10
 
 
 def like(kind, **attributes):
-    """One of torchvision's data sets, holding what its constructor would have read, in the same memory order."""
+    """One of torchvision's datasets, holding what its constructor would have read, in the same memory order."""
     dataset = kind.__new__(kind)
     vars(dataset).update({"transform": PLAIN, "target_transform": None, **attributes})
     return dataset

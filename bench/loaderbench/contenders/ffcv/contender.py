@@ -13,8 +13,8 @@ import torch
 from loaderbench.contenders.contender import Batches, Contender, Job, Preparation, UnsupportedError, require
 from loaderbench.contenders.prepared import holds_photos, prepared, untransformed
 from loaderbench.contenders.replay import Replayed
-from loaderbench.machine import memory_bytes
 from loaderbench.parallel.collectives import own_share
+from loaderbench.system.machine import memory_bytes
 
 CURE = (
     "FFCV builds against OpenCV 4 and libjpeg-turbo: create the environment in environment.yml, or install "

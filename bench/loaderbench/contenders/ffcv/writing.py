@@ -12,8 +12,8 @@ from ffcv.fields.rgb_image import encode_jpeg, resizer
 from ffcv.writer import DatasetWriter
 
 from loaderbench.contenders.contender import UnsupportedError
-from loaderbench.data.atomic import atomic_path
-from loaderbench.machine import cores
+from loaderbench.system.atomic_files import atomic_path
+from loaderbench.system.machine import cores
 
 PAGE = 1 << 23
 
@@ -37,7 +37,7 @@ class Layout:
 
 
 def write_beton(dataset: Any, layout: Layout, path: Path) -> None:
-    """Write a data set of PIL images. The first sample that cannot be written is raised as an error."""
+    """Write a dataset of PIL images. The first sample that cannot be written is raised as an error."""
     order = np.random.default_rng(0).permutation(len(dataset)) if layout.shuffled else np.arange(len(dataset))
     writer = DatasetWriter(str(path), {"image": layout.field, "label": IntField()}, PAGE, num_workers=cores())
     with tempfile.TemporaryDirectory() as folder:

@@ -58,7 +58,7 @@ class GraphBolt(Dgl):
 
     def sampling_loader(self, task: Sampling, workers: int) -> Any:
         bolt, job = require("dgl.graphbolt", _CURE), self.job
-        graph = bolt.fused_csc_sampling_graph(task.starts().int(), task.edge_index[0].int())  # as its own data sets are
+        graph = bolt.fused_csc_sampling_graph(task.starts().int(), task.edge_index[0].int())  # as its own datasets are
         seeds = bolt.ItemSet(torch.arange(task.num_nodes, dtype=torch.int32), names="seeds")
         stages = bolt.ItemSampler(seeds, job.batch_size, shuffle=job.shuffle)
         stages = stages.sample_neighbor(graph, list(task.fanouts[::-1]))

@@ -1,4 +1,4 @@
-"""What stands for the data set in a graph loader's `Job`, and what its contenders share."""
+"""What stands for the dataset in a graph loader's `Job`, and what its contenders share."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator

@@ -20,7 +20,7 @@ from loaderbench.data.jpeg.huffman import (
     skip_block,
 )
 from loaderbench.data.jpeg.pixels import RUN, colour_full, colour_halved, draw_blocks
-from loaderbench.jit import compiled
+from loaderbench.jit.compiler import compiled
 
 _BYTES_A_CHECKPOINT = 128  # so checkpoints add at most a sixteenth
 _WIDEST_SPACING = 2048  # MCUs; even a blank image has checkpoints closer than this

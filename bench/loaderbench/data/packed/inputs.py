@@ -91,7 +91,7 @@ def _lists_paths(source: Any) -> bool:
 
 
 def _without_transforms(dataset: Any) -> Any:
-    """A shallow copy that gives its samples as they are stored. The caller's data set is not touched."""
+    """A shallow copy that gives its samples as they are stored. The caller's dataset is not touched."""
     if not hasattr(dataset, "__dict__"):
         return dataset
     bare = copy.copy(dataset)
@@ -131,7 +131,7 @@ def _samples(dataset: Any) -> Iterator[Sample]:
 
 
 def _of_file(dataset: Any, index: int) -> Sample | None:
-    """The sample as a file, where the data set is known to do no more than read that file."""
+    """The sample as a file, where the dataset is known to do no more than read that file."""
     getitem = type(dataset).__getitem__
     if getitem is Subset.__getitem__:
         return _of_file(dataset.dataset, int(dataset.indices[index]))
@@ -177,7 +177,7 @@ def _of_item(item: Any, index: int) -> tuple[str, Callable[[], Pixels], Any]:
         label = label.item()
     if not isinstance(label, int | float | str):
         raise TypeError(f"The label of sample {index} is a {type(label).__name__}. Give one number or name.")
-    pixels = _pixels(image, name)  # at once: the data set may reuse its buffer
+    pixels = _pixels(image, name)  # at once: the dataset may reuse its buffer
     return name, lambda: pixels, label
 
 

@@ -50,7 +50,7 @@ class PackedFile:
         self._header = self._read(0, layout.HEADER.size)
         self._index_offset, count, self.checksum = self._check_header(self._header)
         if expected_checksum not in (None, self.checksum):
-            raise PackedFileError(f"{self.path} has been replaced since this data set was opened. Open it again.")
+            raise PackedFileError(f"{self.path} has been replaced since this dataset was opened. Open it again.")
         self._read_index(count)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -14,13 +14,13 @@ import numpy as np
 import xxhash
 from tqdm import tqdm
 
-from loaderbench.data.atomic import NO_ROOM, atomic_path
 from loaderbench.data.labels import listed, number_labels, numbers_in, unknown_numbering
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.encoding import Encoded, Settings, encode
 from loaderbench.data.packed.inputs import Input, Sample, inputs_of
 from loaderbench.data.photos import UnreadableImageError
-from loaderbench.machine import cores
+from loaderbench.system.atomic_files import NO_ROOM, atomic_path
+from loaderbench.system.machine import cores
 
 _MOST_REPORTED = 50
 
@@ -62,10 +62,10 @@ def pack(
     progress: bool = True,
     **options: Any,
 ) -> Packed:
-    """Write a data set, with all its splits, into one file that `open_dataset` reads. By default nothing is re-encoded.
+    """Write a dataset, with all its splits, into one file that `open_dataset` reads. By default nothing is re-encoded.
 
     Args:
-        source: whatever `open_dataset` takes; WebDataset shards (a path, a pattern, a list or a folder); a data set of
+        source: whatever `open_dataset` takes; WebDataset shards (a path, a pattern, a list or a folder); a dataset of
             (image, label) pairs, whose transforms are left out; or a dict of such sources by split.
         max_side: shrink images whose longer side is above this, and store JPEGs unless `raw`.
         quality: store JPEGs of this quality. It is 90 if only `max_side` is given.

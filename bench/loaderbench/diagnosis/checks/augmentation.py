@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import Any
 
 from loaderbench.diagnosis.chance import ALPHA, agreement
-from loaderbench.diagnosis.feed import Feed
 from loaderbench.diagnosis.fields import as_array, batch_digest, digest, leaves
 from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.rewiring import parts_of, rewired, step_name
 from loaderbench.diagnosis.split import Split
 
@@ -51,7 +51,7 @@ def check_augmentation(train: Split) -> Iterator[Finding]:
             "repeated-augmentation",
             f"{random_steps[0]} is random, yet {DRAWS} samples all came out the same in two epochs.",
             "Do not seed by the index alone, and cache samples before their augmentation, not after. Persistent "
-            "workers never see a data set's set_epoch.",
+            "workers never see a dataset's set_epoch.",
             {"across": ["epochs"], "share": 1.0},
         )
 

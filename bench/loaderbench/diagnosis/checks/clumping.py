@@ -25,7 +25,7 @@ def check_clumping(train: Split) -> Iterator[Finding]:
     anchors = np.concatenate([np.arange(size) * train.feed.tuple_size < size for size in fed.sizes])
     if evidence := clumping(fed.labels[anchors], np.repeat(numbers, fed.sizes)[anchors]):
         span = "A batch" if evidence["batches"] == 1 else f"A run of {evidence['batches']} batches"
-        cure = "Shuffle the whole data set each epoch (shuffle=True), or store it in random order."
+        cure = "Shuffle the whole dataset each epoch (shuffle=True), or store it in random order."
         if train.feed.ffcv is not None:
             cure = "Use OrderOption.RANDOM, or write the file with shuffle_indices=True."
         yield Finding(

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DistributedSampler, RandomSampler, SequentialSampler, WeightedRandomSampler
 
-from loaderbench.diagnosis.feed import Order
 from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.loader_adapter import Order
 from loaderbench.diagnosis.rewiring import origins
 from loaderbench.diagnosis.split import Split
 from loaderbench.sampling.order import samplers_of
 
-LEAST_COPIES = 0.005  # public data sets hold a few identical images, through no fault of a loader
+LEAST_COPIES = 0.005  # public datasets hold a few identical images, through no fault of a loader
 _OVER_EVERYTHING = (SequentialSampler, RandomSampler, WeightedRandomSampler, DistributedSampler)
 
 
@@ -56,7 +56,7 @@ def _by_sampler(val: Split, order: Order, train: Split | None) -> tuple[int, int
     total = seen = len(np.unique(indices))
     if isinstance(sampler, _OVER_EVERYTHING):
         total = len(dataset)
-    elif len(samplers) == 2 and isinstance(sampler, Sized):  # it may choose a part of the data set on purpose
+    elif len(samplers) == 2 and isinstance(sampler, Sized):  # it may choose a part of the dataset on purpose
         total = seen + max(0, len(sampler) - len(indices))
     elif isinstance(dataset, Sized) and 0 < len(dataset) - seen < max(order.sizes) <= seen:
         total = seen if train is not None and train.feed.dataset is dataset else len(dataset)

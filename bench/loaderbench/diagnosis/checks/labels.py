@@ -8,8 +8,8 @@ import numpy as np
 from loaderbench.diagnosis.chance import Z
 from loaderbench.diagnosis.finding import Finding
 from loaderbench.diagnosis.rewiring import parts_of
+from loaderbench.diagnosis.sample_statistics import Survey, nearest
 from loaderbench.diagnosis.split import Split, unaugmented
-from loaderbench.diagnosis.survey import Survey, nearest
 
 _FEWEST = 10  # samples of a class, in each split
 _REMEDY = "Build one mapping from class names to numbers, from the training split, and use it for both splits."
@@ -28,7 +28,7 @@ def check_labels(train: Split, val: Split, same_scale: bool) -> Iterator[Finding
 
 
 def _numbers(split: Split) -> dict[str, int]:
-    """Each class name's number, if the data set has names and the labels that it gives bear them out."""
+    """Each class name's number, if the dataset has names and the labels that it gives bear them out."""
     part, *others = parts_of(split.feed.dataset)
     names = getattr(part, "classes", None)
     numbers = getattr(part, "class_to_idx", None)

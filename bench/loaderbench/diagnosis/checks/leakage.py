@@ -7,12 +7,12 @@ import numpy as np
 
 from loaderbench.diagnosis.finding import Finding
 from loaderbench.diagnosis.rewiring import origins
+from loaderbench.diagnosis.sample_statistics import SIDE, Survey, nearest
 from loaderbench.diagnosis.split import Split, unaugmented
-from loaderbench.diagnosis.survey import SIDE, Survey, nearest
 
 NEAR = 0.07  # between thumbnails of unit length: a correlation of 0.9975
 CLEARLY_NEAREST = 0.2  # of the distance to the next image; plain images such as digits have many close neighbours
-LEAST_NEAR_SHARE = 0.02  # public data sets hold a few near copies
+LEAST_NEAR_SHARE = 0.02  # public datasets hold a few near copies
 _MOST_QUERIES, _MOST_KNOWN = 500, 20_000
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from loaderbench.diagnosis.feed import Feed
 from loaderbench.diagnosis.fields import batch_digest
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.preservation import Snapshot, preserved
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.rewiring import rewired, step_name
-from loaderbench.diagnosis.speed.pace import Step
-from loaderbench.loading.randomness import borrowed_globals, seed_globals
+from loaderbench.diagnosis.snapshot import Snapshot, preserved
+from loaderbench.diagnosis.speed.step_timing import Step
+from loaderbench.randomness import borrowed_globals, seed_globals
 
 _SAMPLES = 16
 _REPEATED_SEED = 1

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from loaderbench.diagnosis.chance import ALPHA, agreement
 from loaderbench.diagnosis.fields import digest
 from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.sample_statistics import Survey, survey
 from loaderbench.diagnosis.split import Split
-from loaderbench.diagnosis.survey import Survey, survey
 
 _COMPARED = 2_000
 

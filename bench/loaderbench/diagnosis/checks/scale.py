@@ -6,10 +6,10 @@ from itertools import permutations
 
 import numpy as np
 
-from loaderbench.diagnosis.checks.swatches import SWATCHES, swatch_colours
+from loaderbench.diagnosis.checks.color_probe import SWATCHES, swatch_colours
 from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.sample_statistics import Survey
 from loaderbench.diagnosis.split import Split, unaugmented
-from loaderbench.diagnosis.survey import Survey
 
 # Strong augmentation moves the mean by up to about 0.8 deviations, and the deviation by a factor of about 1.4.
 LEAST_SHIFT, LEAST_RATIO = 1.2, 1.7

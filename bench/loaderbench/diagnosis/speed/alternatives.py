@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from torch.utils.data import BatchSampler
 
-from loaderbench.diagnosis.feed import Feed
-from loaderbench.diagnosis.speed.pace import Step, replayable, time_feed
+from loaderbench.diagnosis.loader_adapter import Feed
+from loaderbench.diagnosis.speed.step_timing import Step, replayable, time_feed
 from loaderbench.loading.loader import TensorizedLoader
-from loaderbench.machine import cores
-from loaderbench.measuring.timing import Clock
+from loaderbench.system.machine import cores
+from loaderbench.system.timing import Clock
 
 AS_GOOD = 1.1  # fewer workers are preferred unless more are this many times faster
 
@@ -41,7 +41,7 @@ def best_workers(times: dict[int, float], current: int) -> int:
 
 
 def try_tensorized(feed: Feed, workers: int, step: Step | None, seconds: float, clock: Clock) -> Tensorized:
-    """The same data set, sampler and collation. Code that cannot be fused runs in `workers` processes."""
+    """The same dataset, sampler and collation. Code that cannot be fused runs in `workers` processes."""
     stock, batches = feed.loader, feed.loader.batch_sampler
     if type(batches) is BatchSampler:
         order = {"sampler": batches.sampler, "batch_size": batches.batch_size, "drop_last": batches.drop_last}

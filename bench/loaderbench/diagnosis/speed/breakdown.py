@@ -8,10 +8,10 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from loaderbench.diagnosis.feed import Feed
-from loaderbench.diagnosis.ledger import Ledger
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.rewiring import rewired, step_name
-from loaderbench.measuring.timing import Clock
+from loaderbench.diagnosis.timer import Ledger
+from loaderbench.system.timing import Clock
 
 GETITEM, COLLATION = "__getitem__, without transforms", "collation"
 _MOST_BATCHES = 50

@@ -15,7 +15,7 @@ from typing import Any
 
 from line_profiler import LineProfiler
 
-from loaderbench.diagnosis.feed import Feed
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.ownership import is_users_file
 
 Place = tuple[str, int]

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from loaderbench.diagnosis.feed import Feed
 from loaderbench.diagnosis.finding import Finding
+from loaderbench.diagnosis.loader_adapter import Feed
 from loaderbench.diagnosis.speed.alternatives import AS_GOOD, Tensorized, best_workers, sweep_workers, try_tensorized
 from loaderbench.diagnosis.speed.breakdown import break_down, time_start_up
 from loaderbench.diagnosis.speed.hot_line import HotLine, find_hot_line
-from loaderbench.diagnosis.speed.pace import Pace, Step
+from loaderbench.diagnosis.speed.step_timing import Pace, Step
 from loaderbench.loading.loader import TensorizedLoader
-from loaderbench.measuring.timing import Clock
+from loaderbench.system.timing import Clock
 
 LOADER_BOUND = 1.25  # from this gain on, a fifth of training is spent on the loader
 
@@ -28,7 +28,7 @@ class Speed:
     tensorized: Tensorized | None = None
 
     def look_inside(self, feed: Feed, seconds: float, clock: Clock) -> None:
-        """TensorizedLoader does not run a data set's transforms one by one, unless it cannot read the data set."""
+        """TensorizedLoader does not run a dataset's transforms one by one, unless it cannot read the dataset."""
         if not isinstance(feed.loader, TensorizedLoader) or feed.loader.explain().reason is not None:
             self.parts = break_down(feed, seconds / 2, clock)
             self.hot_line = find_hot_line(feed, seconds / 2)

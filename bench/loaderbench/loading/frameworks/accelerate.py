@@ -24,8 +24,8 @@ from loaderbench.loading.frameworks.patching import caller_module, divert
 from loaderbench.loading.frameworks.position import batch_finisher, fresh_copy, leave_finished_epoch, rewind, start_at
 from loaderbench.loading.frameworks.wrappers import LoaderWrapper, MappedLoader
 from loaderbench.loading.loader import TensorizedLoader
-from loaderbench.loading.output import Format
-from loaderbench.process_group import on_many_ranks
+from loaderbench.system.process_group import on_many_ranks
+from loaderbench.transforms.output_format import Format
 
 
 def install() -> None:

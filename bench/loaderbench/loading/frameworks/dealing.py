@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from loaderbench.loading.frameworks.position import first_jobs, load_jobs
-from loaderbench.loading.job import Job
 from loaderbench.loading.loader import TensorizedLoader
+from loaderbench.sampling.batch_indices import BatchIndices
 
 
 class Shard(Protocol):
@@ -37,7 +37,7 @@ class DealtEpoch:
         self._batches_per_step = batches_per_step
         self._pads = pads
         self._skipped: dict[Any, str] = {}
-        self.step: list[Job] = []  # the batches of all processes in the latest step
+        self.step: list[BatchIndices] = []  # the batches of all processes in the latest step
         self.repeats_first_step = False
 
     def begin(self) -> Iterator[Any]:
@@ -78,17 +78,17 @@ class DealtEpoch:
             indices = self.step[rank].indices if rank < len(self.step) else []
         return sum(index not in self._skipped for index in indices)
 
-    def _first_step(self) -> list[Job]:
+    def _first_step(self) -> list[BatchIndices]:
         with suppress(ValueError):  # the sampler cannot repeat it, so the padding may as well be other samples
             jobs = first_jobs(self._loader, self._cursor.position.epoch, self._batches_per_step)
             if len(jobs) == self._batches_per_step and len(jobs[-1]) == len(jobs[0]):
                 return jobs
         return []
 
-    def _share(self, shard: Shard, jobs: Iterable[Job]) -> Iterator[Job]:
+    def _share(self, shard: Shard, jobs: Iterable[BatchIndices]) -> Iterator[BatchIndices]:
         """Have the shard deal (position, index) pairs as it would deal indices."""
         batched = self._loader.batch_sampler is not None
-        latest: list[Job] = []
+        latest: list[BatchIndices] = []
 
         def pairs() -> Iterator[list[tuple[int, Any]]]:
             for job in jobs:
@@ -102,9 +102,9 @@ class DealtEpoch:
         for batch in shard:
             indices = [index for _, index in batch] if batched else [[index for _, index in batch]]
             start = batch[0][0] if batch else 0
-            yield Job(latest[0].key, range(start, start + len(indices)), indices)
+            yield BatchIndices(latest[0].key, range(start, start + len(indices)), indices)
 
-    def _readable(self, jobs: Iterator[Job]) -> Iterator[Any]:
+    def _readable(self, jobs: Iterator[BatchIndices]) -> Iterator[Any]:
         """With `skip_bad`. On several processes, a batch that is lost whole is replaced, to keep them in step."""
         loader = copy.copy(self._loader)
         loader.skipped = self._skipped  # of this epoch alone
@@ -122,7 +122,7 @@ class DealtEpoch:
                 raise OSError("This process can read none of its samples. loader.skipped has the reasons.")
             yield copy.deepcopy(batch)
 
-    def _is_lost(self, job: Job) -> bool:
+    def _is_lost(self, job: BatchIndices) -> bool:
         return bool(self._skipped) and all(index in self._skipped for index in job.indices)
 
 

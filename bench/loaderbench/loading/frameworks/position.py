@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from loaderbench.loading.iterator import LoaderIterator
-from loaderbench.loading.job import Job
 from loaderbench.loading.loader import TensorizedLoader
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.epochs import EpochTracker
 from loaderbench.sampling.position import Cursor
 from loaderbench.sampling.sampler_state import Sampling
 
 
-def load_jobs(loader: TensorizedLoader, jobs: Iterator[Job]) -> Iterator[Any]:
+def load_jobs(loader: TensorizedLoader, jobs: Iterator[BatchIndices]) -> Iterator[Any]:
     """Their batches. The loader does not move."""
     return LoaderIterator(loader, lambda: (Cursor.detached(), jobs))
 
 
-def first_jobs(loader: TensorizedLoader, epoch: int, count: int) -> list[Job]:
+def first_jobs(loader: TensorizedLoader, epoch: int, count: int) -> list[BatchIndices]:
     return loader._epochs.replay(Sampling.of(loader), epoch, range(count), 0)
 
 

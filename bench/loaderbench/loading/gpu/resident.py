@@ -1,4 +1,4 @@
-"""A data set that stays on the GPU. The host sends only tables of rows and parameters, for many batches at once."""
+"""A dataset that stays on the GPU. The host sends only tables of rows and parameters, for many batches at once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +10,11 @@ import numpy as np
 import torch
 
 from loaderbench.loading.fetcher import Fetched, Fetcher
-from loaderbench.loading.gpu.link import Shipment
-from loaderbench.loading.gpu.maker import Maker, kernel_for
-from loaderbench.loading.gpu.recipe import (
+from loaderbench.loading.gpu.device_cache import Parts, Store, size_of
+from loaderbench.loading.gpu.kernel_arguments import (
     Blend,
+    KernelArguments,
     OffDeviceError,
-    Recipe,
     check_fused,
     first_fields,
     first_job,
@@ -23,14 +22,15 @@ from loaderbench.loading.gpu.recipe import (
     only,
     tabulate,
 )
-from loaderbench.loading.gpu.store import Parts, Store, size_of
-from loaderbench.loading.job import Job
+from loaderbench.loading.gpu.launch import Launcher, kernel_for
+from loaderbench.loading.gpu.transfer import Transfer
 from loaderbench.loading.output import Arriving
 from loaderbench.loading.sources.arrays import ArraySource
 from loaderbench.loading.sources.fields import Column
 from loaderbench.loading.sources.source import Source
 from loaderbench.loading.sources.tensors import TensorSource
-from loaderbench.loading.threads import Outcomes
+from loaderbench.loading.workers.threads import Outcomes
+from loaderbench.sampling.batch_indices import BatchIndices
 
 _SAMPLES_AHEAD, _BATCHES_AHEAD, _BYTES_AHEAD = 2**14, 256, 2**24
 _GATHERED = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -40,7 +40,7 @@ _GATHERED_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 class Group(NamedTuple):
     """Batches whose tables travel together. With no `columns`, the host has to make them."""
 
-    jobs: list[Job]
+    jobs: list[BatchIndices]
     columns: list[Any] | None = None
     blends: Sequence[Blend | None] = ()
 
@@ -72,7 +72,7 @@ class Resident(ABC):
 
     def describe(self) -> str:
         return (
-            f"the data set stays on the GPU ({size_of(self.fields) / 2**20:,.1f} MiB); batches come from {self.tool()}"
+            f"the dataset stays on the GPU ({size_of(self.fields) / 2**20:,.1f} MiB); batches come from {self.tool()}"
         )
 
     @abstractmethod
@@ -80,17 +80,17 @@ class Resident(ABC):
 
     @staticmethod
     @abstractmethod
-    def columns(leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+    def columns(leaf: Any, job: BatchIndices, rows: np.ndarray, start: int) -> list[Column]:
         """The table for some rows of a leaf that is stored from row `start` on, and the fields that the host reads."""
 
     @abstractmethod
-    def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:
+    def maker(self, store: Store) -> Callable[[Transfer, int, int, Blend | None], Any]:
         """What makes a batch from a shipment of columns, the batch's first line and its length."""
 
-    def mix(self, job: Job, fields: list[Any]) -> tuple[list[Any], Blend | None]:
+    def mix(self, job: BatchIndices, fields: list[Any]) -> tuple[list[Any], Blend | None]:
         return fields, None
 
-    def groups(self, jobs: Iterator[Job], ahead: bool) -> Iterator[Group]:
+    def groups(self, jobs: Iterator[BatchIndices], ahead: bool) -> Iterator[Group]:
         """All of the host's work. It reads no pixel, and no job beyond those of the group that it gives."""
         samples = min(_SAMPLES_AHEAD, _BYTES_AHEAD // max(self.sample_bytes, 1))
         for job in jobs:
@@ -102,22 +102,22 @@ class Resident(ABC):
                 listed = Group(group)
             yield listed
 
-    def run(self, store: Store, groups: Iterator[Group], on_host: Callable[[list[Job]], Outcomes]) -> Outcomes:
+    def run(self, store: Store, groups: Iterator[Group], on_host: Callable[[list[BatchIndices]], Outcomes]) -> Outcomes:
         make = self.maker(store)
         for jobs, columns, blends in groups:
             if columns is None:
                 yield from on_host(jobs)
                 continue
-            shipment = Shipment(columns, self.device, store.tensors)
+            shipment = Transfer(columns, self.device, store.tensors)
             for job, first, blend in zip(jobs, _firsts(jobs), blends, strict=False):
                 yield job, Fetched(job, Arriving(partial(make, shipment, first, len(job), blend)))
 
-    def _listed(self, group: list[Job]) -> tuple[list[Any], list[Blend | None]]:
+    def _listed(self, group: list[BatchIndices]) -> tuple[list[Any], list[Blend | None]]:
         of_jobs: list[Any] = [self.fetcher._rows(job) for job in group]
         if any(rows is None or not len(rows) for rows in of_jobs):
             raise OffDeviceError("the indices are not whole numbers")
         rows = np.concatenate(of_jobs)
-        whole = Job(group[0].key, np.concatenate([_positions(job) for job in group]), rows)
+        whole = BatchIndices(group[0].key, np.concatenate([_positions(job) for job in group]), rows)
         table, *fields = self._lister.finish(whole, rows, self._lister.prepare(whole, rows), collated=True)
         if self.fetcher.mix is None:
             return [table, *fields], [None] * len(group)
@@ -129,11 +129,11 @@ class Resident(ABC):
         return [table, torch.from_numpy(np.concatenate(list(chain(*soft))))], list(blends)
 
 
-def _firsts(jobs: list[Job]) -> Iterator[int]:
+def _firsts(jobs: list[BatchIndices]) -> Iterator[int]:
     return accumulate(map(len, jobs), initial=0)
 
 
-def _positions(job: Job) -> np.ndarray:
+def _positions(job: BatchIndices) -> np.ndarray:
     span = job.positions
     return np.arange(span.start, span.stop, span.step) if isinstance(span, range) else span
 
@@ -144,10 +144,10 @@ class _Lister(Source):
     def __init__(self, leaf: Source, start: int, columns: Callable[..., list[Column]]) -> None:
         self.size, self.width, self._leaf, self._start, self._columns = leaf.size, leaf.width, leaf, start, columns
 
-    def prepare(self, job: Job, rows: np.ndarray) -> Any:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> Any:
         return None
 
-    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+    def finish(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         return self._columns(self._leaf, job, rows, self._start)
 
 
@@ -156,7 +156,7 @@ class ResidentImages(Resident):
 
     def __init__(self, fetcher: Fetcher, device: torch.device) -> None:
         leaves: list[Any] = fetcher.leaves
-        recipes = [Recipe.of(leaf.pipeline.first.plan, fetcher.request.output) for leaf in leaves]
+        recipes = [KernelArguments.of(leaf.pipeline.first.plan, fetcher.request.output) for leaf in leaves]
         self._recipe = only(recipes, "padding, scaling or erasing")
         self._size = only(map(_result_size, leaves), "the size of their results")
         samples = [first_fields(leaf) for leaf in leaves]
@@ -175,17 +175,17 @@ class ResidentImages(Resident):
         return kernel_for(self.device).description
 
     @staticmethod
-    def columns(leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+    def columns(leaf: Any, job: BatchIndices, rows: np.ndarray, start: int) -> list[Column]:
         table, _ = tabulate(leaf.pipeline.first.plan, job.draws(), rows + start, leaf.images.shape[2:])
         return leaf.finish(job, rows, table, collated=True)
 
-    def mix(self, job: Job, fields: list[Any]) -> tuple[list[Any], Blend | None]:
+    def mix(self, job: BatchIndices, fields: list[Any]) -> tuple[list[Any], Blend | None]:
         return mixed(self.fetcher.mix, fields, job, self._size)
 
-    def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:
-        maker, images = Maker(self._recipe, self._size, self.device), store.tensors[0].permute(0, 3, 1, 2)
+    def maker(self, store: Store) -> Callable[[Transfer, int, int, Blend | None], Any]:
+        maker, images = Launcher(self._recipe, self._size, self.device), store.tensors[0].permute(0, 3, 1, 2)
 
-        def make(shipment: Shipment, first: int, count: int, blend: Blend | None) -> Any:
+        def make(shipment: Transfer, first: int, count: int, blend: Blend | None) -> Any:
             table, *fields = shipment.receive()
             # Copies: as views, the labels of all these batches would share their memory and autograd's version.
             copies = [field[first : first + count].clone() for field in fields]
@@ -219,13 +219,13 @@ class ResidentTensors(Resident):
         return "one gather a tensor"
 
     @staticmethod
-    def columns(leaf: Any, job: Job, rows: np.ndarray, start: int) -> list[Column]:
+    def columns(leaf: Any, job: BatchIndices, rows: np.ndarray, start: int) -> list[Column]:
         return [torch.from_numpy(rows + start)]
 
-    def maker(self, store: Store) -> Callable[[Shipment, int, int, Blend | None], Any]:
+    def maker(self, store: Store) -> Callable[[Transfer, int, int, Blend | None], Any]:
         tensors = [tensor.view(dtype) for tensor, dtype in zip(store.tensors, self._dtypes, strict=True)]
 
-        def make(shipment: Shipment, first: int, count: int, blend: Blend | None) -> Any:
+        def make(shipment: Transfer, first: int, count: int, blend: Blend | None) -> Any:
             rows = shipment.receive()[0][first : first + count]
             return self.fetcher.request.output.convert([tensor.index_select(0, rows) for tensor in tensors])
 

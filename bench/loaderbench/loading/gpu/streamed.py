@@ -9,25 +9,34 @@ import numpy as np
 import torch
 from torchvision.transforms import v2
 
-from loaderbench.loading.buffers import Buffers
+from loaderbench.jit.buffers import Buffers
 from loaderbench.loading.fetcher import Fetched, Fetcher
-from loaderbench.loading.gpu.link import Shipment
-from loaderbench.loading.gpu.maker import Maker, kernel_for
-from loaderbench.loading.gpu.recipe import OffDeviceError, Recipe, check_fused, mixed, only, stages_of, tabulate
-from loaderbench.loading.job import Job
-from loaderbench.loading.output import Arriving, Format
-from loaderbench.loading.threads import Outcomes
-from loaderbench.loading.transforms.form import Form
-from loaderbench.loading.transforms.pipeline import Pipeline
-from loaderbench.loading.transforms.plan import Plan
-from loaderbench.loading.transforms.translate import flatten, translate
-from loaderbench.loading.transforms.window import Crop
+from loaderbench.loading.gpu.kernel_arguments import (
+    KernelArguments,
+    OffDeviceError,
+    check_fused,
+    mixed,
+    only,
+    stages_of,
+    tabulate,
+)
+from loaderbench.loading.gpu.launch import Launcher, kernel_for
+from loaderbench.loading.gpu.transfer import Transfer
+from loaderbench.loading.output import Arriving
+from loaderbench.loading.workers.threads import Outcomes
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.transforms.image_spec import ImageSpec
+from loaderbench.transforms.output_format import Format
+from loaderbench.transforms.pipeline import Pipeline
+from loaderbench.transforms.plan import Plan
+from loaderbench.transforms.translate import flatten, translate
+from loaderbench.transforms.window import Crop
 
-Send = Callable[[Job, Any], Arriving]
+Send = Callable[[BatchIndices, Any], Arriving]
 
 
-def send_whole(device: torch.device, job: Job, batch: Any) -> Arriving:
-    return Arriving(Shipment(batch, device).receive)
+def send_whole(device: torch.device, job: BatchIndices, batch: Any) -> Arriving:
+    return Arriving(Transfer(batch, device).receive)
 
 
 class Split:
@@ -40,14 +49,14 @@ class Split:
         self._whole, self._device = whole, device
         tails: list[Plan] = []
 
-        def head(transform: Any, form: Form, output: Format, buffers: Buffers) -> Pipeline:
+        def head(transform: Any, form: ImageSpec, output: Format, buffers: Buffers) -> Pipeline:
             transforms, tail = _cut(flatten(transform), form)
             tails.append(tail)
             return Pipeline(v2.Compose([*transforms, v2.ToImage()]), form, output, buffers)
 
         self.host = Fetcher(replace(whole.request, batch_transform=None, output=Format()), buffers, head)
         self._tail = tails[0]
-        self._recipe = only([Recipe.of(tail, whole.request.output) for tail in tails], "scaling or erasing")
+        self._recipe = only([KernelArguments.of(tail, whole.request.output) for tail in tails], "scaling or erasing")
         only([(window.moves, erase) for window, erase, _ in map(stages_of, tails)], "the steps on floats")
         if self._recipe.dtype == "uint8":
             raise OffDeviceError("they are uint8")
@@ -55,7 +64,7 @@ class Split:
     def describe(self) -> str:
         return f"batches travel as uint8 and are finished by {kernel_for(self._device).description}"
 
-    def send(self, job: Job, batch: Any) -> Arriving:
+    def send(self, job: BatchIndices, batch: Any) -> Arriving:
         if self._whole._rows(job) is None:  # it went through `__getitem__`, and so through the whole transform
             return self._remade(job)
         images, *fields = batch
@@ -64,7 +73,7 @@ class Split:
             fields, blend = mixed(self._whole.mix, fields, job, size)
         except OffDeviceError:
             return self._remade(job)
-        shipment, maker = Shipment([images, table, *fields], self._device), Maker(self._recipe, size, self._device)
+        shipment, maker = Transfer([images, table, *fields], self._device), Launcher(self._recipe, size, self._device)
 
         def complete() -> Any:
             images, table, *fields = shipment.receive()
@@ -72,11 +81,11 @@ class Split:
 
         return Arriving(complete)
 
-    def _remade(self, job: Job) -> Arriving:
+    def _remade(self, job: BatchIndices) -> Arriving:
         return send_whole(self._device, job, self._whole.finish(self._whole.prepare(job)).work)
 
 
-def _cut(transforms: list[Any], form: Form) -> tuple[list[Any], Plan]:
+def _cut(transforms: list[Any], form: ImageSpec) -> tuple[list[Any], Plan]:
     """The transforms on uint8, and the plan of the others. Each keeps its place, and so its random numbers."""
     head, steps, at_cut = [], [], form
     for at, transform in enumerate(transforms):
@@ -95,7 +104,7 @@ def _cut(transforms: list[Any], form: Form) -> tuple[list[Any], Plan]:
 
 def streamed(outcomes: Outcomes, send: Send, ahead: bool) -> Outcomes:
     """With `ahead`, a batch's copy starts before the batch before it is handed over, and so overlaps that step."""
-    held: list[tuple[Job, Fetched | Exception]] = []
+    held: list[tuple[BatchIndices, Fetched | Exception]] = []
     with closing(outcomes):
         try:
             for job, outcome in outcomes:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from loaderbench.loading.gpu.recipe import ERASED_NOISY, Blend, Recipe
+from loaderbench.loading.gpu.kernel_arguments import ERASED_NOISY, Blend, KernelArguments
 
 
 def launch(
@@ -11,7 +11,7 @@ def launch(
     table: Tensor,
     first: int,
     out: Tensor,
-    recipe: Recipe,
+    recipe: KernelArguments,
     constants: tuple[Tensor, Tensor, Tensor],
     blend: Blend | None,
 ) -> None:

@@ -1,1 +1,1 @@
-"""The kinds of data set whose storage the loader reads directly."""
+"""The kinds of dataset whose storage the loader reads directly."""

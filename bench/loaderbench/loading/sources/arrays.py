@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.loading.job import Job
-from loaderbench.loading.kernels.transpose import gather_columns
 from loaderbench.loading.sources.fields import Field, digest
 from loaderbench.loading.sources.mapped import requester
 from loaderbench.loading.sources.source import ImageSource, Staged
-from loaderbench.loading.transforms.pipeline import Images, Pipeline
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.transforms.kernels.transpose import gather_columns
+from loaderbench.transforms.pipeline import Images, Pipeline
 
 _DRAWN_AHEAD = 8192  # positions: NumPy's fixed cost would outweigh the kernel if it were paid for each batch
 
 
 class ArraySource(ImageSource):
     def __init__(self, images: np.ndarray, pipeline: Pipeline, fields: list[Field], dataset: Any) -> None:
-        """`images` is a uint8 N x C x H x W view of the data set's own array."""
+        """`images` is a uint8 N x C x H x W view of the dataset's own array."""
         super().__init__(len(images), pipeline, fields, dataset)
         self.images = images
         _, to_channel, to_row, to_column = images.strides
@@ -26,7 +26,7 @@ class ArraySource(ImageSource):
         self._reach = min(_DRAWN_AHEAD, self.size)
         self._image_size = images.shape[2:]
 
-    def prepare(self, job: Job, rows: np.ndarray) -> Images:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> Images:
         images = self.images
         if self._request is not None:
             self._request(rows)
@@ -35,7 +35,7 @@ class ArraySource(ImageSource):
             rows = np.arange(len(rows))
         return self.pipeline.first.run(images, rows, self.pipeline.drawn(job, self._image_size, self._reach))
 
-    def stage(self, job: Job, rows: np.ndarray) -> Staged | None:
+    def stage(self, job: BatchIndices, rows: np.ndarray) -> Staged | None:
         if self._request is not None or not self._by_rows:
             return None
         drawn = self.pipeline.drawn(job, self._image_size, self._reach)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.loading.job import Job
 from loaderbench.loading.sources.fields import Column, entries, whole_numbers
 from loaderbench.loading.sources.source import Source, Staged
+from loaderbench.sampling.batch_indices import BatchIndices
 
 
 def all_rows(indices: Any, size: int) -> bool:
@@ -25,7 +25,7 @@ def checked_rows(indices: np.ndarray, size: int) -> np.ndarray:
     if not all_rows(indices, size):
         wrong = (indices < -size) | (indices >= size)
         if wrong.any():
-            raise IndexError(f"Index {indices[wrong][0]} is out of range for a data set of {size} samples.")
+            raise IndexError(f"Index {indices[wrong][0]} is out of range for a dataset of {size} samples.")
         return indices % size
     return indices
 
@@ -66,12 +66,12 @@ class SubsetSource(Source):
         rows = self.rows(rows)
         return rows.tobytes(), self.whole.fingerprint(rows, pixels)
 
-    def prepare(self, job: Job, rows: np.ndarray) -> Any:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> Any:
         rows = self.rows(rows)
         prepared = self.whole.prepare(job, rows)
         return prepared if self.collates else (rows, prepared)
 
-    def stage(self, job: Job, rows: np.ndarray) -> Staged | None:
+    def stage(self, job: BatchIndices, rows: np.ndarray) -> Staged | None:
         own_rows = self.rows(rows)
         staged = self.whole.stage(job, own_rows)
         if staged is None:
@@ -83,11 +83,11 @@ class SubsetSource(Source):
 
         return (own_rows, staged[0]), write
 
-    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+    def finish(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         own_rows, work = (rows, prepared) if self.collates else prepared
         return self.whole.finish(job, own_rows, work, collated)
 
-    def sample_by_sample(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
+    def sample_by_sample(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
         own_rows, work = (rows, prepared) if self.collates else prepared
         return self.whole.sample_by_sample(job, own_rows, work, collated)
 
@@ -145,17 +145,17 @@ class ConcatSource(Source):
     def fingerprint(self, rows: np.ndarray, pixels: bool) -> Any:
         return [(own.tobytes(), part.fingerprint(own, pixels)) for part, _, own in self._shares(rows)]
 
-    def prepare(self, job: Job, rows: np.ndarray) -> Any:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> Any:
         shares = [(part, where, job.take(where), own_rows) for part, where, own_rows in self._shares(rows)]
         return [
             (part, where, share, own_rows, part.prepare(share, own_rows)) for part, where, share, own_rows in shares
         ]
 
-    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+    def finish(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         shares = [part.finish(share, own_rows, work, collated) for part, _, share, own_rows, work in prepared]
         return _in_order(shares, prepared)
 
-    def sample_by_sample(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
+    def sample_by_sample(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
         runs = [part.sample_by_sample(share, own_rows, work, collated) for part, _, share, own_rows, work in prepared]
         owners = np.empty(len(rows), np.int64)
         for number, (_, where, *_) in enumerate(prepared):

@@ -11,7 +11,7 @@ import torch
 import xxhash
 from torch.utils.data import default_collate
 
-from loaderbench.loading.job import Job, blame
+from loaderbench.sampling.batch_indices import BatchIndices, blame
 
 # One field of a batch: a tensor if it is collated already, else each sample's value.
 Column = torch.Tensor | list[Any]
@@ -34,7 +34,7 @@ class Field:
             self._dtype = first.numpy().dtype
             self._table = table if np.can_cast(table.dtype, self._dtype, "same_kind") else None
 
-    def column(self, job: Job, rows: np.ndarray, collated: bool) -> Column:
+    def column(self, job: BatchIndices, rows: np.ndarray, collated: bool) -> Column:
         if collated:
             try:
                 if self._table is not None:
@@ -45,7 +45,7 @@ class Field:
                 pass
         return self.values(job, rows)
 
-    def values(self, job: Job, rows: np.ndarray) -> list[Any]:
+    def values(self, job: BatchIndices, rows: np.ndarray) -> list[Any]:
         values: list[Any] = []
         try:
             values.extend(map(self._value, rows.tolist()))

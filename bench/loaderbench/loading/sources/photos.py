@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from loaderbench.data.photos import Photo, UnreadableImageError
-from loaderbench.loading.job import Job, blame
 from loaderbench.loading.sources.fields import Field
 from loaderbench.loading.sources.source import ImageSource
-from loaderbench.loading.thread_pool import for_each
-from loaderbench.loading.transforms.pipeline import Images, Pipeline
+from loaderbench.sampling.batch_indices import BatchIndices, blame
+from loaderbench.system.thread_pool import for_each
+from loaderbench.transforms.pipeline import Images, Pipeline
 
 _ONLY_ROW = np.zeros(1, np.int64)
 _SMALL_PIXELS = 96 * 96  # up to here, a kernel call for each photo costs more than decoding all of it
 
 
 @dataclass(frozen=True)
-class Album:
+class ImageReader:
     """How to reach a dataset's photos, by row."""
 
     size: int
@@ -32,7 +32,7 @@ class Album:
 class PhotoSource(ImageSource):
     decodes = True
 
-    def __init__(self, album: Album, pipeline: Pipeline, label: Field, dataset: Any) -> None:
+    def __init__(self, album: ImageReader, pipeline: Pipeline, label: Field, dataset: Any) -> None:
         super().__init__(album.size, pipeline, [label], dataset)
         self._album = album
         # Whole photos that wait for the user's code would fill the memory, so they are decoded one at a time.
@@ -48,10 +48,10 @@ class PhotoSource(ImageSource):
         paths = list(map(self._album.path, rows.tolist()))
         return paths, list(map(_version, paths)) if pixels else None
 
-    def prepare(self, job: Job, rows: np.ndarray) -> Images:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> Images:
         return None if self._one_by_one else self._with_info(self._decode(job, rows), rows)
 
-    def image(self, job: Job, rows: np.ndarray, prepared: Any, at: int) -> Any:
+    def image(self, job: BatchIndices, rows: np.ndarray, prepared: Any, at: int) -> Any:
         if not self._one_by_one:
             return prepared[at]
         row = rows[at : at + 1]
@@ -63,7 +63,7 @@ class PhotoSource(ImageSource):
                 image.info = self._album.info(row)
         return images
 
-    def _decode(self, job: Job, rows: np.ndarray) -> Images:
+    def _decode(self, job: BatchIndices, rows: np.ndarray) -> Images:
         photos: list[Any] = rows.tolist()
 
         def open_one(at: int) -> None:
@@ -110,7 +110,7 @@ def _version(path: Any) -> tuple[int, int, int] | None:
     return state.st_ino, state.st_size, state.st_mtime_ns
 
 
-def _pixels(photo: Photo, box: Sequence[int], job: Job, at: int) -> tuple[np.ndarray, int, int]:
+def _pixels(photo: Photo, box: Sequence[int], job: BatchIndices, at: int) -> tuple[np.ndarray, int, int]:
     """A part of the photo that covers the box (top, left, bottom, right), and that part's top and left."""
     try:
         pixels, top, left = photo.decode(*box)

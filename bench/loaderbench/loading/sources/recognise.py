@@ -16,18 +16,18 @@ from torchvision.datasets import folder
 from loaderbench.data.arrays import field_value
 from loaderbench.data.files import FileDataset
 from loaderbench.data.image_file import open_photo
-from loaderbench.loading.guard import Guard
-from loaderbench.loading.library_code import inspect_code
 from loaderbench.loading.sources.arrays import ArraySource
 from loaderbench.loading.sources.concat import ConcatSource, SubsetSource
 from loaderbench.loading.sources.fields import Field
-from loaderbench.loading.sources.photos import Album, PhotoSource
+from loaderbench.loading.sources.photos import ImageReader, PhotoSource
 from loaderbench.loading.sources.source import Source
 from loaderbench.loading.sources.tensors import TensorSource
-from loaderbench.loading.transforms.form import Form
-from loaderbench.loading.transforms.pipeline import Pipeline
+from loaderbench.transforms.guard import Guard
+from loaderbench.transforms.image_spec import ImageSpec
+from loaderbench.transforms.library_code import inspect_code
+from loaderbench.transforms.pipeline import Pipeline
 
-MakePipeline = Callable[[Any, Form], Pipeline]
+MakePipeline = Callable[[Any, ImageSpec], Pipeline]
 _PLAIN = (list, tuple, range, dict, np.ndarray, np.memmap, torch.Tensor, array)
 
 
@@ -49,7 +49,7 @@ class _Reader:
     def __init__(self, pipeline: MakePipeline, watches_code: bool) -> None:
         self.make_pipeline = pipeline
         self.watches_code = watches_code
-        self.pipelines: dict[tuple[int, Form], Pipeline] = {}
+        self.pipelines: dict[tuple[int, ImageSpec], Pipeline] = {}
         self._sources: dict[int, Source] = {}
 
     def source(self, dataset: Any) -> Source:
@@ -118,7 +118,7 @@ class _View:
     def pipeline(self, channels: int) -> Pipeline:
         transform = self.get("transform", self.code_guard)
         self.get("target_transform", self.code_guard)
-        key = id(transform), Form(Image.Image, "uint8", channels)
+        key = id(transform), ImageSpec(Image.Image, "uint8", channels)
         if key not in self.reader.pipelines:
             self.reader.pipelines[key] = self.reader.make_pipeline(transform, key[1])
         self.code_guard.include(self.reader.pipelines[key].guard)
@@ -178,7 +178,7 @@ def _our_photos(view: _View) -> Source:
     view.code_guard.watch_value(attrgetter("photo", "info"), dataset)
     targets = view.stored("targets")
     path = view.stored("paths").__getitem__ if isinstance(dataset, FileDataset) else None
-    album = Album(len(dataset), dataset.photo, dataset.read_ahead, dataset.info, path)
+    album = ImageReader(len(dataset), dataset.photo, dataset.read_ahead, dataset.info, path)
     label = Field(targets if isinstance(targets, np.ndarray) else None, lambda row: targets[row].item())
     return PhotoSource(album, view.pipeline(3), label, dataset)
 
@@ -199,7 +199,7 @@ def _image_folder(view: _View) -> Source:
         with Image.open(path(row)) as image:
             return image.info
 
-    album = Album(len(samples), lambda row: open_photo(path(row), like_torchvision=True), info=info, path=path)
+    album = ImageReader(len(samples), lambda row: open_photo(path(row), like_torchvision=True), info=info, path=path)
     return PhotoSource(album, view.pipeline(3), Field(None, lambda row: samples[row][1]), view.dataset)
 
 

@@ -1,4 +1,4 @@
-"""What the loader needs from a data set whose storage it reads."""
+"""What the loader needs from a dataset whose storage it reads."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.loading.guard import Guard
-from loaderbench.loading.job import SAMPLE, TARGET, Job, blame
 from loaderbench.loading.sources.fields import Column, Field
-from loaderbench.loading.transforms.pipeline import Pipeline
-from loaderbench.loading.transforms.unfused import UnfusedRun
+from loaderbench.sampling.batch_indices import SAMPLE, TARGET, BatchIndices, blame
+from loaderbench.transforms.guard import Guard
+from loaderbench.transforms.pipeline import Pipeline
+from loaderbench.transforms.unfused import UnfusedRun
 
 # What `prepare` gives, once the call beside it has been made. If that returns False, it is out of date.
 Staged = tuple[Any, Callable[[], bool | None]]
@@ -28,20 +28,20 @@ class Source(ABC):
     calls_user_code = False  # then `sample_by_sample` takes the place of `finish`
 
     @abstractmethod
-    def prepare(self, job: Job, rows: np.ndarray) -> Any:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> Any:
         """The work that involves none of the user's code, and so may run on any thread."""
 
     @abstractmethod
-    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+    def finish(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         """The batch's fields. Unless `collated`, each is a list of exactly what the dataset would return."""
 
-    def sample_by_sample(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
+    def sample_by_sample(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
         """Each step runs all the user's code for one sample. One more step gives the batch's fields."""
         columns = self.finish(job, rows, prepared, collated)
         yield from repeat(None, len(rows))
         yield columns
 
-    def stage(self, job: Job, rows: np.ndarray) -> Staged | None:
+    def stage(self, job: BatchIndices, rows: np.ndarray) -> Staged | None:
         """As much of `prepare` as reads no pixel, if it can be cut there."""
         return None
 
@@ -78,17 +78,17 @@ class ImageSource(Source):
         self._fields = fields
         self._dataset = dataset
 
-    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+    def finish(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         columns = [prepared if collated else self.pipeline.samples(prepared)]
         for field in self._fields:
             columns.append(field.column(job, rows, collated))
         return columns
 
-    def image(self, job: Job, rows: np.ndarray, prepared: Any, at: int) -> Any:
+    def image(self, job: BatchIndices, rows: np.ndarray, prepared: Any, at: int) -> Any:
         """One result of the first segment, for the unfused transform after it."""
         return prepared[at]
 
-    def sample_by_sample(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
+    def sample_by_sample(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> Iterator[Any]:
         if not self.calls_user_code:
             yield from super().sample_by_sample(job, rows, prepared, collated)
             return

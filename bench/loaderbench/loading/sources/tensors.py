@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.loading.job import Job
 from loaderbench.loading.sources.fields import Column, digest
 from loaderbench.loading.sources.source import Source
+from loaderbench.sampling.batch_indices import BatchIndices
 
 
 class TensorSource(Source):
@@ -19,7 +19,7 @@ class TensorSource(Source):
         self._arrays = [tensor.numpy() if _plain(tensor) else None for tensor in tensors]
         self.collates = all(array is not None for array in self._arrays)
 
-    def prepare(self, job: Job, rows: np.ndarray) -> list[Any]:
+    def prepare(self, job: BatchIndices, rows: np.ndarray) -> list[Any]:
         columns: list[Any] = []
         for array in self._arrays:
             columns.append(
@@ -31,7 +31,7 @@ class TensorSource(Source):
         arrays = sorted((array for array in self._arrays if array is not None), key=lambda array: array.nbytes)
         return [digest(array, rows) for array in (arrays if pixels else arrays[:-1])]
 
-    def finish(self, job: Job, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
+    def finish(self, job: BatchIndices, rows: np.ndarray, prepared: Any, collated: bool) -> list[Column]:
         if not self.collates:  # gathered here, on the caller's own CUDA stream and in its own autograd mode
             prepared = [
                 tensor.index_select(0, torch.from_numpy(rows).to(tensor.device)) if column is None else column

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch.utils.data import BatchSampler
 
-from loaderbench.loading.job import Job
-from loaderbench.process_group import collectives_run
 from loaderbench.sampling import order
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.rendezvous import Rendezvous
 from loaderbench.sampling.distributed.sharder import Sharder, is_fixed, sharder
 from loaderbench.sampling.distributed.shards import shards
@@ -19,12 +18,13 @@ from loaderbench.sampling.distributed.split import Split
 from loaderbench.sampling.epochs import EpochTracker, witnesses
 from loaderbench.sampling.position import Cursor, Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
+from loaderbench.system.process_group import collectives_run
 
 _MOST_LONE_LOOKS = 8
 
 
 class DistributedEpochTracker(EpochTracker):
-    """`facts` must be equal on all ranks, and the data set's `content` should be."""
+    """`facts` must be equal on all ranks, and the dataset's `content` should be."""
 
     def __init__(self, seed: int | None, facts: dict[str, Any], content: Callable[[Any], str] | None = None) -> None:
         super().__init__(seed)
@@ -57,8 +57,8 @@ class DistributedEpochTracker(EpochTracker):
             sampling.restore_generators({"generators": states})
         if others := [rank for rank, note in enumerate(heard) if note["content"] != heard[0]["content"]]:
             warnings.warn(
-                f"The data sets of ranks 0 and {others[0]} hold different samples, and each rank reads only its part "
-                "of its own. Give every rank the whole data set, or leave distributed=True out.",
+                f"The datasets of ranks 0 and {others[0]} hold different samples, and each rank reads only its part "
+                "of its own. Give every rank the whole dataset, or leave distributed=True out.",
                 stacklevel=2,
             )
 
@@ -69,7 +69,7 @@ class DistributedEpochTracker(EpochTracker):
     def count_batches(self, sampling: Sampling) -> int:
         return self.sharder(sampling).count_batches()
 
-    def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[Job]]:
+    def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[BatchIndices]]:
         self.meet(sampling)
         latest = self.iterations.latest
         if latest is not None and not latest.is_look and self.iterations.outer() is None:
@@ -121,7 +121,7 @@ class DistributedEpochTracker(EpochTracker):
 
         return check
 
-    def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[Job]:
+    def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[BatchIndices]:
         self.meet(sampling)
         return super().replay(sampling, epoch, numbers, redraw)
 
@@ -169,7 +169,7 @@ class DistributedEpochTracker(EpochTracker):
         batched = sampling.batched
         return self.sharder(sampling).steps(lambda one: order.batches(one, batched, seeds, epoch, start), self._drop)
 
-    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[Job]:
+    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[BatchIndices]:
         return shards(key, position, batches, sampling.mixes)
 
     def _drop(self, count: int) -> None:
@@ -183,7 +183,7 @@ class DistributedEpochTracker(EpochTracker):
 
 
 def _facts(sampling: Sampling) -> dict[str, Any]:
-    facts: dict[str, Any] = {"the data set's length": _length(sampling.dataset)}
+    facts: dict[str, Any] = {"the dataset's length": _length(sampling.dataset)}
     sampler = sampling.index_sampler
     facts["shuffle"] = not is_fixed(sampler)
     if type(sampler) is BatchSampler:

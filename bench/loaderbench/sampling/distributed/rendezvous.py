@@ -20,8 +20,8 @@ import torch.distributed as dist
 import xxhash
 from torch.utils.data import get_worker_info
 
-from loaderbench.process_group import StoreAddress, collectives_run, has_group, place, unprefixed_store
 from loaderbench.sampling.position import Position
+from loaderbench.system.process_group import StoreAddress, collectives_run, has_group, place, unprefixed_store
 
 _PATIENCE = 5.0  # seconds; past them a constructor leaves the waiting to the first pass
 _SILENCE = 60.0
@@ -203,5 +203,5 @@ def _compare(facts: list[dict[str, Any]]) -> None:
             if theirs.get(name) != value:
                 raise ValueError(
                     f"The ranks differ in {name}: {value} on rank 0, {theirs.get(name)} on rank {rank}. Give each rank "
-                    f"the whole data set, and seed anything that chooses its samples alike. {_ALL_BUILD}"
+                    f"the whole dataset, and seed anything that chooses its samples alike. {_ALL_BUILD}"
                 )

@@ -1,4 +1,4 @@
-"""`TensorizedIds`: an iterable data set whose items are whole batches of ids."""
+"""`TensorizedIds`: an iterable dataset whose items are whole batches of ids."""
 
 import copy
 import warnings
@@ -13,8 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, IterableDataset, RandomSampler, SequentialSampler, get_worker_info
 
-from loaderbench.loading.job import Job
-from loaderbench.process_group import has_group
+from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.epochs import EpochTracker, check_version, checked_seed, whole_step
 from loaderbench.sampling.ids.table import Table
@@ -22,6 +21,7 @@ from loaderbench.sampling.ids.worker_state import Shared, Team, WorkerState
 from loaderbench.sampling.position import Position
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.sampling.training_loops import EpochStart
+from loaderbench.system.process_group import has_group
 
 _ROWS_AT_ONCE = 1 << 16
 _MOST_AT_ONCE = 256  # batches
@@ -163,7 +163,7 @@ class TensorizedIds(IterableDataset[Any]):
         with self._synced(moves=True):
             cursor.end()
 
-    def _batches(self, jobs: Iterator[Job]) -> Iterator[tuple[Job, Any]]:
+    def _batches(self, jobs: Iterator[BatchIndices]) -> Iterator[tuple[BatchIndices, Any]]:
         count = min(_ROWS_AT_ONCE // self.batch_size + 1, _MOST_AT_ONCE)
         while some := list(islice(jobs, count)):
             yield from zip(some, self._table.batches([job.indices for job in some]), strict=True)

@@ -1,6 +1,6 @@
-"""What a DataLoader's workers and their parent tell each other about the iterators over one data set.
+"""What a DataLoader's workers and their parent tell each other about the iterators over one dataset.
 
-DataLoader tells a data set nothing when an epoch starts, and gives each worker a copy. So the first worker to start
+DataLoader tells a dataset nothing when an epoch starts, and gives each worker a copy. So the first worker to start
 one writes it in a small file, where the others find it. Until there is a worker there is no file.
 """
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 from torch_geometric.data import Data
 
-from loaderbench.loading.graphs.clusters import ClusterLoader
-from loaderbench.loading.graphs.neighbours import NeighborLoader
+from loaderbench.graphs.cluster_loader import ClusterLoader
+from loaderbench.graphs.neighbor_loader import NeighborLoader
 from loaderbench.parallel.collectives import per_rank
 from loaderbench.sampling.ids.dataset import TensorizedIds
 from loaderbench.training.counts import check_counts

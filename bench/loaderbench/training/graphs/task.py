@@ -8,9 +8,9 @@ import xxhash
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from loaderbench.loading.graphs.loader import check_graph
-from loaderbench.loading.randomness import derive
+from loaderbench.graphs.loader import check_graph
 from loaderbench.parallel.collectives import own_share
+from loaderbench.randomness import derive
 from loaderbench.training.graphs.injection import Injection
 from loaderbench.training.graphs.sampling import Batches, FullGraph, Sampling
 from loaderbench.training.graphs.view import View, view_of, without_others

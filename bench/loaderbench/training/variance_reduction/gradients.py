@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from loaderbench.loading.randomness import derive
+from loaderbench.randomness import derive
 
 Weights = Sequence[Tensor]
 

@@ -51,7 +51,7 @@ class SGD:
         if not hasattr(loader, "replay"):
             raise TypeError(f"loader is a {type(loader).__name__}, which cannot replay an epoch. Use TensorizedLoader.")
         if not len(loader):
-            raise ValueError("loader gives no batch. Use a batch_size no larger than the data set.")
+            raise ValueError("loader gives no batch. Use a batch_size no larger than the dataset.")
         if isinstance(loader, DataLoader) and Sampling.of(loader).generators:
             raise ValueError("loader has a generator, so an epoch's number does not fix its order. Use seed= instead.")
         self.gradients, self.optimizer = Gradients(model, loss_fn), optimizer

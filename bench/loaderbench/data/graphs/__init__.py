@@ -1,1 +1,0 @@
-"""Graph data sets."""

@@ -1,0 +1,100 @@
+"""`ClusterLoader`: batches of a few densely linked parts of the graph, as in Cluster-GCN."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymetis
+import torch
+import xxhash
+from scipy.sparse import csr_array
+from torch_geometric.data import Data
+
+from loaderbench.graphs.adjacency import Adjacency
+from loaderbench.graphs.loader import GraphLoader, Launcher, check_graph, check_whole
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.sampling.ids.dataset import TensorizedIds
+
+
+class ClusterLoader(GraphLoader):
+    """METIS cuts the graph into `num_parts`. A batch is `batch_size` parts, with every edge between their nodes.
+
+    The parts depend on the graph alone, and are cut again only when its edges change. The other arguments are those of
+    `NeighborLoader`.
+    """
+
+    def __init__(
+        self,
+        graph: Data,
+        num_parts: int = 100,
+        batch_size: int = 20,
+        *,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        distributed: bool = False,
+        seed: int | None = None,
+        num_workers: int | None = None,
+        transform: Callable[[Data], Any] | None = None,
+    ) -> None:
+        check_graph(graph)
+        check_whole("num_parts", num_parts, 1)
+        if num_parts > graph.num_nodes:
+            raise ValueError(f"num_parts is {num_parts}, but the graph has {graph.num_nodes} nodes. Use fewer parts.")
+        ids = TensorizedIds(torch.arange(num_parts), batch_size, shuffle, drop_last, seed=seed, distributed=distributed)
+        super().__init__(graph, ids, seed, num_workers, transform)
+        self.num_parts = int(num_parts)
+        self._partitioned: Adjacency | None = None
+        self._parts: list[np.ndarray] = []
+
+    @property
+    def parts(self) -> list[torch.Tensor]:
+        """The nodes of each part."""
+        return [torch.tensor(part) for part in self._parts_of(self._current()[0])]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_partitioned": None}
+
+    def _parts_of(self, adjacency: Adjacency) -> list[np.ndarray]:
+        if adjacency is not self._partitioned:
+            self._parts, self._partitioned = partition(adjacency, self.num_parts), adjacency
+        return self._parts
+
+    def _identity(self) -> list[Any]:
+        return [*super()._identity(), xxhash.xxh3_64_hexdigest(np.concatenate(self._parts).data)]
+
+    def _maker(self) -> Launcher:
+        adjacency, attributes = self._current()
+        parts = self._parts_of(adjacency)
+
+        def prepare(job: BatchIndices) -> dict[str, Any]:
+            nodes = np.concatenate([np.empty(0, np.int64), *(parts[part] for part in job.indices)])
+            cut = adjacency.induce(nodes)
+            fields = attributes.gather(cut) | {"batch_size": len(nodes)}
+            adjacency.give_back(cut)
+            return fields
+
+        return Launcher(prepare, attributes.assemble)
+
+
+def partition(adjacency: Adjacency, count: int) -> list[np.ndarray]:
+    """`count` parts, none of them empty."""
+    size = adjacency.num_nodes
+    if count > size:
+        raise ValueError(f"num_parts is {count}, but the graph has {size} nodes. Use fewer parts.")
+    links = csr_array(
+        (np.ones(len(adjacency.arcs), bool), adjacency.arcs[:, 0].copy(), adjacency.starts.copy()), (size, size)
+    )
+    links.sum_duplicates()
+    links.data[links.indices == np.repeat(np.arange(size), np.diff(links.indptr))] = False
+    links = (links + links.T).tocsr()  # METIS may crash on an edge that is one-way, repeated or a loop
+    links.eliminate_zeros()
+    kind = pymetis.zero_copy_dtype()
+    graph = pymetis.CSRAdjacency(links.indptr.astype(kind), links.indices.astype(kind))
+    owners = np.asarray(pymetis.part_graph(count, graph, options=pymetis.Options(seed=0)).vertex_part)
+    sizes = np.bincount(owners, minlength=count)
+    parts = np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
+    for empty in np.flatnonzero(sizes == 0):  # METIS leaves some when parts are small
+        largest = sizes.argmax()
+        parts[largest], parts[empty] = np.array_split(parts[largest], 2)
+        sizes[largest], sizes[empty] = len(parts[largest]), len(parts[empty])
+    return parts

@@ -1,0 +1,30 @@
+"""`FullGraphLoader`: the whole graph as each epoch's one batch."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch_geometric.data import Data
+
+from loaderbench.graphs.loader import GraphLoader, Launcher, check_graph
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.sampling.ids.dataset import TensorizedIds
+
+
+class FullGraphLoader(GraphLoader):
+    """Its batch shares the graph's tensors, and has `n_id` and `batch_size` as the other loaders' do."""
+
+    def __init__(self, graph: Data, *, seed: int | None = None, transform: Callable[[Data], Any] | None = None) -> None:
+        check_graph(graph)
+        super().__init__(graph, TensorizedIds(torch.arange(1), 1, seed=0), seed, 0, transform)
+
+    def _maker(self) -> Launcher:
+        def prepare(job: BatchIndices) -> Data:
+            batch = copy.copy(self.graph)
+            batch.batch_size = batch.num_nodes
+            if "n_id" not in batch:
+                batch.n_id = torch.arange(batch.batch_size)
+            return batch
+
+        return Launcher(prepare, lambda batch: batch)

@@ -1,0 +1,1 @@
+"""Compiling kernels with Numba, the memory that they write, and the threads that share them."""

@@ -1,0 +1,220 @@
+"""Making batches in this process: on the caller's thread while they are quick, and ahead on threads once not."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from itertools import chain, count
+from time import perf_counter, sleep
+from typing import Any
+
+import numpy as np
+
+from loaderbench.jit import work_queue as sharing
+from loaderbench.jit.spin_pool import SpinPool, spin_pool_size
+from loaderbench.loading.fetcher import Fetched, Fetcher
+from loaderbench.loading.sources.source import Staged
+from loaderbench.loading.workers.prefetch_policy import PrefetchPolicy
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.system.machine import cores_per_rank
+from loaderbench.system.thread_pool import Task, ThreadPool
+
+# A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
+Outcomes = Generator[tuple[BatchIndices, Fetched | Exception], None, None]
+
+_MOST_SHARED_BYTES = 2**24  # on larger batches, threads that are out of step wait less for the memory
+_EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
+_passes = count()
+
+
+def default_threads(decodes: bool, ranks: int | None = None) -> int:
+    """This process's share of the cores. A few saturate the memory on arrays; past 16, decoding waits for the GIL."""
+    return min(cores_per_rank(ranks), 16 if decodes else 4)
+
+
+def in_process(
+    fetcher: Fetcher, jobs: Iterator[BatchIndices], pace: PrefetchPolicy, threads: int, ahead: int, timeout: float
+) -> Outcomes:
+    """Each batch is of the dataset as it is when the batch is asked for. With no batches `ahead`, threads share each.
+
+    A graph loader's stand-in for a fetcher has no source, and so nothing to guard.
+    """
+    if threads > 1 and fetcher.shares and (size := spin_pool_size(threads)) > 1:
+        fetcher, jobs = yield from _together(fetcher, jobs, pace, size, ahead > 0)
+    decodes = fetcher.source is not None and fetcher.source.decodes
+    while not (threads and (decodes or (ahead and pace.slow))):
+        job = next(jobs, None)
+        if job is None:
+            return
+        fetcher, outcome = _made_now(fetcher, job, pace if threads else None)
+        yield job, outcome.pop()
+    yield from _on_threads(fetcher, jobs, pace, threads, ahead, timeout)
+
+
+def _made_now(
+    fetcher: Fetcher, job: BatchIndices, pace: PrefetchPolicy | None
+) -> tuple[Fetcher, list[Fetched | Exception]]:
+    """The current fetcher and the outcome. Taken out of its list, that leaves no local to keep a batch alive."""
+    try:
+        if fetcher.source is not None:
+            fetcher = fetcher.renewed(job)
+        return fetcher, [fetcher.finish(fetcher.prepare(job) if pace is None else pace.prepare(fetcher, job))]
+    except Exception as error:
+        return fetcher, [error]
+
+
+def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return work(value)
+    except Exception as error:
+        return error
+
+
+def _made_ahead(fetcher: Fetcher, job: BatchIndices, pace: PrefetchPolicy) -> tuple[Any, Fetched]:
+    fingerprint = None if fetcher.source is None else fetcher.fingerprint(job)
+    return fingerprint, pace.prepare(fetcher, job)
+
+
+def _on_threads(
+    fetcher: Fetcher, jobs: Iterator[BatchIndices], pace: PrefetchPolicy, threads: int, ahead: int, timeout: float
+) -> Outcomes:
+    name = f"loaderbench-{next(_passes)}-"
+    pool = ThreadPool(threads, name)
+    owner = os.getpid()
+    started: deque[tuple[BatchIndices, Task]] = deque()
+    unstarted: deque[BatchIndices] = deque()  # read from the sampler, and then outdated
+    calm = True  # nothing changed before the last batch, so batches made ahead are likely to be of use
+
+    def next_job() -> BatchIndices | None:
+        return unstarted.popleft() if unstarted else next(jobs, None)
+
+    def start_more() -> None:
+        while calm and len(started) < ahead:
+            if (job := next_job()) is None:
+                pool.close()  # a caller that stops by count never gets here again
+                return
+            _attempt(fetcher.read_ahead, job)  # whatever is wrong with the job, preparing it reports
+            started.append((job, pool.submit(partial(_made_ahead, fetcher, job, pace))))
+
+    def take_started() -> tuple[BatchIndices, Any]:
+        job, task = started.popleft()
+        if fetcher.source is not None and fetcher.renews and fetcher.changed(job):
+            unstarted.extendleft(reversed([later for later, _ in started]))
+            started.clear()
+            pool.cancel()
+            return make_now(job)
+        start_more()  # now, while the caller holds one batch and not two, so that the number of buffers soon settles
+        if not pool.wait(task, timeout):
+            raise RuntimeError(f"TensorizedLoader timed out after {timeout} seconds. Raise timeout, or set it to 0.")
+        if task.error is None and (fetcher.source is None or task.result[0] == _attempt(fetcher.fingerprint, job)):
+            return job, _attempt(fetcher.finish, task.result[1])
+        return make_now(job)  # an error too may be that of a dataset which has changed since
+
+    def make_now(job: BatchIndices) -> tuple[BatchIndices, Any]:
+        nonlocal fetcher, calm
+        before = fetcher
+        _attempt(fetcher.read_ahead, job)
+        with pool.sharing():
+            fetcher, outcome = _made_now(fetcher, job, pace)
+        calm = fetcher is before
+        return job, outcome.pop()
+
+    try:
+        while os.getpid() == owner:
+            if not started:
+                start_more()
+            if started:
+                yield take_started()
+            elif (job := next_job()) is not None:
+                yield make_now(job)
+            else:
+                return
+        # Threads do not survive a fork, so a child that goes on with this pass makes the rest itself.
+        yield from in_process(fetcher, chain([job for job, _ in started], unstarted, jobs), pace, 0, 0, 0)
+    finally:
+        if os.getpid() == owner:
+            pool.cancel()
+            pool.close()
+            _await_exit(name)
+
+
+def _together(
+    fetcher: Fetcher, jobs: Iterator[BatchIndices], pace: PrefetchPolicy, size: int, reads_ahead: bool
+) -> Generator[tuple[BatchIndices, Fetched | Exception], None, tuple[Fetcher, Iterator[BatchIndices]]]:
+    """Make batches on this thread, with a crew while the caller comes straight back. Returns what is left to do.
+
+    No pixel is read before its batch is asked for. So that the crew waits little for Python, the labels, the guard
+    and the staging of the next batch are seen to while it writes.
+    """
+    name = f"loaderbench-{next(_passes)}-"
+    owner = os.getpid()
+    crew = SpinPool(size, name)
+    small = large = False
+    upcoming: BatchIndices | None = None
+    staged: Staged | None = None
+    pace.begin()
+    try:
+        while os.getpid() == owner and not small and not (reads_ahead and pace.slow and (large or pace.busy)):
+            if pace.eager:
+                crew.start()
+            elif pace.busy:
+                crew.stop()
+            started = perf_counter()
+            job = next(jobs, None) if upcoming is None else upcoming
+            if job is None:
+                break
+            outcome = [] if staged is None else crew.lead(_launched, fetcher, staged)
+            if not outcome:
+                crew.settle()
+                before = fetcher
+                fetcher = _renewed_or_same(fetcher, job)
+                if fetcher is not before and not fetcher.shares:
+                    upcoming = job
+                    break
+                outcome = crew.lead(_made_now, fetcher, job, None)[1]
+            upcoming = staged = None
+            if crew.running and reads_ahead and type(job.indices) is np.ndarray:
+                upcoming = next(jobs, None)
+                staged = None if upcoming is None else fetcher.stage(upcoming)
+            crew.settle()
+            if type(outcome[0]) is Fetched and outcome[0].work is not None:
+                nbytes = outcome[0].work[0].nbytes
+                small = nbytes < sharing.LEAST_UNAWAITED_WORK or len(job.positions) == 1
+                large = nbytes >= _MOST_SHARED_BYTES
+            made = perf_counter()
+            pace.count(made - started)
+            yield job, outcome.pop()
+            pace.hear(made - started, perf_counter() - made)
+        return fetcher, jobs if upcoming is None else chain([upcoming], jobs)
+    finally:
+        crew.stop()
+        crew.settle()  # an interrupt may have come while the crew writes into memory that is about to be freed
+        _await_exit(name)
+
+
+def _renewed_or_same(fetcher: Fetcher, job: BatchIndices) -> Fetcher:
+    try:
+        return fetcher.renewed(job)
+    except Exception:  # making the batch meets it again, and reports it
+        return fetcher
+
+
+def _launched(fetcher: Fetcher, staged: Staged) -> list[Fetched | Exception]:
+    """A staged batch's outcome, or none if it has to be made anew."""
+    fetched, write = staged
+    try:
+        if write() is False or (fetcher.changed() and fetcher.renews):
+            return []
+        return [fetcher.finish(fetched)]
+    except Exception:
+        return []
+
+
+def _await_exit(name: str) -> None:
+    """Not `join`: the collector may end a pass at any moment, even inside the lock that `join` needs."""
+    deadline = perf_counter() + _EXIT_SECONDS
+    while perf_counter() < deadline and any(
+        thread.name.startswith(name) and thread.ident != threading.get_ident() for thread in threading.enumerate()
+    ):
+        sleep(50e-6)

@@ -1,0 +1,1 @@
+"""Records turned into answers, tables, the HTML page and the regression check."""

@@ -1,0 +1,106 @@
+"""Speed by worker count, by batch size and by rank count."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from loaderbench.reporting.page import plots
+from loaderbench.reporting.page.blocks import Chart, Section
+from loaderbench.reporting.page.learning import percent
+from loaderbench.reporting.page.opening import MEASURE_TITLES, MOST_CHARTS
+from loaderbench.reporting.page.panels import title_of
+from loaderbench.reporting.rows import Comparison, Row, by_experiment
+from loaderbench.results.manifest import REPLAY, Measure
+from loaderbench.results.record import Case, Training
+
+Figures = dict[str, dict[int, float]]  # loader -> setting -> speed
+Sweep = tuple[str, str, str, Figures]  # with a title, a subtitle and the setting's name
+BATCH_IN_NAME = re.compile(r"(?:^|, )batch (\d+)")
+SETTINGS = {"batch_size": "batch size", "ranks": "ranks", "workers": "workers"}
+
+
+def throughput_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
+    charts = [
+        _chart(title, subtitle, label, figures, palette)
+        for title, subtitle, label, figures in (*_by_workers(comparisons), *_by_settings(comparisons))
+        if any(len(points) > 1 for points in figures.values())
+    ]
+    intro = (
+        "Worker counts are tried in short windows, and every other figure uses each loader's best. "
+        "An axis that spans over tenfold is logarithmic."
+    )
+    return Section("Throughput", intro, charts)
+
+
+def _by_workers(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
+    for experiment, items in by_experiment(comparisons).items():
+        sweeps = {title_of(item): {name: _sweep(row.cases) for name, row in _loaders(item)} for item in items}
+        yield from _each_or_typical(experiment, sweeps, items[0].unit, "workers")
+        trained = {name: _sweep(row.trainings) for name, row in _loaders(items[0])}
+        yield experiment, "share of replay's speed, in training", "workers", trained
+
+
+def _by_settings(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
+    """Cases whose names differ only in the batch size, then experiments whose parameters differ in only one."""
+    for experiment, items in by_experiment(comparisons).items():
+        families: dict[str, dict[int, Comparison]] = defaultdict(dict)
+        for item in items:
+            if size := BATCH_IN_NAME.search(item.case):
+                families[BATCH_IN_NAME.sub("", item.case)][int(size[1])] = item
+        speeds = {name or experiment: _speeds(family, "alone") for name, family in families.items() if len(family) > 1}
+        yield from _each_or_typical(experiment, speeds, items[0].unit, "batch size")
+    for setting, label in SETTINGS.items():
+        families = defaultdict(dict)
+        for item in comparisons:
+            for record in [row.record for row in item.rows.values() if row.records][:1]:
+                rest = {name: v for name, v in record.parameters.items() if name not in (setting, "loader", "seed")}
+                if type(value := record.parameters.get(setting)) is int:
+                    families[repr((item.machine, item.case, record.data_fingerprint, rest))][value] = item
+        for family in (family for family in families.values() if len(family) > 1):
+            title, unit = " / ".join(map(title_of, family.values())), next(iter(family.values())).unit
+            for measure, name in MEASURE_TITLES.items():
+                yield title, f"{unit} a second, {name.lower()}", label, _speeds(family, measure)
+
+
+def _loaders(comparison: Comparison) -> Iterator[tuple[str, Row]]:
+    return ((name, row) for name, row in comparison.rows.items() if name != REPLAY and row.records)
+
+
+def _sweep(rounds: Mapping[int, Case | Training]) -> dict[int, float]:
+    counts = {count for each in rounds.values() for count in each.sweep}
+    return {count: median(each.sweep[count] for each in rounds.values() if count in each.sweep) for count in counts}
+
+
+def _speeds(family: Mapping[int, Comparison], measure: Measure) -> Figures:
+    figures: Figures = defaultdict(dict)
+    for value, item in family.items():
+        for name, row in _loaders(item):
+            if speed := row.figure(measure):
+                figures[name][value] = speed
+    return figures
+
+
+def _each_or_typical(experiment: str, cases: Mapping[str, Figures], unit: str, label: str) -> Iterator[Sweep]:
+    """Many cases give medians, over those with the most points, so that no line is spared the hard ones."""
+    if len(cases) <= MOST_CHARTS:
+        yield from ((title, f"{unit} a second, alone", label, figures) for title, figures in cases.items())
+        return
+    alike = defaultdict(list)
+    for case in cases.values():
+        alike[frozenset((name, x) for name, points in case.items() for x in points)].append(case)
+    chosen = alike[max(alike, key=lambda points: (len(points), len(alike[points])))]
+    medians = {name: {x: median(case[name][x] for case in chosen) for x in xs} for name, xs in chosen[0].items()}
+    yield experiment, f"{unit} a second, alone; the median of {len(chosen)} cases", label, medians
+
+
+def _chart(title: str, subtitle: str, label: str, figures: Figures, palette: Mapping[str, str]) -> Chart:
+    places = sorted({x for points in figures.values() for x in points})
+    found = {name: dict(sorted(points.items())) for name, points in figures.items() if points}
+    series = [plots.Line(list(map(places.index, ys)), list(ys.values()), palette[name]) for name, ys in found.items()]
+    ticks, is_share = [f"{x:,}" for x in places], subtitle.startswith("share of replay")
+    if is_share:
+        svg = plots.lines(series, label, percent, ticks=ticks, level=1, speeds=True)
+    else:
+        svg = plots.lines(series, label, ticks=ticks, speeds=True)
+    return Chart(title, subtitle, svg, {name: palette[name] for name in found})

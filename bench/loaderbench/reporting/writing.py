@@ -1,0 +1,59 @@
+"""`loaderbench report`: the files of one folder of results, or of every folder in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from loaderbench.markdown import Bullets, to_terminal
+from loaderbench.reporting.history import find_history
+from loaderbench.reporting.page.headline import headline_svg
+from loaderbench.reporting.page.page import SIGNATURE, SuitePage, suite_page, to_html
+from loaderbench.reporting.tables.report import write_report
+from loaderbench.results.folder import MANIFEST, load_results
+from loaderbench.results.storage import write_text
+
+PAGE = "report.html"
+
+
+def write_reports(folder: Path, history: Sequence[Path] = (), plot: Path | None = None) -> str:
+    """Write the Markdown, the CSV and the page, and return the text for a terminal."""
+    earlier = [each for other in history for each in _earlier_folders(other)]
+    inner = [] if _holds_results(folder) else _folders_in(folder)
+    if plot and (inner or plot.suffix.lower() != ".svg"):
+        raise ValueError(f"--plot {plot} needs the folder of one suite, and a file name that ends in .svg.")
+    for each in (folder, *inner):
+        _refuse_foreign(each / PAGE)
+    if not inner:
+        text = _write_suite(folder, earlier)[0]
+        if plot:
+            write_text(headline_svg(load_results(folder)), plot)
+        return text
+    pages = [_write_suite(each, earlier)[1] for each in inner]
+    write_text(to_html(folder.resolve().name, pages), folder / PAGE)
+    return to_terminal([Bullets([f"{p.name}, {a.subject}: {a.headline}." for p in pages for a, _ in p.answers])])
+
+
+def _write_suite(folder: Path, earlier: Sequence[Path]) -> tuple[str, SuitePage]:
+    text, results = write_report(folder), load_results(folder)
+    page = suite_page(folder.resolve().name, results, find_history(folder, results, earlier))
+    write_text(to_html(results.manifest.title, [page]), folder / PAGE)
+    return text, page
+
+
+def _holds_results(folder: Path) -> bool:
+    return (folder / MANIFEST).exists() or any(folder.glob("records/[!.]*.json"))
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    return sorted(filter(_holds_results, folder.glob("[!.]*/")))
+
+
+def _earlier_folders(folder: Path) -> list[Path]:
+    found = [path.parent for pattern in ("", "*/", "*/*/") for path in sorted(folder.glob(pattern + MANIFEST))]
+    if not found:
+        raise FileNotFoundError(f"--history {folder} holds no results. Give a folder that `loaderbench run` wrote.")
+    return found
+
+
+def _refuse_foreign(page: Path) -> None:
+    if page.exists() and SIGNATURE.encode() not in page.read_bytes():
+        raise ValueError(f"{page} would be overwritten, and loaderbench did not write it. Move it away.")

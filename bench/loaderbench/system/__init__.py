@@ -1,0 +1,1 @@
+"""What the loader needs of the machine and the process: cores, memory, signals, files and clocks."""

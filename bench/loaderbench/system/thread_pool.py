@@ -1,0 +1,142 @@
+"""Threads for one pass.
+
+ThreadPoolExecutor refuses work once the main thread has ended, and Ctrl-C can leave the locks of its futures held,
+after which the program never exits. Here a caller holds no lock that a thread waits for.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from queue import Empty, SimpleQueue
+from time import perf_counter
+from typing import Any
+
+from loaderbench.system.signals import held_back
+
+_IDLE_SECONDS = 0.25  # then a thread ends, so that a pass which is kept never holds up the program's exit
+_POLL_SECONDS = 0.02  # a thread may end just as a task comes, so a caller that waits looks after them
+_PIECES = 4  # for each thread, when they share a loop
+_SHARING: ContextVar["ThreadPool | None"] = ContextVar("pool", default=None)
+
+
+class Task:
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.result: Any = None
+        self.error: Exception | None = None
+        self.done = threading.Lock()  # held until then
+        self.done.acquire()
+        self._work = work
+
+    def run(self) -> None:
+        try:
+            self.result = self._work()
+        except Exception as error:
+            self.error = error
+        finally:
+            del self._work
+            self.done.release()
+            del self  # or an error's traceback would keep the task in a cycle
+
+
+class ThreadPool:
+    def __init__(self, size: int, name: str) -> None:
+        """`name` begins each thread's."""
+        self.size = size
+        self._name = name
+        self._tasks: SimpleQueue[Task | None] = SimpleQueue()
+        self._absent = deque(range(size))  # the numbers of the threads that are not running
+        self._closed = False
+
+    def submit(self, work: Callable[[], Any]) -> Task:
+        task = Task(work)
+        self._tasks.put(task)
+        self._start_thread()
+        return task
+
+    def wait(self, task: Task, timeout: float = 0) -> bool:
+        """False if `timeout` seconds were not enough. 0 sets no limit."""
+        deadline = perf_counter() + (timeout or float("inf"))
+        while not task.done.acquire(timeout=0 if self._deserted else _POLL_SECONDS):
+            if perf_counter() > deadline:
+                return False
+            self._start_thread()
+            if self._deserted:
+                with suppress(Empty):
+                    if queued := self._tasks.get_nowait():
+                        queued.run()
+        return True
+
+    def cancel(self) -> None:
+        """Drop the tasks that have not begun."""
+        self._closed = False
+        with suppress(Empty):
+            while True:
+                self._tasks.get_nowait()
+
+    def close(self) -> None:
+        """Let the threads end after the tasks that they have. A later task starts one again."""
+        if not self._closed:
+            self._closed = True
+            for _ in range(self.size):
+                self._tasks.put(None)
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """Have `for_each` use these threads."""
+        token = _SHARING.set(self)
+        try:
+            yield
+        finally:
+            _SHARING.reset(token)
+
+    @property
+    def _deserted(self) -> bool:
+        return len(self._absent) == self.size
+
+    def _start_thread(self) -> None:
+        if self._absent:
+            number = self._absent.pop()
+            if not start_thread(partial(self._work, number), f"{self._name}{number}"):  # then `wait` does the work
+                self._absent.append(number)
+
+    def _work(self, number: int) -> None:
+        try:
+            with suppress(Empty):
+                while task := self._tasks.get(timeout=_IDLE_SECONDS):
+                    task.run()
+                    del task
+        finally:
+            self._absent.append(number)
+
+
+def start_thread(work: Callable[[], None], name: str) -> bool:
+    """False if none can be started. Signals wait, since `Thread.start` may lose Ctrl-C or leave a lock held."""
+    with held_back():
+        try:
+            threading.Thread(target=work, name=name).start()
+        except RuntimeError:
+            return False
+    return True
+
+
+def for_each(work: Callable[[int], None], numbers: range) -> None:
+    """Call `work` with each number, on the threads that this one is `sharing` with. The first error is raised."""
+    pool = _SHARING.get()
+    if pool is None or len(numbers) < 2:
+        _in_turn(work, numbers)
+        return
+    step = -(-len(numbers) // (_PIECES * pool.size))
+    tasks = [pool.submit(partial(_in_turn, work, numbers[at : at + step])) for at in range(0, len(numbers), step)]
+    for task in tasks:
+        pool.wait(task)
+    for task in tasks:
+        if task.error is not None:
+            raise task.error
+
+
+def _in_turn(work: Callable[[int], None], numbers: range) -> None:
+    for number in numbers:
+        work(number)

@@ -1,0 +1,91 @@
+"""Timing a loader whose batches are thrown away."""
+
+import math
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median
+from typing import Any
+
+from loaderbench.system.synchronize import CudaWork
+
+Clock = Callable[[], float]
+WARM_IMAGES = 1024  # a few small batches do not warm a new process
+
+
+def finished_clock() -> Clock:
+    """A clock that first waits for any CUDA work."""
+    cuda = CudaWork()
+
+    def read() -> float:
+        cuda.wait()
+        cuda.searching = False
+        return time.perf_counter()
+
+    return read
+
+
+def endless(loader: Iterable[Any]) -> Generator[Any, None, None]:
+    """One epoch after another. Closing it drops the loader's iterator."""
+    while True:
+        empty = True
+        for batch in loader:
+            empty = False
+            yield batch
+        if empty:
+            raise ValueError("The loader gives no batch. Use a batch_size no larger than the dataset.")
+
+
+def drain(batches: Iterable[Any], count: int | None = None) -> int:
+    """Take `count` batches, or all, holding each until the next has come as a training loop does. Returns images."""
+    return sum(len(batch[0]) for batch in islice(batches, count))
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The seconds of each of several passes over the same number of images."""
+
+    images: int
+    seconds: tuple[float, ...]
+
+    @property
+    def speed(self) -> float:
+        return self.images / median(self.seconds)
+
+
+def time_windows(batches: Iterator[Any], warm_up: int, burst: int, window: float, count: int, clock: Clock) -> Timing:
+    """Steady speed from up to `count` windows of about `window` seconds, in a stream that is never left waiting.
+
+    A pause would let the loader work ahead, and hand those batches over for free. So windows follow the warm-up and
+    each other without a gap, and hold whole `burst`s, since that many workers finish their batches together.
+    """
+    warmed = drain(batches, math.ceil(warm_up / burst) * burst)
+    start = clock()
+    while warmed < WARM_IMAGES and clock() - start < window:
+        warmed += drain(batches, burst)
+
+    start = now = clock()
+    length = images = 0
+    while not length or now - start < window:
+        images += drain(batches, burst)
+        length += burst
+        now = clock()
+    seconds = [now - start]
+    while len(seconds) < count and sum(seconds) < 3 * count * window:
+        start = now
+        taken = drain(batches, length)
+        now = clock()
+        seconds.append((now - start) * images / taken)  # a window may hold an epoch's short last batch
+    return Timing(images, tuple(seconds))
+
+
+def time_epochs(loader: Iterable[Any], count: int, least_seconds: float, clock: Clock) -> Timing:
+    """Whole epochs from `iter()` to the last batch: `count`, or up to 20 if they take under `least_seconds`."""
+    seconds: list[float] = []
+    images = 0
+    while len(seconds) < count or (sum(seconds) < least_seconds and len(seconds) < 20):
+        start = clock()
+        images = drain(loader)
+        seconds.append(clock() - start)
+    return Timing(images, tuple(seconds))

@@ -1,0 +1,50 @@
+"""RandomApply and RandomChoice: each sample takes one of several branches."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loaderbench.randomness import Draws
+from loaderbench.transforms.plan import Drawn, Stages
+from loaderbench.transforms.stage import Size, Stage
+
+
+@dataclass(slots=True)
+class Chosen:
+    branch: np.ndarray
+    drawn: list[Drawn]
+
+    def __getitem__(self, where: Any) -> "Chosen":
+        return Chosen(self.branch[where], [drawn[where] for drawn in self.drawn])
+
+
+@dataclass(frozen=True)
+class Choice(Stage):
+    stream: int
+    branches: tuple[Stages, ...]
+    weights: tuple[float, ...]
+
+    def branch(self, draws: Draws) -> np.ndarray:
+        bounds = np.cumsum(self.weights)
+        return np.searchsorted(bounds[:-1], draws.uniform(self.stream, 1)[0] * bounds[-1], side="right")
+
+    def draw(self, draws: Draws, height: Size, width: Size) -> tuple[Chosen, Size, Size]:
+        chosen = Chosen(self.branch(draws), [branch.draw(draws, height, width) for branch in self.branches])
+        heights, widths = [drawn.height for drawn in chosen.drawn], [drawn.width for drawn in chosen.drawn]
+        if not any(drawn.ragged for drawn in chosen.drawn) and np.ptp(heights) == np.ptp(widths) == 0:
+            return chosen, heights[0], widths[0]
+        return chosen, np.choose(chosen.branch, heights), np.choose(chosen.branch, widths)
+
+    def run(self, images: np.ndarray, rows: np.ndarray, parameters: Chosen) -> np.ndarray:
+        out = images
+        for at, branch in enumerate(self.branches):
+            where = (parameters.branch == at).nonzero()[0]
+            if len(where) == len(images):
+                return branch.run(images, parameters.drawn[at])
+            if len(where) and branch.stages:
+                part = branch.run(images.take(where, axis=0), parameters.drawn[at][where])
+                if part.shape[1:] != out.shape[1:]:
+                    out = np.empty((len(images), *part.shape[1:]), part.dtype)
+                out[where] = part
+        return out

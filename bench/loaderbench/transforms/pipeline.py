@@ -1,0 +1,146 @@
+"""A whole transform: fused segments, with unfused transforms between them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaderbench.jit.buffers import Buffers
+from loaderbench.randomness import Draws
+from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.transforms.guard import Guard
+from loaderbench.transforms.image_spec import ImageSpec, UnfusedError, describe
+from loaderbench.transforms.output_format import Format
+from loaderbench.transforms.plan import Drawn, Plan, Step
+from loaderbench.transforms.translate import Translation, flatten, translate
+
+# One tensor for a batch of tensors of one size, else a list of what the transform gives for each sample.
+Images = Any
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Transforms that run fused, up to the one at `end`."""
+
+    plan: Plan
+    form: ImageSpec  # of its results
+    end: int
+    last: bool
+    buffers: Buffers
+
+    def make(self, count: int, drawn: Drawn, write: Callable[[slice, np.ndarray], None]) -> Images:
+        """Allocate the results, and have `write` fill some samples' share of them."""
+        height, width = drawn.height, drawn.width
+        if drawn.ragged:
+            height, width = np.broadcast_to(height, count), np.broadcast_to(width, count)
+            if np.ptp(height) or np.ptp(width):
+                singles = (self._fill(slice(at, at + 1), height[at], width[at], write) for at in range(count))
+                return [self.form.unstack(single)[0] for single in singles]
+            height, width = height[0], width[0]
+        return self._results(self._fill(slice(0, count), height, width, write))
+
+    def run(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn) -> Images:
+        if drawn.ragged:
+            return self.make(len(rows), drawn, partial(self._write_part, images, rows, drawn))
+        batch, out = self._allocate(len(rows), drawn.height, drawn.width)
+        self.plan.write(images, rows, drawn, out)
+        return self._results(batch)
+
+    def staged(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn) -> tuple[torch.Tensor, Callable[[], None]]:
+        """An empty batch, and the call that reads the pixels and fills it. `drawn` must not be ragged."""
+        batch, out = self._allocate(len(rows), drawn.height, drawn.width)
+        return batch, partial(self.plan.write, images, rows, drawn, out)
+
+    def _write_part(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, part: slice, out: np.ndarray) -> None:
+        self.plan.write(images, rows[part], drawn[part], out)
+
+    def _fill(self, part: slice, height: Any, width: Any, write: Callable[[slice, np.ndarray], None]) -> torch.Tensor:
+        batch, out = self._allocate(part.stop - part.start, height, width)
+        write(part, out)
+        return batch
+
+    def _allocate(self, count: int, height: Any, width: Any) -> tuple[torch.Tensor, np.ndarray]:
+        plan = self.plan
+        return self.buffers.images((count, plan.channels, int(height), int(width)), plan.dtype, plan.channels_last)
+
+    def _results(self, batch: torch.Tensor) -> Images:
+        return batch if self.last and not self.form.pil else self.form.unstack(batch)
+
+
+class Pipeline:
+    """What follows an unfused transform depends on what that returns, so segments are planned on demand."""
+
+    def __init__(self, transform: Any, form: ImageSpec, output: Format, buffers: Buffers) -> None:
+        self.guard = Guard()
+        self.guard.watch_value(torch.get_default_dtype)
+        self.transforms = flatten(transform, self.guard)
+        self.reasons: dict[int, str | None] = {}  # why each transform met so far is not fused
+        self._output = output
+        self._buffers = buffers
+        self._segments: dict[tuple[int, ImageSpec], Segment] = {}
+        self._ahead: dict[tuple[int, ...], tuple[int, range, Drawn]] = {}
+        self.first = self.segment(0, form)
+        self.form = self.first.form  # of the last batch that came out as one tensor
+
+    def segment(self, start: int, form: ImageSpec) -> Segment:
+        if (start, form) not in self._segments:
+            steps: list[Step] = []
+            result = form
+            end = start
+            while end < len(self.transforms) and (translation := self.translation(end, result, start)):
+                steps += translation[0]
+                result = translation[1]
+                end += 1
+            last = end == len(self.transforms)
+            output = self._output if last and not result.pil else Format(channels_last=result.pil)
+            plan = Plan(steps, form, result, output.dtype_for(result.dtype), output.channels_last)
+            self._segments[start, form] = Segment(plan, result, end, last, self._buffers if last else Buffers())
+        return self._segments[start, form]
+
+    def translation(self, at: int, form: ImageSpec | None, start: int = 0) -> Translation | None:
+        """That of one transform, in the segment that begins at `start`. If there is none, `reasons` says why."""
+        transform = self.transforms[at]
+        try:
+            translation = translate(transform, form, stream=at)
+            if at == start and type(transform).__name__ == "Normalize" and transform.inplace:
+                raise UnfusedError("it writes into the tensor that the step before it returns")
+        except UnfusedError as reason:
+            self.reasons[at] = str(reason)
+            return None
+        self.reasons.setdefault(at, None)
+        return translation
+
+    def drawn(self, job: BatchIndices, size: tuple[int, ...], reach: int) -> Drawn:
+        """The first segment's parameters for images of one size. They are drawn for `reach` positions at once."""
+        positions = job.positions
+        first = positions[0]
+        end = positions[-1] + 1
+        ahead = self._ahead.get(size)
+        if ahead is None or ahead[0] != job.key or first < ahead[1].start or end > ahead[1].stop:
+            # Starting a little early serves threads that run behind this one.
+            span = range(max(first - (end - first), 0), max(end, first + reach))
+            drawn = self.first.plan.draw(Draws(job.key, np.arange(span.start, span.stop)), *size)
+            ahead = self._ahead[size] = job.key, span, drawn
+        _, span, drawn = ahead
+        if type(positions) is range and positions.step == 1:
+            return drawn[first - span.start : end - span.start]
+        return drawn[np.asarray(positions) - span.start]
+
+    def samples(self, images: Images) -> list[Any]:
+        return images if isinstance(images, list) else self.form.unstack(images)
+
+    def warm_up(self, job: BatchIndices, images: Images) -> None:
+        """Load the later segments' kernels without calling users' code, guessing that it keeps an image's form."""
+        image = self.samples(images)[0]
+        at = self.first.end + 1
+        while at < len(self.transforms) and (description := describe(image)):
+            form = description[0]
+            segment = self.segment(at, form)
+            if segment.end > at:
+                pixels = form.stack([form.pixels(image)])
+                results = segment.run(pixels, np.arange(1), segment.plan.draw(job.draws(), *pixels.shape[2:]))
+                image = results[0]
+            at = segment.end + 1
