@@ -90,6 +90,13 @@ def test_only_what_was_read_counts(tmp_path, monkeypatch):
     assert not dependencies.unchanged()
 
 
+def test_writing_a_file_atomically_does_not_depend_on_its_folder(tmp_path):
+    program = "from loaderbench.system.atomic_files import atomic_path\nwith atomic_path('pkg/a') as new: new.touch()"
+    dependencies = traced(program, tmp_path).dependencies()
+    Path("pkg/notes.txt").touch()
+    assert dependencies.unchanged()
+
+
 def test_an_edit_during_the_run_counts(tmp_path):
     trace = traced("import pkg.model", tmp_path)
     time.sleep(0.02)  # files are stamped by a coarse clock

@@ -14,6 +14,7 @@ from typing import Any
 _LOG, _IGNORED, _OWN_PACKAGE = json.loads(os.environ["LOADERBENCH_TRACE"])
 _IGNORED = tuple(_IGNORED)
 _LIBRARIES = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_CLEANER = "loaderbench.system.atomic_files"  # it lists a folder only to clear what a crash left
 _OUTPUT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _READ_VARIABLE = type(os.environ).__getitem__
 _seen: set[tuple[str, str]] = set()
@@ -70,7 +71,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             module = str(caller.f_globals.get("__name__"))
             if event == "sqlite3.connect" and not module.startswith("IPython."):
                 _log_path("file", arguments[0])
-            elif event != "sqlite3.connect" and not module.endswith(".atomic"):  # which clears what a crash left
+            elif event != "sqlite3.connect" and module != _CLEANER:
                 _log_path("folder", arguments[0] or ".")
     except FileNotFoundError:  # the current folder is gone, or the run has ended
         pass
