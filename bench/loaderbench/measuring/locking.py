@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from loaderbench.results.record import Metric
 from loaderbench.system.memory import memory_in_use, release_memory
 from loaderbench.system.timing import Clock, drain, finished_clock
+
+MOST_TIME_RATIO = 1.05
+MOST_EXTRA_MB = 10
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,13 @@ def measure_locking(ordinary: Any, replaying: Any, seconds: float, clock: Clock 
         pairs.append((locked(), unlocked())[::-1] if len(pairs) % 2 else (unlocked(), locked()))
     first, second = zip(*pairs, strict=True)
     return LockingCost(first, second, max(0, within[-1] - without[-1]))
+
+
+def cost_metrics(cost: LockingCost, claimed: bool) -> list[Metric]:
+    """With `claimed`, `loaderbench check` fails unless locking is nearly free."""
+    time_limit, memory_limit = (MOST_TIME_RATIO, MOST_EXTRA_MB) if claimed else (None, None)
+    return [
+        Metric(name="Locked / unlocked time, loader alone", value=cost.time_ratio, at_most=time_limit),
+        Metric(name="Extra memory of locking, MB", value=cost.extra_bytes / 1e6, at_most=memory_limit),
+        Metric(name="Pairs of epochs timed", value=len(cost.locked)),
+    ]
