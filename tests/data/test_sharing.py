@@ -1,4 +1,4 @@
-"""One copy of the pixels for many ranks. tests/loading/ranks measures it on real processes."""
+"""One copy of the pixels for many ranks. tests/sampling/distributed measures it on real processes."""
 
 import mmap
 import time

@@ -26,8 +26,8 @@ import loaderbench as lb
 from loaderbench.randomness import derive
 from tests.graphs.made_up import random_graph
 from tests.loading.sets import Noisy, assert_same, labels, pictures
-from tests.loading.test_progress import saved
 from tests.sampling.simulated_ranks import SimulatedRanks
+from tests.sampling.test_epochs import saved
 
 BATCHES = 5
 IDS = torch.arange(40)

@@ -8,8 +8,8 @@ from torch.utils.data import DistributedSampler
 
 import loaderbench as lb
 from tests.loading.sets import pictures
-from tests.loading.test_progress import Shuffled
 from tests.loading.two_ranks import trainer
+from tests.sampling.test_epochs import Shuffled
 from tests.sampling.test_position import GRAPH, IDS, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -18,6 +18,7 @@ from loaderbench.data.sharing import share_pixels
 from loaderbench.data.splits import choose_split
 from loaderbench.system.cache_folder import made_once
 from loaderbench.system.process_group import on_many_ranks
+from loaderbench.torch_internals import imagenette_archive
 
 NAMED_SPLITS = ("train", "test")
 _TORCHVISION = {
@@ -82,7 +83,7 @@ def _fetch(name: str, folder: Path) -> None:
 def _archives(name: str) -> list[tuple[Path, list[str], str]]:
     """Where in its folder torchvision looks for each archive, its addresses, and its checksum."""
     if name == "imagenette":
-        url, md5 = datasets.Imagenette._ARCHIVES["320px"]
+        url, md5 = imagenette_archive("320px")
         return [(Path(Path(url).name), [url], md5)]
     kind = _TORCHVISION[name]
     if issubclass(kind, datasets.CIFAR10):

@@ -18,7 +18,7 @@ from loaderbench.sampling.order import privately, samplers_of
 from loaderbench.sampling.position import Cursor, Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.sampling.training_loops import EpochStart
-from loaderbench.system.process_group import place
+from loaderbench.system.process_group import rank_and_world_size
 
 _NO_IDS = np.empty(0, np.int64)
 
@@ -110,7 +110,7 @@ class Schedule(EpochTracker):
         return False
 
     def _rank(self, sampling: Sampling) -> int:
-        return place()[0] if self._stock is None else sampling.rank
+        return rank_and_world_size()[0] if self._stock is None else sampling.rank
 
     def _samplers(self) -> Sampling:
         """Those of a stock DataLoader, whose generators a state must hold."""

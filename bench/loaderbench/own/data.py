@@ -14,9 +14,9 @@ from torch.utils.data import IterableDataset, Subset
 
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.opening import open_dataset
+from loaderbench.data.spread import spread_indices
 from loaderbench.own.paths import call, is_import_path, load, named_arguments
 from loaderbench.randomness import borrowed_globals, seed_globals
-from loaderbench.training.augmentations import spread_indices
 
 DIGESTED_SAMPLES = 256
 

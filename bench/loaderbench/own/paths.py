@@ -1,16 +1,21 @@
 """Import paths: `my_job.py:NAME` or `package.module:NAME`, after a folder that is searched first."""
 
-import importlib
+import importlib.util
 import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from loaderbench.data.fingerprint import fingerprint
 
 OWN_PARAMETERS = ("data", "model", "loader")
+
+
+class ImportPathError(ValueError):
+    """The path names nothing. An error in the code that it names is raised as it is."""
 
 
 def is_import_path(value: object) -> bool:
@@ -40,28 +45,49 @@ def search_folder(path: str) -> Path:
     return _split(path)[0]
 
 
-def load(path: str) -> Callable[..., Any]:
-    """The function or class. Its module is imported under its own name, so that spawned workers find it too."""
-    folder, module_name, name = _split(path)
-    file = Path(anchored(path, Path.cwd()).rpartition(":")[0])
-    if file.suffix == ".py" and not file.is_file():
-        raise FileNotFoundError(f"{file} is not a file. In a suite, give its path from the suite file's folder.")
+def load(path: str, *, as_script: bool = False) -> Callable[..., Any]:
+    """The function or class. Its module is imported under its own name, so that spawned workers find it too.
+
+    With `as_script`, a file finds its neighbours as under `python FILE`, even if it lies in a package.
+    """
+    location, _, name = anchored(path, Path.cwd()).rpartition(":")
+    file = Path(location)
+    is_file = file.suffix == ".py"
+    if is_file and not file.is_file():
+        raise ImportPathError(
+            f"{file} is not a file. Give its path from the current folder, or in a suite from the suite file's folder."
+        )
+    folder, module_name = (file.parent, file.stem) if is_file and as_script else _split(path)
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     # A script may parse its arguments when imported. Cached bytecode would hide an edit made within the same second.
     kept = sys.argv, sys.dont_write_bytecode
-    sys.argv, sys.dont_write_bytecode = [module_name], True
+    sys.argv = [module_name]
+    sys.dont_write_bytecode = True
     try:
-        module = importlib.import_module(module_name)
+        stands_alone = is_file and folder == file.parent and module_name not in sys.modules
+        module = _import_file(module_name, file) if stands_alone else importlib.import_module(module_name)
     finally:
         sys.argv, sys.dont_write_bytecode = kept
-    if file.suffix == ".py" and Path(getattr(module, "__file__", None) or "").resolve() != file.resolve():
-        raise ValueError(f"{file.name} is hidden by another module called {module_name}. Rename the file.")
+    if is_file and Path(getattr(module, "__file__", None) or "").resolve() != file.resolve():
+        raise ImportPathError(f"{file.name} is hidden by another module called {module_name}. Rename the file.")
     found = getattr(module, name, None)
     if not callable(found):
         own = [key for key, one in vars(module).items() if getattr(one, "__module__", None) == module_name]
-        raise ValueError(f"{file.name} has no function or class {name}. It has: {', '.join(own) or 'none'}.")
+        raise ImportPathError(f"{file.name} has no function or class {name}. It has: {', '.join(own) or 'none'}.")
     return found
+
+
+def _import_file(name: str, file: Path) -> ModuleType:
+    """Unlike `import_module`, this takes a name with a dot in it."""
+    spec: Any = importlib.util.spec_from_file_location(name, file)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        sys.modules.pop(name, None)
+        raise
+    return module
 
 
 def named_arguments(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
@@ -75,7 +101,8 @@ def takes_any(function: Callable[..., Any]) -> bool:
 
 def call(function: Callable[..., Any], *first: Any, usual: Mapping[str, Any], offered: Mapping[str, Any]) -> Any:
     """Pass those of `usual` and `offered` that the function names. `**kwargs` receives all of `usual`."""
-    named, values = dict(list(named_arguments(function).items())[len(first) :]), {**usual, **offered}
+    named = dict(list(named_arguments(function).items())[len(first) :])
+    values = {**usual, **offered}
     if lacking := [name for name, each in named.items() if each.default is each.empty and name not in values]:
         rename = f", or use one of the names {', '.join(values)}" if values else ""
         raise ValueError(f"Nothing is passed for {lacking[0]}. Give it a default{rename}.")
@@ -92,12 +119,12 @@ def data_fingerprint(data: str | os.PathLike[str]) -> str:
     return sample_digest(open_splits(data))
 
 
-def _split(path: str) -> tuple[Path, str, str]:
-    """The folder to search, the module's dotted name, and the name in it."""
-    place, _, name = anchored(path, Path.cwd()).rpartition(":")
-    folder, module = Path(place).parent, Path(place).name
-    if module.endswith(".py"):
-        module = module.removesuffix(".py")
-        while (folder / "__init__.py").is_file():  # inside a package, whose relative imports must work
-            folder, module = folder.parent, f"{folder.name}.{module}"
-    return folder, module, name
+def _split(path: str) -> tuple[Path, str]:
+    """The folder to search, and the module's dotted name."""
+    location = Path(anchored(path, Path.cwd()).rpartition(":")[0])
+    folder = location.parent
+    module = location.name.removesuffix(".py")
+    while location.suffix == ".py" and (folder / "__init__.py").is_file():  # a package's relative imports must work
+        module = f"{folder.name}.{module}"
+        folder = folder.parent
+    return folder, module

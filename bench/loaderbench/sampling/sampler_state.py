@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from loaderbench.sampling.order import samplers_of
+from loaderbench.torch_internals import index_sampler
 
 SamplerState = dict[str, list[Any]]
 
@@ -26,7 +27,7 @@ class Sampling:
     def of(cls, loader: Any, mixes: bool = False) -> "Sampling":
         """That of a DataLoader."""
         batched = loader.batch_sampler is not None
-        return cls(loader._index_sampler, batched, loader.generator, loader.persistent_workers, loader.dataset, mixes)
+        return cls(index_sampler(loader), batched, loader.generator, loader.persistent_workers, loader.dataset, mixes)
 
     @property
     def rank(self) -> int:

@@ -1,7 +1,6 @@
-"""This process's place among the ranks."""
+"""This process's rank, and its group's store."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -13,29 +12,22 @@ def has_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def place() -> tuple[int, int]:
-    """Its rank and the number of ranks. Until there is a process group, they are the launcher's word."""
+def rank_and_world_size(*, grouped: bool = False) -> tuple[int, int]:
+    """Those of the process group. Until there is one, they come from the launcher's environment variables.
+
+    With `grouped`, a process that has no group stands alone: use that before a collective.
+    """
     if has_group():
         return dist.get_rank(), dist.get_world_size()
-    ranks = int(os.environ.get("WORLD_SIZE") or 1)
+    ranks = 1 if grouped else int(os.environ.get("WORLD_SIZE") or 1)
     return int(os.environ.get("RANK") or 0) if ranks > 1 else 0, ranks
 
 
-def unprefixed_store() -> Any:
-    """The group's key-value store, as a client with its address sees it."""
-    store = dist.distributed_c10d._get_default_store()
+def unprefixed(store: Any) -> Any:
+    """A group's key-value store, as a client with its address sees it."""
     while isinstance(store, dist.PrefixStore):
         store = store.underlying_store
     return store
-
-
-def collectives_run() -> int:
-    """How many collectives this rank has begun in the default group: a clock on which the ranks agree."""
-    if has_group():
-        group: Any = dist.group.WORLD
-        with suppress(RuntimeError):  # a back end need not count them
-            return group._get_sequence_number_for_group()
-    return 0
 
 
 @dataclass(frozen=True)
@@ -58,4 +50,4 @@ class StoreAddress:
 
 
 def on_many_ranks() -> bool:
-    return place()[1] > 1
+    return rank_and_world_size()[1] > 1

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import loaderbench as lb
 from tests.loading.sets import assert_same
-from tests.loading.test_progress import saved, stream
+from tests.sampling.test_epochs import saved, stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 TYPED = {"user": torch.arange(100, 130), "none": torch.arange(0), ("a", "b"): torch.arange(7, dtype=torch.int32)}

@@ -18,7 +18,7 @@ from loaderbench.sampling.distributed.split import Split
 from loaderbench.sampling.epochs import EpochTracker, witnesses
 from loaderbench.sampling.position import Cursor, Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
-from loaderbench.system.process_group import collectives_run
+from loaderbench.torch_internals import collectives_run
 
 _MOST_LONE_LOOKS = 8
 

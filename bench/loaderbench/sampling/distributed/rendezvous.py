@@ -21,7 +21,8 @@ import xxhash
 from torch.utils.data import get_worker_info
 
 from loaderbench.sampling.position import Position
-from loaderbench.system.process_group import StoreAddress, collectives_run, has_group, place, unprefixed_store
+from loaderbench.system.process_group import StoreAddress, has_group, rank_and_world_size, unprefixed
+from loaderbench.torch_internals import collectives_run, default_store
 
 _PATIENCE = 5.0  # seconds; past them a constructor leaves the waiting to the first pass
 _SILENCE = 60.0
@@ -30,10 +31,6 @@ _LOOK_LAG = 0.5  # the same, where they should have done so already
 _ALL_BUILD = "Every rank must build the same distributed loaders, in the same order."
 _visits: Counter[str] = Counter()  # to each topic, by all the copies of a loader together
 _built: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()  # loaders, in each process group
-
-
-def _store() -> Any:
-    return dist.distributed_c10d._get_default_store() if has_group() else None
 
 
 class Rendezvous:
@@ -52,7 +49,7 @@ class Rendezvous:
 
     @property
     def place(self) -> tuple[int, int]:
-        return self._place or place()
+        return self._place or rank_and_world_size()
 
     def hold(self, facts: dict[str, Any], notes: Callable[[], dict[str, Any]], needed: bool) -> list[dict[str, Any]]:
         """Check that all ranks have the same `facts`, unless that is done and they have not changed.
@@ -61,7 +58,7 @@ class Rendezvous:
         """
         if (self._heard and facts == self._said) or self.place[1] == 1:
             return []
-        if _store() is None or get_worker_info() is not None:
+        if not has_group() or get_worker_info() is not None:
             if not needed:
                 return []
             raise RuntimeError(
@@ -127,27 +124,27 @@ class Rendezvous:
     def _ask(self, question: Callable[[Any], Any], in_workers: bool = False) -> bool:
         with suppress(RuntimeError):  # the store's host may have finished
             if self._process == os.getpid() and has_group():
-                return bool(question(unprefixed_store()))
+                return bool(question(unprefixed(default_store())))
             if in_workers and self._address is not None and get_worker_info() is not None:
                 return bool(question(self._address.connect()))  # a fork must not share the connection
         return False
 
     def _say(self, facts: dict[str, Any], notes: dict[str, Any]) -> None:
         if self._said is None:
-            self._place = place()
+            self._place = rank_and_world_size()
             number = _built[dist.group.WORLD] = _built.get(dist.group.WORLD, 0) + 1
             self._name = f"loaderbench/{number}"
             restarts = int(os.environ.get("TORCHELASTIC_RESTART_COUNT") or 0)
-            self._restarted = _store().add(f"loaderbench/built/{self.place[0]}", 1) != number or restarts > 0
+            self._restarted = default_store().add(f"loaderbench/built/{self.place[0]}", 1) != number or restarts > 0
         else:
             self._restarted = False  # the name is this start's own by now
         self._said, self._heard, self._round = facts, False, self._round + 1
         cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         message = {"facts": facts, "notes": notes, "seat": f"{socket.gethostname()}{hash(tuple(cores))}"}
-        _store().set(self._keys("said")[self.place[0]], json.dumps({**message, "token": secrets.token_hex(8)}))
+        default_store().set(self._keys("said")[self.place[0]], json.dumps({**message, "token": secrets.token_hex(8)}))
 
     def _hear(self, needed: bool) -> list[dict[str, Any]]:
-        store, keys, rank = _store(), self._keys("said"), self.place[0]
+        store, keys, rank = default_store(), self._keys("said"), self.place[0]
         receipts = self._keys("heard")
         limit = store.timeout.total_seconds()
         said: list[bytes] = []
@@ -177,7 +174,7 @@ class Rendezvous:
         else:
             store.set(self._keys("done")[rank], "1")
         messages = [json.loads(text) for text in said]
-        self._address = StoreAddress.of(unprefixed_store())
+        self._address = StoreAddress.of(unprefixed(default_store()))
         _compare([message["facts"] for message in messages])
         self._name, self._heard, self._process = f"loaderbench/{messages[0]['token']}", True, os.getpid()
         self.neighbours = sum(message["seat"] == messages[rank]["seat"] for message in messages)

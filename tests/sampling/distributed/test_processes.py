@@ -10,8 +10,8 @@ import torch
 
 import loaderbench as lb
 from loaderbench.system.machine import cores
-from tests.loading.ranks.test_split import steps
 from tests.loading.sets import assert_same, labels, pictures
+from tests.sampling.distributed.test_split import steps
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the ranks are forked, and read Linux's memory maps")
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the ranks are f
 def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, "-m", "tests.loading.ranks.scenes", folder]
+    command = [sys.executable, "-m", "tests.sampling.distributed.scenes", folder]
     subprocess.run(command, check=True, timeout=280, env=environment, cwd=Path(__file__).parents[3])
     return folder
 

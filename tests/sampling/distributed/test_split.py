@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 import loaderbench as lb
 from tests.loading.sets import KINDS, Noisy, assert_same, labels, pictures
-from tests.loading.test_progress import Shuffled, saved
+from tests.sampling.test_epochs import Shuffled, saved
 
 
 def numbers(count):

@@ -1,0 +1,114 @@
+"""All the private API of torch and torchvision that the package uses. Each name has a test that fails if it changes.
+
+torchvision is imported only on use, since the loaders of ids and graphs do without it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
+from torch.utils.data import DataLoader
+from torch.utils.data._utils import collate as collate_module
+from torch.utils.data._utils import worker
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from loaderbench.system.process_group import has_group
+
+__all__ = ["collate_module", "pin_memory", "tree_flatten", "tree_leaves", "tree_map", "tree_map_only", "tree_unflatten"]
+
+# DataLoader
+
+DATASET_KIND = "_dataset_kind"  # an attribute that its constructor sets
+PERSISTENT_ITERATOR = "_iterator"  # the attribute that holds persistent workers, and None before their first epoch
+
+
+def index_sampler(loader: DataLoader[Any]) -> Any:
+    """What yields the indices of each step: the batch sampler, or the sampler if there is none."""
+    return loader._index_sampler
+
+
+def batches_received(iterator: Any) -> int:
+    """How many batches, failed ones too, a DataLoader's iterator has taken from its worker processes."""
+    return iterator._rcvd_idx
+
+
+def shut_down_workers(iterator: Any) -> None:
+    iterator._shutdown_workers()
+
+
+@contextmanager
+def worker_info_hidden() -> Iterator[None]:
+    """Make `get_worker_info()` return None, so that `default_collate` does not stack into shared memory."""
+    info = worker._worker_info
+    worker._worker_info = None
+    try:
+        yield
+    finally:
+        worker._worker_info = info
+
+
+# Tensors and modules
+
+without_subclass_dispatch = torch._C.DisableTorchFunctionSubclass  # a context in which `__torch_function__` is skipped
+COMPILED_CALL = "_compiled_call_impl"  # where `Module.compile()` keeps its result
+MODULE_CALL = "_call_impl"  # the method between `Module.__call__` and `forward`
+FORWARD_HOOKS = ("_forward_hooks", "_forward_pre_hooks")  # a module's dicts of hooks
+GLOBAL_FORWARD_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in FORWARD_HOOKS]
+
+
+def sparse_values(tensor: torch.Tensor) -> torch.Tensor:
+    """The memory of a sparse COO tensor's values. The public `values()` refuses one that is not coalesced."""
+    return tensor._values()
+
+
+# Process groups
+
+
+def default_store() -> "dist.Store":
+    """The default group's key-value store."""
+    return dist.distributed_c10d._get_default_store()
+
+
+def collectives_run() -> int:
+    """How many collectives this rank has begun in the default group: a clock on which the ranks agree."""
+    if has_group():
+        group: Any = dist.group.WORLD
+        with suppress(RuntimeError):  # a back end need not count them
+            return group._get_sequence_number_for_group()
+    return 0
+
+
+# torchvision
+
+
+def registered_kernels(functional: Callable[..., Any]) -> dict[type, Callable[..., Any]]:
+    """The live table of a v2 functional's kernels, by the type of input. It is empty for any other function."""
+    from torchvision.transforms.v2.functional._utils import _KERNEL_REGISTRY
+
+    return _KERNEL_REGISTRY.get(functional, {})
+
+
+def finds_labels_by_default(mix: Any) -> bool:
+    """Whether a MixUp or CutMix has the default `labels_getter`."""
+    from torchvision.transforms.v2._utils import _find_labels_default_heuristic
+
+    return mix._labels_getter is _find_labels_default_heuristic
+
+
+def augmentation_levels(policy: Any, height: int, width: int) -> dict[str, torch.Tensor | None]:
+    """The magnitudes of each operation of a RandAugment or TrivialAugmentWide, of either version, for one size."""
+    bins = policy.num_magnitude_bins
+    if hasattr(policy, "_AUGMENTATION_SPACE"):
+        return {name: levels(bins, height, width) for name, (levels, _) in policy._AUGMENTATION_SPACE.items()}
+    size = [(height, width)] if hasattr(policy, "magnitude") else []
+    return {name: levels for name, (levels, _) in policy._augmentation_space(bins, *size).items()}
+
+
+def imagenette_archive(size: str) -> tuple[str, str]:
+    """The address and the MD5 sum of an Imagenette download."""
+    from torchvision.datasets import Imagenette
+
+    return Imagenette._ARCHIVES[size]
