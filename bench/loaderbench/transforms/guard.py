@@ -1,5 +1,6 @@
 """Noticing, within microseconds, that something which a plan was made from has changed."""
 
+import re
 from collections.abc import Callable, Hashable
 from functools import partial
 from operator import call, is_
@@ -7,6 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
+
+# A module's hooks that no forward call runs. Left uncopied, they compare by identity and are never fetched from memory.
+_UNREAD = {name for name in vars(torch.nn.Module()) if re.search("backward|state_dict|_hooks_", name)}
 
 
 class Guard:
@@ -58,7 +62,7 @@ class Guard:
 
     def _copied(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._copied(entry) for key, entry in value.items()}
+            return {key: entry if key in _UNREAD else self._copied(entry) for key, entry in value.items()}
         if type(value) is list:
             return [self._copied(entry) for entry in value]
         if type(value) is tuple:

@@ -154,17 +154,14 @@ def _together(
     upcoming: BatchIndices | None = None
     staged: Staged | None = None
     pace.begin()
+    started = made = perf_counter()
     try:
-        while os.getpid() == owner and not small and not (reads_ahead and pace.slow and (large or pace.busy)):
-            if pace.eager:
-                crew.start()
-            elif pace.busy:
-                crew.stop()
-            started = perf_counter()
+        while os.getpid() == owner:
+            resumed = perf_counter()
+            outcome = [] if staged is None else crew.lead(_launched, fetcher, staged)
             job = next(jobs, None) if upcoming is None else upcoming
             if job is None:
                 break
-            outcome = [] if staged is None else crew.lead(_launched, fetcher, staged)
             if not outcome:
                 crew.settle()
                 before = fetcher
@@ -173,19 +170,28 @@ def _together(
                     upcoming = job
                     break
                 outcome = crew.lead(_made_now, fetcher, job, None)[1]
-            upcoming = staged = None
-            if crew.running and reads_ahead and type(job.indices) is np.ndarray:
-                upcoming = next(jobs, None)
-                staged = None if upcoming is None else fetcher.stage(upcoming)
-            crew.settle()
+            pace.count(made - started)
+            pace.hear(made - started, resumed - made)
+            started = resumed
             if type(outcome[0]) is Fetched and outcome[0].work is not None:
                 nbytes = outcome[0].work[0].nbytes
                 small = nbytes < sharing.LEAST_UNAWAITED_WORK or len(job.positions) == 1
                 large = nbytes >= _MOST_SHARED_BYTES
+            leaves = small or (reads_ahead and pace.slow and (large or pace.busy))
+            upcoming = staged = None
+            if crew.running and reads_ahead and type(job.indices) is np.ndarray:
+                upcoming = next(jobs, None)
+                staged = None if upcoming is None else fetcher.stage(upcoming)
+                leaves = leaves or upcoming is None
+            if pace.eager and not leaves:
+                crew.start()
+            elif pace.busy or leaves:
+                crew.stop()
+            crew.settle()
             made = perf_counter()
-            pace.count(made - started)
             yield job, outcome.pop()
-            pace.hear(made - started, perf_counter() - made)
+            if leaves:
+                break
         return fetcher, jobs if upcoming is None else chain([upcoming], jobs)
     finally:
         crew.stop()
