@@ -1,4 +1,4 @@
-# Python, and what FFCV needs to compile. The Python packages come from pyproject.toml: see docs/install.md.
+# Python, and what FFCV needs to compile. The Python packages come from pyproject.toml: see docs/benchmark.md.
 name: loaderbench
 channels:
   - conda-forge

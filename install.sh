@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: ./install.sh [EXTRAS [COMMAND...]]
 # Installs loaderbench[EXTRAS] and FFCV into .venv unless that is done already, then runs COMMAND there.
-# docs/install.md describes LOADERBENCH_ENV, LOADERBENCH_NATIVE and LOADERBENCH_REQUIRE_FFCV.
+# docs/benchmark.md describes LOADERBENCH_ENV, LOADERBENCH_NATIVE and LOADERBENCH_REQUIRE_FFCV.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -62,7 +62,7 @@ install_ffcv() {
     has_libraries inside || { [[ $native == system ]] && install_system_libraries; } || return 1
     say "building FFCV"
     # pip's cache could hold a build that links to another environment's libraries.
-    inside python -m pip install --quiet --no-cache-dir --editable "$root[ffcv]" && inside python -c 'import ffcv'
+    inside python -m pip install --quiet --no-cache-dir --editable "${root}[ffcv]" && inside python -c 'import ffcv'
 }
 
 native=${LOADERBENCH_NATIVE:-$(choose_native)}
@@ -73,7 +73,7 @@ installed=$prefix/loaderbench-installed
 wanted="$root $extras $(cksum <"$root/pyproject.toml")"
 if ! grep -qsxF "$wanted" "$installed"; then
     say "installing loaderbench[$extras]; PyTorch is large, so this takes some minutes"
-    inside python -m pip install --quiet --editable "$root[$extras]"
+    inside python -m pip install --quiet --editable "${root}[$extras]"
     echo "$wanted" >>"$installed"
 fi
 
@@ -81,7 +81,7 @@ if ! grep -qsx ffcv "$installed"; then
     if install_ffcv; then
         echo ffcv >>"$installed"
     else
-        say "FFCV is not installed. It needs ${debian_packages[*]}, or conda: see docs/install.md."
+        say "FFCV is not installed. It needs ${debian_packages[*]}, or conda: see docs/benchmark.md."
         [[ -z ${LOADERBENCH_REQUIRE_FFCV:-} ]] || exit 1
         say "going on without FFCV"
     fi

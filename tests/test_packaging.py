@@ -23,3 +23,4 @@ def test_the_wheel_finds_its_own_notebooks_and_suites(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(site)}
     found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
     assert Path(found.strip()) == (site / "loaderbench" / "notebooks" / "compare_loaders.ipynb").resolve()
+    assert (site / "loaderbench" / "py.typed").is_file()
