@@ -24,3 +24,4 @@ def test_the_wheel_finds_its_own_notebooks_and_suites(tmp_path):
     found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
     assert Path(found.strip()) == (site / "loaderbench" / "notebooks" / "compare_loaders.ipynb").resolve()
     assert (site / "loaderbench" / "py.typed").is_file()
+    assert not any("image/png" in path.read_text() for path in (site / "loaderbench" / "notebooks").iterdir())
