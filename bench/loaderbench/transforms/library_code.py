@@ -33,6 +33,8 @@ _PILLOW = (Image, ImageEnhance, ImageOps)
 _IMAGE_TYPES = (torch.Tensor, Image.Image, tv_tensors.Image)
 # These decide no pixel. Following them would only lengthen each batch's check.
 _BOOKKEEPING = re.compile(r"_log_api_usage_once|_assert_\w+|_is_\w+|is_pure_tensor|check_type|has_a(ny|ll)|_get_kernel")
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+_GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
 _COLLATED = {
     "collate_tensor_fn": (torch.Tensor, tv_tensors.Image),
     "collate_numpy_array_fn": (np.ndarray,),
@@ -65,6 +67,25 @@ def is_original(function: Any, name: str, module: object = None) -> bool:
 def _is_alias(path: str, alias: str, name: str) -> bool:
     pattern = rf"^\s*{alias}\b[^=\n]*= .*\b{name}\b|\b{name} as {alias}\b"
     return re.search(pattern, "".join(linecache.getlines(path)), re.MULTILINE) is not None
+
+
+def untouched(transform: Any) -> bool:
+    """Whether calling it runs its library's code and nothing else."""
+    own = vars(transform)
+    if any(callable(getattr(type(transform), name, None)) for name in own if name != "_compiled_call_impl"):
+        return False
+    if isinstance(transform, torch.nn.Module) and any([*_GLOBAL_HOOKS, *map(own.get, _HOOKS)]):
+        return False
+    return inspect_code(type(transform), "__call__").replaced is None
+
+
+def watch_transform(transform: Any, guard: Guard) -> None:
+    """Guard a transform's attributes, hooks and code."""
+    guard.watch_contents(vars(transform))
+    guard.include(inspect_code(type(transform), "__call__").guard)
+    if isinstance(transform, torch.nn.Module):
+        for hooks in _GLOBAL_HOOKS:
+            guard.watch_contents(hooks)
 
 
 def inspect_code(owner: type | ModuleType, *names: str) -> Inspection:

@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from loaderbench.jit.work_queue import seats, settle, whole
 from loaderbench.transforms.kernels.mix import cut_mix, mix_labels, mix_up
-from loaderbench.transforms.translate import untouched
+from loaderbench.transforms.library_code import untouched
 
 _DEFAULT_LABELS = v2.MixUp()._labels_getter
 

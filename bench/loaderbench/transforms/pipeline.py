@@ -11,11 +11,12 @@ import torch
 from loaderbench.jit.buffers import Buffers
 from loaderbench.randomness import Draws
 from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.transforms.compose import flatten
 from loaderbench.transforms.guard import Guard
 from loaderbench.transforms.image_spec import ImageSpec, UnfusedError, describe
 from loaderbench.transforms.output_format import Format
 from loaderbench.transforms.plan import Drawn, Plan, Step
-from loaderbench.transforms.translate import Translation, flatten, translate
+from loaderbench.transforms.translate import Translation, translate, watch
 
 # One tensor for a batch of tensors of one size, else a list of what the transform gives for each sample.
 Images = Any
@@ -76,7 +77,8 @@ class Pipeline:
     def __init__(self, transform: Any, form: ImageSpec, output: Format, buffers: Buffers) -> None:
         self.guard = Guard()
         self.guard.watch_value(torch.get_default_dtype)
-        self.transforms = flatten(transform, self.guard)
+        watch(transform, self.guard)
+        self.transforms = flatten(transform)
         self.reasons: dict[int, str | None] = {}  # why each transform met so far is not fused
         self._output = output
         self._buffers = buffers

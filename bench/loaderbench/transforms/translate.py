@@ -18,12 +18,13 @@ from loaderbench.randomness import derive
 from loaderbench.transforms import policy
 from loaderbench.transforms.choice import Choice
 from loaderbench.transforms.colour import Gray, GrayChannels, Jitter
+from loaderbench.transforms.compose import COMPOSITIONS, flatten, parts
 from loaderbench.transforms.erase import Erase
 from loaderbench.transforms.guard import Guard
 from loaderbench.transforms.image_spec import ImageSpec, UnfusedError
 from loaderbench.transforms.kernels import resize as filters
 from loaderbench.transforms.kernels.window import BORDERS
-from loaderbench.transforms.library_code import inspect_code
+from loaderbench.transforms.library_code import untouched, watch_transform
 from loaderbench.transforms.output_format import DTYPES
 from loaderbench.transforms.plan import Stages, Step
 from loaderbench.transforms.resize import Resize, ResizedCrop
@@ -34,51 +35,18 @@ from loaderbench.transforms.window import Border, Crop, Flip, Scale
 Translation = tuple[list[Step], ImageSpec]
 Reader = Callable[[Any, ImageSpec, int], Translation]
 _READERS: dict[type, Reader] = {}
-_COMPOSITIONS = (v1.Compose, v2.Compose, torch.nn.Sequential)
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
-_GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
-
-
-def flatten(transform: Any, guard: Guard | None = None) -> list[Any]:
-    """The transforms that run in turn. `guard` is given all that this list and their translations depend on."""
-    if transform is None:
-        return []
-    composes = type(transform) in _COMPOSITIONS
-    if guard is not None and (composes or known(transform)):
-        watch(transform, guard)
-    if composes and untouched(transform):
-        parts = transform if type(transform) is torch.nn.Sequential else transform.transforms
-        if isinstance(parts, list | tuple | torch.nn.Sequential | torch.nn.ModuleList):
-            return [leaf for part in parts for leaf in ([None] if part is None else flatten(part, guard))]
-    return [transform]
-
-
-def untouched(transform: Any) -> bool:
-    """Whether calling it runs its library's code and nothing else."""
-    own = vars(transform)
-    if any(callable(getattr(type(transform), name, None)) for name in own if name != "_compiled_call_impl"):
-        return False
-    if isinstance(transform, torch.nn.Module) and any([*_GLOBAL_HOOKS, *map(own.get, _HOOKS)]):
-        return False
-    return inspect_code(type(transform), "__call__").replaced is None
 
 
 def watch(transform: Any, guard: Guard) -> None:
-    """Guard a library's transform: its parameters, hooks and code, and the transforms that it holds."""
-    guard.watch_contents(vars(transform))
-    guard.include(inspect_code(type(transform), "__call__").guard)
-    if isinstance(transform, torch.nn.Module):
-        for hooks in _GLOBAL_HOOKS:
-            guard.watch_contents(hooks)
-    parts = getattr(transform, "transforms", ())
-    if isinstance(parts, torch.nn.Module):
-        guard.watch_contents(vars(parts))
-    if type(transform) not in _COMPOSITIONS:
-        for part in parts:
-            if known(part) or type(part) in (v2.MixUp, v2.CutMix):
-                watch(part, guard)
-            else:
-                flatten(part, guard)
+    """Guard all that a transform's flattening and translation depend on."""
+    if not known(transform) and type(transform) not in (*COMPOSITIONS, v2.MixUp, v2.CutMix):
+        return
+    watch_transform(transform, guard)
+    held = getattr(transform, "transforms", ())
+    if isinstance(held, torch.nn.Module):
+        guard.watch_contents(vars(held))
+    for part in (parts(transform) or ()) if type(transform) in COMPOSITIONS else held:
+        watch(part, guard)
 
 
 def translate(transform: Any, form: ImageSpec | None, stream: int) -> Translation:
