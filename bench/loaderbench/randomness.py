@@ -12,12 +12,13 @@ import torch
 from numba.extending import register_jitable
 
 from loaderbench import albumentations_seeding
+from loaderbench.jit.compiler import compiled
 
 _numpy_global: Any = np.random  # its stubs do not export the functions that swap its generator
 _python_global: Any = random.seed.__self__  # type: ignore[attr-defined]
 _MASK = 2**64 - 1
 GOLDEN, FIRST, SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # of SplitMix64
-_ROUNDS = ((30, FIRST), (27, SECOND))
+_FIRST_SHIFT, _SECOND_SHIFT, _LAST_SHIFT = 30, 27, 31
 
 
 def derive(*parts: int, start: int = 0) -> int:
@@ -25,20 +26,20 @@ def derive(*parts: int, start: int = 0) -> int:
     key = start
     for part in parts:
         key = (key + (part + 1) * GOLDEN) & _MASK
-        for shift, factor in _ROUNDS:
-            key = (key ^ key >> shift) * factor & _MASK
-        key ^= key >> 31
+        key = (key ^ key >> _FIRST_SHIFT) * FIRST & _MASK  # `scrambled`, on Python's integers
+        key = (key ^ key >> _SECOND_SHIFT) * SECOND & _MASK
+        key ^= key >> _LAST_SHIFT
     return key
 
 
 @register_jitable
 def scrambled(bits: Any) -> Any:
     """This and the next two take arrays of uint64, or single ones in a kernel. An array is overwritten."""
-    bits ^= bits >> np.uint64(30)
+    bits ^= bits >> np.uint64(_FIRST_SHIFT)
     bits *= np.uint64(FIRST)
-    bits ^= bits >> np.uint64(27)
+    bits ^= bits >> np.uint64(_SECOND_SHIFT)
     bits *= np.uint64(SECOND)
-    bits ^= bits >> np.uint64(31)
+    bits ^= bits >> np.uint64(_LAST_SHIFT)
     return bits
 
 
@@ -73,7 +74,18 @@ class Draws:
         return bits_at(self.keys(stream, count)[:, None], self.positions.astype(np.uint64))
 
     def uniform(self, stream: int, count: int) -> np.ndarray:
-        return fraction(self.bits(stream, count))
+        numbers = np.empty((count, len(self)))
+        _fill_uniform(self.keys(stream, count).view(np.int64), np.ascontiguousarray(self.positions, np.int64), numbers)
+        return numbers
+
+
+@compiled
+def _fill_uniform(keys: np.ndarray, positions: np.ndarray, numbers: np.ndarray) -> None:
+    """`fraction` of `Draws.bits` in one loop, where NumPy would run twelve."""
+    for row in range(len(keys)):
+        key = np.uint64(keys[row])
+        for at in range(len(positions)):
+            numbers[row, at] = fraction(bits_at(key, np.uint64(positions[at])))
 
 
 @register_jitable

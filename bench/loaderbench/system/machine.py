@@ -55,10 +55,7 @@ def _limits(group: Path, *names: str) -> list[int]:
 
 
 def _cgroups(process: Path, controller: str) -> Iterator[Path]:
-    """The folders of the process's group and of those above it, whose limits bind it too.
-
-    joblib's `cpu_count` reads only the top folder, so it misses the quota of a Slurm job or a systemd unit.
-    """
+    """The folders of the process's group and of those above it, whose limits bind it too."""
     paths = {}
     for line in _lines(process / "cgroup"):
         _, controllers, path = line.split(":", 2)
