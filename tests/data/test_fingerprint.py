@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import loaderbench as lb
 from loaderbench.data import fingerprint as module
 from loaderbench.data.fingerprint import fingerprint
 from tests.data.pictures import tree
@@ -54,3 +55,17 @@ def test_images_that_a_folders_list_names_elsewhere_count(tmp_path):
     before = fingerprint(tmp_path / "set")
     (tmp_path / "photos/1.jpg").write_bytes(b"other")
     assert fingerprint(tmp_path / "set") != before
+
+
+@pytest.mark.parametrize("name", ["val.csv", "test.csv", "holdout.csv", "val"])
+def test_it_covers_the_numbering_that_a_training_split_beside_it_decides(tmp_path, name):
+    tree(tmp_path, "1.jpg", "2.jpg", "val/cat/3.jpg", "val/dog/4.jpg")
+    source = tmp_path / name
+    if source.suffix:
+        source.write_text("path,label\n1.jpg,cat\n2.jpg,dog\n")
+    alone = fingerprint(source)
+    seen = {}
+    for training in (["cat", "dog"], ["dog", "cat", "cat"], ["ant", "cat", "dog"], ["cat", "cow", "dog"]):
+        (tmp_path / "train.csv").write_text("path,label\n" + "".join(f"1.jpg,{label}\n" for label in training))
+        seen[fingerprint(source)] = lb.open_dataset(source).targets.tolist()
+    assert list(seen.values()) == [[0, 1], [1, 2], [0, 2]] and seen[alone] == [0, 1]

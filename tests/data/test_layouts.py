@@ -280,3 +280,43 @@ def test_images_with_odd_names(tmp_path):
     assert [Path(path).name for path in lb.open_dataset(tmp_path).paths] == names
     with pytest.warns(UserWarning, match=r"Left out.*scan\.dcm"):
         lb.open_dataset(make(tmp_path, "", {"a/scan.dcm": ""}))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "column"),
+    [
+        ("metadata.csv", "file_name,text\na.jpg,a cat\nb.jpg,a dog\n", "text"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "a.jpg", "Caption": "猫"}\n{"file_name": "b.jpg", "Caption": "鳥"}',
+            "Caption",
+        ),
+        ("metadata.csv", "file_name,blip\na.jpg,a cat on a mat\nb.jpg,a dog on a log\n", "blip"),
+        ("list.tsv", "a.jpg\ta cat on a mat\nb.jpg\ta dog on a log\n", 1),
+    ],
+)
+def test_captions_are_not_taken_for_classes(tmp_path, name, text, column):
+    make(tmp_path, "a.jpg b.jpg", {name: text})
+    assert ast.literal_eval(advice(r"captions.* label_column=(\S+) if", tmp_path)[1]) == column
+    assert opened(tmp_path, label_column=column) == {"a": 0, "b": 1}
+
+
+def test_captions_leave_class_folders_and_long_class_names_alone(tmp_path):
+    make(tmp_path / "x", "cat/a.jpg dog/b.jpg", {"metadata.csv": "file_name,text\ncat/a.jpg,one\ndog/b.jpg,two\n"})
+    assert lb.open_dataset(tmp_path / "x").classes == ["cat", "dog"]
+    rows = "file,species\na.jpg,great white shark\nb.jpg,great white shark\nc.jpg,great grey owl\n"
+    assert opened(make(tmp_path / "y", "a.jpg b.jpg c.jpg", {"metadata.csv": rows})) == {"a": 1, "b": 1, "c": 0}
+
+
+@pytest.mark.parametrize("above", ["", "train/"])
+@pytest.mark.parametrize("augmented", ["aug/cat/c.jpg aug/dog/d.jpg", "aug/dog/d.jpg", "aug/images/dog/d.jpg"])
+def test_subfolders_that_hold_the_same_classes_are_refused(tmp_path, above, augmented):
+    make(tmp_path / above, f"raw/cat/a.jpg raw/dog/b.jpg {augmented}")
+    folder = advice(r"Open (\S+), or each of aug, raw", tmp_path)[1]
+    assert lb.open_dataset(folder).classes == ["cat", "dog"]
+    assert opened(tmp_path, classes=["aug", "raw"])["a"] == 1
+
+
+@pytest.mark.parametrize("images", ["cat/images/a.jpg dog/images/b.jpg", "cat/x/a.jpg cat/y/c.jpg dog/z/b.jpg"])
+def test_classes_may_have_subfolders_of_their_own(tmp_path, images):
+    assert lb.open_dataset(make(tmp_path, images)).classes == ["cat", "dog"]

@@ -9,6 +9,7 @@ import xxhash
 
 from loaderbench.data.layouts import Options, find_splits, split_of
 from loaderbench.data.listing import files_under
+from loaderbench.data.numbering import borrowed_classes
 from loaderbench.data.sources import TABLE_SUFFIXES, locate
 from loaderbench.data.table import Table
 from loaderbench.system.atomic_files import atomic_path
@@ -19,14 +20,21 @@ _REMEMBERED_FROM = 256 << 20
 
 def fingerprint(source: str | os.PathLike[str]) -> str:
     """Sixteen hex digits that change with the content of a file, a folder, or a CSV and its images, and not with
-    their place. A named dataset is fixed, so its name is its content.
+    their place. They also change if a training split beside it numbers its classes otherwise.
+    A named dataset is fixed, so its name is its content.
 
     A large source is read once, and again only when the size or the time of one of its files changes.
     """
     found = locate(source)
     if isinstance(found, str):
         return digest_of([found])
-    files = _files(found)
+    content = _content(found)
+    borrowed = borrowed_classes(found) if found.is_dir() or found.suffix.lower() in TABLE_SUFFIXES else []
+    return digest_of([content, borrowed]) if borrowed else content
+
+
+def _content(source: Path) -> str:
+    files = _files(source)
     states = [os.stat(path) for _, path in files]
     if sum(state.st_size for state in states) < _REMEMBERED_FROM:
         return _read(files)

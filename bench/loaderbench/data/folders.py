@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +76,23 @@ class ClassFolders:
             raise ValueError(
                 f"Open {self.path / images}, or a list of the images and their labels: the folders of {self.path} "
                 f"({listed(self.subfolders)}) do not look like classes. If they are, pass classes=[...]."
+            )
+
+    def check_holds_no_copies(self) -> None:
+        """Refuse subfolders that each hold the class folders, as `raw/cat` beside `aug/cat`."""
+        inner: dict[str, set[str]] = defaultdict(set)
+        for folder in {os.path.dirname(path) for path in self.samples[0]} if self.subfolders else ():
+            outer, *below = Path(folder).relative_to(self.path).parts
+            if class_name(outer) not in self._given:
+                inner[outer].update([name for name in below if name.lower() not in IMAGE_FOLDERS][:1])
+        largest = max(sorted(inner), key=lambda outer: len(inner[outer]), default="")
+        classes = inner[largest]
+        alike = sorted(outer for outer, names in inner.items() if 2 * len(names & classes) > len(names))
+        if len(classes) > 1 and len(alike) > 1 and 2 * len(alike) >= len(self.subfolders):
+            raise ValueError(
+                f"Open {self.path / largest}, or each of {listed(alike)} with the same classes= for a ConcatDataset: "
+                f"they hold the same folders ({listed(sorted(classes))}). If {listed(self.subfolders)} are the "
+                "classes, pass classes=[...] with those names."
             )
 
     def check_holds_no_split(self) -> None:

@@ -9,20 +9,8 @@ import numpy as np
 
 from loaderbench.data.files import FileDataset
 from loaderbench.data.folders import ClassFolders
-from loaderbench.data.labels import (
-    UNLABELLED,
-    class_name,
-    listed,
-)
-from loaderbench.data.layouts import (
-    LABEL_SUFFIXES,
-    Options,
-    Part,
-    find_splits,
-    label_files,
-    split_of,
-    tables_in,
-)
+from loaderbench.data.labels import UNLABELLED, class_name, listed
+from loaderbench.data.layouts import LABEL_SUFFIXES, Options, Part, find_splits, label_files, split_of, tables_in
 from loaderbench.data.listing import ANNOTATION_FOLDERS, entries, images_under
 from loaderbench.data.numbering import number_split, training_classes, training_parts
 from loaderbench.data.splits import choose_split, refuse_unlabelled_validation, split_named
@@ -82,6 +70,7 @@ def _folder_samples(
     if split == "train" or "train" not in splits:
         try:
             folder.check()
+            folder.check_holds_no_copies()
         except ValueError as error:
             raise ValueError(f"{error}{_lists_near(folder.path, options)}") from None
     paths, labels = folder.samples

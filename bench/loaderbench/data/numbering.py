@@ -16,7 +16,7 @@ from loaderbench.data.labels import (
     ordered_classes,
     unknown_numbering,
 )
-from loaderbench.data.layouts import Options, Part, label_files, split_of, training_beside
+from loaderbench.data.layouts import Options, Part, find_splits, label_files, split_of, training_beside
 from loaderbench.data.listing import image_subfolders
 from loaderbench.data.splits import SPLITS, split_named
 from loaderbench.data.table import Table
@@ -50,6 +50,26 @@ def training_classes(source: Path, splits: dict[str, list[Part]], options: Optio
         with suppress(ValueError):
             return _like(training, [], training, "test")[1]
     return []
+
+
+def borrowed_classes(source: Path) -> list[list[str]]:
+    """The classes that a source takes from a training split beside it, where they are not those it has by itself."""
+    options = Options()
+    splits: dict[str, list[Part]] = {}
+    with suppress(ValueError, OSError):  # opening it says why, here and below
+        splits = find_splits(source, options) if training_beside(source, options) else {}
+    borrowed = []
+    for split in ["train"] if "train" in splits else splits:
+        part = splits[split][0]
+        own: list[str] = []
+        classes = own if split == "train" else training_classes(source, splits, options)
+        with suppress(ValueError, OSError):
+            if labels := part.labels(split) if isinstance(part, Table) else part.samples[1]:
+                classes = number_split(labels, part, split, source, splits, options)[1]
+                own = _alone(labels, part, split, {} if split == "train" else splits)[1]
+        if classes != own:
+            borrowed.append(classes)
+    return borrowed
 
 
 def _training_may_be_elsewhere(source: Path) -> bool:

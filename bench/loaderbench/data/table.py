@@ -14,6 +14,7 @@ from loaderbench.data.splits import split_named
 
 _SPLIT_HEADING = re.compile(r"split|set|subset|dataset|partition|phase|usage")
 _FLAG_HEADING = re.compile(r"is(train|val|test)(ing|id|idation)?(img|image|set)?")  # such as fast.ai's is_valid
+_PROSE_HEADING = re.compile(r"(image|img|alt)?(text|caption|description|prompt|sentence|comment|note)s?(en|\d+)?")
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _NUMBER_WITH_COMMA = re.compile(r"[+-]?[\d.,\s]+")
 _SPOILT_NUMBER = re.compile(r"#.*|[+-]?inf|(?![a-zA-Z0-9_]+$).*\d.*")  # such as #DIV/0! or 12 kg
@@ -200,11 +201,25 @@ class Table:
         texts = [] if headings else [c for c in others if not all(map(NUMBER.fullmatch, filter(None, self._column(c))))]
         for candidates in ([column for column in named if headings[column] == "label"], named, others, texts):
             if len(candidates) == 1:
+                if not named:
+                    self._refuse_captions(candidates[0])
                 return candidates[0]
         raise ValueError(
             f"It is not clear which column of {self.path} holds the labels. Pass label_column= (--label-column) with "
             f"{self._choices()}."
         )
+
+    def _refuse_captions(self, column: int) -> None:
+        """Told by their heading, or by being phrases that hardly repeat."""
+        cells = self._column(column)
+        phrases = {cell for cell in cells if len(cell.split()) >= 3}
+        if column in headed(_PROSE_HEADING, self._layout.header) or len(phrases) > max(0.75 * len(cells), 1):
+            name = self._layout.header[column] if self._layout.header else column
+            raise ValueError(
+                f"The column {name!r} of {self.path} seems to hold captions, such as {cells[0][:60]!r}, and not "
+                f"labels. Add a column headed `label`, or pass label_column={name!r} if they are the labels. For "
+                "captions, write a Dataset that returns them."
+            )
 
     def _counts_rows(self, column: int) -> bool:
         """Whether the column numbers the lines in front of their paths, as in `1 cat/a.jpg`, `2 cat/b.jpg`."""
