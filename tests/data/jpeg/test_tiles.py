@@ -11,7 +11,7 @@ from PIL import Image
 import loaderbench as lb
 from loaderbench.data.image_file import open_photo
 from loaderbench.data.jpeg.tiles import find_checkpoints
-from loaderbench.data.packed.reader import TiledPhoto
+from loaderbench.data.packed.reader import TiledPhoto, UnreadTiledPhoto
 from loaderbench.data.photos import UnreadableImageError
 from tests.data.pictures import box_of, decoded, encoded, picture, random_boxes
 
@@ -83,7 +83,7 @@ def test_other_jpegs_are_packed_for_whole_decoding(tmp_path):
         (tmp_path / f"{number}.jpg").write_bytes(jpeg)
     packed = lb.open_dataset(lb.pack(tmp_path, tmp_path / "a.lbp"))
     for number, jpeg in enumerate(jpegs):
-        assert not isinstance(packed.photo(number), TiledPhoto)
+        assert not isinstance(packed.photo(number), UnreadTiledPhoto)
         np.testing.assert_array_equal(packed[number][0], decoded(jpeg))
 
 
@@ -109,7 +109,7 @@ def test_no_offset_is_trusted():
 def test_real_originals(test_data, tmp_path, folder):
     paths = lb.open_dataset(test_data / folder).paths
     packed = lb.open_dataset(lb.pack(test_data / folder, tmp_path / "a.lbp"))
-    assert sum(isinstance(packed.photo(index), TiledPhoto) for index in range(len(paths))) > len(paths) // 6
+    assert sum(isinstance(packed.photo(index), UnreadTiledPhoto) for index in range(len(paths))) > len(paths) // 6
     for index, path in enumerate(paths):
         expected = box_of(open_photo(path))
         assert_exact(packed.photo(index), expected, random_boxes(*expected.shape[:2], 3, index))

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import loaderbench as lb
 from loaderbench.data.packed import reader
 from loaderbench.data.packed.layout import PackedFileError
 from loaderbench.data.photos import UnreadableImageError
-from tests.data.pictures import picture, tree
+from tests.data.pictures import box_of, picture, random_boxes, tree
 
 
 @pytest.fixture
@@ -143,3 +144,53 @@ def test_read_ahead_asks_for_the_samples_bytes(tmp_path, monkeypatch):
     lb.open_dataset(path, "val").read_ahead(np.array([1]))
     ((start, stop),) = asked
     assert path.read_bytes()[start:stop].endswith((root / "val/a/3.jpg").read_bytes())
+
+
+@pytest.fixture
+def settled(monkeypatch):
+    """Call it to have a file that was just written count as an old one."""
+    monkeypatch.setattr(reader, "_SETTLED_NANOSECONDS", 30_000_000)
+    return lambda: time.sleep(0.04)
+
+
+def sizes_read(monkeypatch):
+    sizes, read_at = [], reader._read_at
+    monkeypatch.setattr(reader, "_read_at", lambda file, size, at: sizes.append(size) or read_at(file, size, at))
+    return sizes
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere every read is checked")
+def test_only_the_rows_of_a_checked_sample_are_read(tmp_path, monkeypatch, settled):
+    dataset = lb.open_dataset(lb.pack([(picture(), 0)], tmp_path / "a.lbp", raw=True))
+    settled()
+    sizes = sizes_read(monkeypatch)
+    for top, left, bottom, right in (boxes := list(random_boxes(40, 56, 9))):
+        box = box_of(dataset.photo(0), top, left, bottom, right)
+        np.testing.assert_array_equal(box, np.asarray(picture())[top:bottom, left:right])
+    assert sizes == [40 * 56 * 3, *((bottom - top) * 56 * 3 for top, _, bottom, _ in boxes[1:])]
+
+
+def test_every_read_of_a_file_that_was_just_written_is_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_SETTLED_NANOSECONDS", 10**12)
+    dataset = lb.open_dataset(lb.pack([(picture(), 0)], tmp_path / "a.lbp", raw=True))
+    sizes = sizes_read(monkeypatch)
+    for _ in range(2):
+        dataset.photo(0).decode(0, 0, 1, 1)
+    assert sizes == [40 * 56 * 3] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"raw": True}])
+def test_a_checked_sample_is_checked_again_after_a_write_that_keeps_the_time(tmp_path, options, settled):
+    path = lb.pack([(picture(), 0)] * 2, tmp_path / "a.lbp", max_side=99, **options).path
+    dataset, before = lb.open_dataset(path), path.stat()
+    settled()
+    expected = [dataset[0], dataset[1]]
+    with path.open("r+b") as file:
+        file.seek(900)
+        file.write(b"damage")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    for _ in range(2):
+        assert dataset[1] == expected[1]
+        with pytest.raises(UnreadableImageError, match="Sample 0"):
+            dataset[0]
+        settled()

@@ -3,8 +3,8 @@
 import json
 import os
 import threading
+import time
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,9 @@ from loaderbench.data.packed.layout import FILE, FILE_LIKE_TORCHVISION, RAW, REC
 from loaderbench.data.photos import Photo, PhotoDataset, UnreadableImageError
 from loaderbench.data.splits import SPLITS, choose_split, refuse_unlabelled_validation
 
-_CURE = "Copy the file again, or pack it anew."
+_FIX = "Copy the file again, or pack it anew."
+_SETTLED_NANOSECONDS = 2 * 10**9  # the coarsest step of a file's times: a write within it may leave them as they are
+_Stamp = tuple[int, int, int]
 _SEEKING = threading.Lock()
 
 
@@ -39,7 +41,8 @@ class PackedFile:
     """An open file whose index has been checked.
 
     Another program may write to it at any moment, so it is never mapped: touching a page that has left the file would
-    kill the process. Each read copies a sample and checks the copy.
+    kill the process. A sample's first read copies all of it and checks the copy. Later ones copy only what is needed,
+    for as long as the file's size and times show that nothing has written to it.
     """
 
     def __init__(self, path: str | os.PathLike[str], expected_checksum: int | None = None) -> None:
@@ -52,6 +55,7 @@ class PackedFile:
         if expected_checksum not in (None, self.checksum):
             raise PackedFileError(f"{self.path} has been replaced since this dataset was opened. Open it again.")
         self._read_index(count)
+        self._checked: tuple[_Stamp | None, bytearray] = None, bytearray(count)  # one object, for other threads' sake
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PackedFile, (self.path, self.checksum)
@@ -73,7 +77,7 @@ class PackedFile:
                 "made by `loaderbench pack`, which also reads tar shards."
             )
         if len(header) < layout.HEADER.size:
-            raise PackedFileError(f"{self.path} is truncated: it has {len(header)} bytes. {_CURE}")
+            raise PackedFileError(f"{self.path} is truncated: it has {len(header)} bytes. {_FIX}")
         _, version, size, index_offset, count, checksum = layout.HEADER.unpack(header)
         if version != layout.VERSION:
             raise PackedFileError(
@@ -82,7 +86,7 @@ class PackedFile:
             )
         if size != self._size:
             problem = "truncated" if self._size < size else "damaged"
-            raise PackedFileError(f"{self.path} is {problem}: it has {self._size:,} bytes, not {size:,}. {_CURE}")
+            raise PackedFileError(f"{self.path} is {problem}: it has {self._size:,} bytes, not {size:,}. {_FIX}")
         return index_offset, count, checksum
 
     def _read_index(self, count: int) -> None:
@@ -105,7 +109,7 @@ class PackedFile:
             ):
                 raise ValueError("its splits are impossible")
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-            raise PackedFileError(f"The index of {self.path} is damaged ({error}). {_CURE}") from error
+            raise PackedFileError(f"The index of {self.path} is damaged ({error}). {_FIX}") from error
 
     def photo(self, sample: int) -> Photo:
         record = RECORD.unpack_from(self._index, sample * RECORD.size)
@@ -120,32 +124,31 @@ class PackedFile:
         if not possible:
             raise _damaged(sample, self.path)
 
-        def read() -> bytes:
-            return self._read_sample(sample, offset, size, checksum)
-
-        def tiled() -> Photo:
-            if not tiles_match_pillow():
-                name = f"Sample {sample} of {self.path}"
-                return photo_from_bytes(read()[8 * checkpoints :], name, like_torchvision=True)
-            return TiledPhoto(np.frombuffer(read(), np.uint8), checkpoints, height, width, sample, self.path)
-
-        def raw() -> Photo:
-            return _RawPhoto(np.frombuffer(read(), np.uint8).reshape(height, width, 3), height, width)
-
-        if kind == TILED_JPEG:
-            return upright(_UnreadPhoto(tiled, height, width), orientation)
         if kind == RAW:
-            return _UnreadPhoto(raw, height, width)
-        return photo_from_bytes(read(), f"Sample {sample} of {self.path}", like_torchvision=kind != FILE)
+            return _RawPhoto(self, sample, offset, size, checksum, checkpoints, height, width)
+        if kind == TILED_JPEG:
+            unread = UnreadTiledPhoto(self, sample, offset, size, checksum, checkpoints, height, width)
+            return upright(unread, orientation)
+        data = self.read_sample(sample, offset, size, checksum, 0, size)
+        return photo_from_bytes(data, f"Sample {sample} of {self.path}", like_torchvision=kind != FILE)
 
     def unapplied_orientation(self, sample: int) -> int:
         """The EXIF orientation that the source left to its transform, or 0."""
         return RECORD.unpack_from(self._index, sample * RECORD.size)[-1]
 
-    def _read_sample(self, sample: int, offset: int, size: int, checksum: int) -> bytes:
+    def read_sample(self, sample: int, offset: int, size: int, checksum: int, start: int, stop: int) -> bytes:
+        """The bytes from `start` to `stop` of a sample, which are known to be those that were packed."""
+        stamp, checked = self._checked
+        if checked[sample]:
+            data = self._read(offset + start, stop - start)
+            if self._stamp() == stamp:  # after the read: a write changes the stamp before the bytes
+                return data
+        if checked[sample] or stamp is None:
+            stamp, checked = self._renew_stamp()
         data = self._read(offset, size)
         if xxhash.xxh3_64_intdigest(data) == checksum:
-            return data
+            checked[sample] = stamp is not None
+            return data[start:stop]
         resized = len(data) < size or os.fstat(self._descriptor).st_size != self._size
         if resized or self._read(0, layout.HEADER.size) != self._header:
             raise PackedFileError(
@@ -153,6 +156,18 @@ class PackedFile:
                 "a file that is in use, rename the new one over it."
             )
         raise _damaged(sample, self.path)
+
+    def _stamp(self) -> _Stamp:
+        state = os.fstat(self._descriptor)
+        return state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+    def _renew_stamp(self) -> tuple[_Stamp | None, bytearray]:
+        """A stamp that any later write would change, if there is one, and no sample checked under it yet."""
+        stamp = self._stamp()
+        is_telling = os.name == "posix" and time.time_ns() - stamp[2] > _SETTLED_NANOSECONDS  # Windows updates it late
+        if is_telling or self._checked[0] is not None:
+            self._checked = stamp if is_telling else None, bytearray(len(self.targets))
+        return self._checked
 
     def read_ahead(self, samples: np.ndarray) -> None:
         """Ask the system to start reading these samples into its cache."""
@@ -165,19 +180,43 @@ class PackedFile:
 
 
 def _damaged(sample: int, path: object) -> UnreadableImageError:
-    return UnreadableImageError(f"Sample {sample} of {path} is damaged. {_CURE}")
+    return UnreadableImageError(f"Sample {sample} of {path} is damaged. {_FIX}")
 
 
 @dataclass(slots=True)
 class _UnreadPhoto:
     """Read just before the decode, so that a batch holds one sample's bytes, and those in the processor's cache."""
 
-    read: Callable[[], Photo]
+    file: PackedFile
+    sample: int
+    offset: int
+    size: int
+    checksum: int
+    checkpoints: int
     height: int
     width: int
 
+    def read(self, start: int, stop: int) -> np.ndarray:
+        data = self.file.read_sample(self.sample, self.offset, self.size, self.checksum, start, stop)
+        return np.frombuffer(data, np.uint8)
+
+
+class _RawPhoto(_UnreadPhoto):
     def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
-        return self.read().decode(top, left, bottom, right)
+        row = 3 * self.width
+        return self.read(top * row, bottom * row).reshape(bottom - top, self.width, 3), top, 0
+
+
+class UnreadTiledPhoto(_UnreadPhoto):
+    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
+        photo: Photo
+        if tiles_match_pillow():
+            data = self.read(0, self.size)
+            photo = TiledPhoto(data, self.checkpoints, self.height, self.width, self.sample, self.file.path)
+        else:
+            jpeg = self.read(8 * self.checkpoints, self.size).tobytes()
+            photo = photo_from_bytes(jpeg, f"Sample {self.sample} of {self.file.path}", like_torchvision=True)
+        return photo.decode(top, left, bottom, right)
 
 
 @dataclass(slots=True)
@@ -194,16 +233,6 @@ class TiledPhoto:
         if not len(pixels):
             raise _damaged(self.sample, self.path)
         return pixels, top, left - left % 2
-
-
-@dataclass(slots=True)
-class _RawPhoto:
-    pixels: np.ndarray
-    height: int
-    width: int
-
-    def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
-        return self.pixels, 0, 0
 
 
 class PackedDataset(PhotoDataset):
