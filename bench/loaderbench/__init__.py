@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from loaderbench.data.arrays import ArrayDataset as ArrayDataset
+    from loaderbench.data.encoded import EncodedDataset as EncodedDataset
     from loaderbench.data.opening import open_dataset as open_dataset
     from loaderbench.data.packed.writer import pack as pack
     from loaderbench.diagnosis.doctor import diagnose as diagnose
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "ArrayDataset": "data.arrays",
+    "EncodedDataset": "data.encoded",
     "PairSampler": "sampling.metric_samplers",
     "TensorizedIds": "sampling.ids.dataset",
     "TensorizedLoader": "loading.loader",
@@ -50,8 +52,8 @@ def __getattr__(name: str) -> Any:
         try:
             return getattr(import_module(f"loaderbench.{_GRAPH_HOMES[name]}"), name)
         except ModuleNotFoundError as error:
-            cure = 'In a checkout of loaderbench, run `pip install ".[graph]"`.'
-            raise ModuleNotFoundError(f"{name} needs {error.name}. {cure}", name=error.name) from error
+            fix = 'In a checkout of loaderbench, run `pip install ".[graph]"`.'
+            raise ModuleNotFoundError(f"{name} needs {error.name}. {fix}", name=error.name) from error
     if name == "TensorizedTrainer":  # it needs transformers, so `import *` leaves it out
         return import_module("loaderbench.loading.frameworks.transformers").TensorizedTrainer
     if name not in _HOMES:

@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 from torch.utils.data import DataLoader, TensorDataset
 
 import loaderbench as lb
+from loaderbench.graphs.adjacency import Adjacency
 from tests.graphs.made_up import Data, assert_is_part_of, random_graph, stream
 
 pyg = pytest.importorskip("torch_geometric")
@@ -190,3 +191,13 @@ def test_a_changed_graph_counts_from_the_next_pass():
 def test_bad_input_is_named(options, error, words):
     with pytest.raises(error, match=words):
         list(lb.NeighborLoader(**{"graph": random_graph(), "num_neighbors": [2], **options}))
+
+
+@pytest.mark.parametrize("edge", [0, 500, 999])
+def test_threads_that_share_the_digest_see_any_changed_edge(monkeypatch, edge):
+    monkeypatch.setattr("loaderbench.graphs.adjacency._HASHED_AT_ONCE", 1000)
+    edges = torch.zeros(2, 1000, dtype=torch.int64)
+    adjacency = Adjacency(edges, 2)
+    assert adjacency.describes(edges, 2, threads=3)
+    edges[edge % 2, edge] = 1
+    assert not adjacency.describes(edges, 2, threads=3)

@@ -25,7 +25,7 @@ class SimulatedRanks:
         name = str(next(self._names))
         loaders = [make() for _ in range(ranks)]
         for rank, loader in enumerate(loaders):
-            epochs = loader._schedule._shared if hasattr(loader, "_schedule") else loader._epochs
+            epochs = getattr(loader._epochs, "_shared", loader._epochs)
             epochs.rendezvous._place = rank, ranks
             epochs.rendezvous._name = name
         return loaders

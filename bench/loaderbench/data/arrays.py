@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch.utils.data import Dataset
 
+from loaderbench.data.labels import numbered_classes
+
 
 class ArrayDataset(Dataset[tuple[Any, ...]]):
     """uint8 images, N x H x W (x C), with their labels and any extra fields.
@@ -33,7 +35,7 @@ class ArrayDataset(Dataset[tuple[Any, ...]]):
         self.transform = transform
         self.target_transform = target_transform
         self._check()
-        self.classes = _numbered_classes(self.targets) if classes is None else list(classes)
+        self.classes = numbered_classes(self.targets) if classes is None else list(classes)
 
     def _check(self) -> None:
         shape = self.data.shape
@@ -71,11 +73,3 @@ def field_value(field: np.ndarray, index: int) -> Any:
     if isinstance(value, np.ndarray):
         return np.array(value)
     return value.item() if isinstance(value, np.integer | np.str_) else value
-
-
-def _numbered_classes(labels: np.ndarray) -> list[str]:
-    """Names for labels that count from 0; none for regression targets or sparse identifiers."""
-    if labels.ndim != 1 or labels.dtype.kind not in "iu" or not labels.size:
-        return []
-    count = int(labels.max()) + 1
-    return [str(label) for label in range(count)] if count <= max(len(labels), 100_000) else []

@@ -12,6 +12,7 @@ from urllib.request import Request, urlopen
 from tqdm import tqdm
 
 from loaderbench.system.cache_folder import cache_dir
+from loaderbench.system.progress import progress_stream
 
 SILENCE_SECONDS = 60  # a slow server may take as long as it needs, but not a silent one
 
@@ -59,7 +60,9 @@ def _append(url: str, path: Path, start: int) -> None:
         if reply.status != HTTPStatus.PARTIAL_CONTENT:  # the server sends the whole file
             start = 0
         total = None if reply.length is None else start + reply.length
-        bar = tqdm(desc=url.rpartition("/")[2], initial=start, total=total, unit="B", unit_scale=True)
+        bar = tqdm(
+            desc=url.rpartition("/")[2], initial=start, total=total, unit="B", unit_scale=True, file=progress_stream()
+        )
         with bar, path.open("ab" if start else "wb", buffering=0) as file:
             while block := reply.read1(1 << 20):
                 bar.update(file.write(block))

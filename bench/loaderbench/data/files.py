@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from loaderbench.data.fingerprint import digest_of
-from loaderbench.data.image_file import open_photo
+from loaderbench.data.image_file import open_photo, read_image_file
 from loaderbench.data.photos import Photo, PhotoDataset
 
 
@@ -23,6 +23,12 @@ class FileDataset(PhotoDataset):
     @property
     def class_to_idx(self) -> dict[str, int]:
         return {name: label for label, name in enumerate(self.classes)}
+
+    def image_name(self, index: int) -> str:
+        return str(self.paths[index])
+
+    def image_bytes(self, index: int) -> bytes:
+        return read_image_file(self.paths[index])
 
     def photo(self, index: int) -> Photo:
         return open_photo(self.paths[index])

@@ -19,7 +19,7 @@ MAX_PIXELS = 178_956_970  # where Pillow refuses too: 512 MiB of RGB
 MAX_FILE_BYTES = 2**31 - 1
 _ORIENTATION_TAG = 0x0112
 _LOST_PIXELS = re.compile("premature end of data|bad Huffman code|instead of RST")  # Pillow ignores these warnings
-_CURE = "Replace or remove the file, or pass skip_bad=True."
+_FIX = "Replace or remove the file, or pass skip_bad=True."
 
 # Digests of the JPEGs that this process has decoded whole without a fault. A newcomer takes its slot from the last.
 _sound = np.zeros(1 << 22, np.uint64).data
@@ -54,9 +54,9 @@ def read_image_file(path: str | os.PathLike[str]) -> bytes:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise UnreadableImageError(f"{path} cannot be read ({error.strerror}). {_CURE}") from error
+        raise UnreadableImageError(f"{path} cannot be read ({error.strerror}). {_FIX}") from error
     if size > MAX_FILE_BYTES:
-        raise UnreadableImageError(f"{path} is larger than the limit of 2 GiB. {_CURE}")
+        raise UnreadableImageError(f"{path} is larger than the limit of 2 GiB. {_FIX}")
     return data
 
 
@@ -134,7 +134,7 @@ class _JpegPhoto:
             pixels = simplejpeg.decode_jpeg(self._data)
         except (ValueError, KeyError) as error:
             if not self._like_torchvision and _LOST_PIXELS.search(str(error)):
-                raise UnreadableImageError(f"{self._name} is damaged ({error}). {_CURE}") from error
+                raise UnreadableImageError(f"{self._name} is damaged ({error}). {_FIX}") from error
             # Pillow reads unusual sampling and harmless slips, and refuses the rest.
             return _PillowPhoto(self._data, self._name, like_torchvision=True).decode(top, left, bottom, right)
         _sound[slot] = digest
@@ -186,7 +186,7 @@ class _PillowPhoto:
             problem = "is not an image in a known format"
         else:
             problem = f"cannot be decoded ({error})"
-        return UnreadableImageError(f"{self._name} {problem}. {_CURE}")
+        return UnreadableImageError(f"{self._name} {problem}. {_FIX}")
 
 
 def rgb_pixels(image: Image.Image) -> np.ndarray:

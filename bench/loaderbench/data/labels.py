@@ -61,6 +61,14 @@ def ordered_classes(names: Collection[str]) -> list[str]:
     return [name_of.get(number, str(number)) for number in range(max(name_of) + 1)]
 
 
+def numbered_classes(labels: np.ndarray) -> list[str]:
+    """Names for labels that count from 0; none for regression targets or sparse identifiers."""
+    if labels.ndim != 1 or labels.dtype.kind not in "iu" or not labels.size:
+        return []
+    count = int(labels.max()) + 1
+    return [str(label) for label in range(count)] if count <= max(len(labels), MOST_NUMBERED_CLASSES) else []
+
+
 def unknown_numbering(source: object) -> ValueError:
     return ValueError(
         f"It is not clear which training split numbers the classes of {source}. Pass classes=[...] (--classes) with "

@@ -28,7 +28,7 @@ _TORCHVISION = {
     "fashion-mnist": datasets.FashionMNIST,
 }
 _HELD_OUT_DIGITS = 100
-_CURE = "copy torchvision's folder for it to {root}, or use 'mnist-5k', which needs no download."
+_FIX = "copy torchvision's folder for it to {root}, or use 'mnist-5k', which needs no download."
 
 
 def open_named(name: str, split: str | None) -> Any:
@@ -53,15 +53,15 @@ def imagenette_folder() -> Path:
     return downloaded("imagenette", partial(_fetch, "imagenette")) / "imagenette2-320"
 
 
-def downloaded(name: str, fill: Callable[[Path], object], cure: str = _CURE) -> Path:
-    """The dataset's folder, which `fill` fills once. `cure` ends the message of a failure, and may hold {root}."""
+def downloaded(name: str, fill: Callable[[Path], object], fix: str = _FIX) -> Path:
+    """The dataset's folder, which `fill` fills once. `fix` ends the message of a failure, and may hold {root}."""
     root = download_folder(name)
     try:
         return made_once(root, fill)
     except (OSError, RuntimeError, EOFError, tarfile.TarError) as error:
         raise OSError(
             f"{name} could not be downloaded ({' '.join(str(error).split())}). "
-            f"Check the connection and try again, {cure.format(root=root)}"
+            f"Check the connection and try again, {fix.format(root=root)}"
         ) from error
 
 

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 
 class UnreadableImageError(OSError):
-    """One image cannot be read. The message names it and gives the cure."""
+    """One image cannot be read. The message names it and gives the fix."""
 
 
 class Photo(Protocol):

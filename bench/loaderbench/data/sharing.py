@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 import xxhash
-from torch.utils.data import ConcatDataset, Subset
 from torchvision.datasets import CIFAR10, MNIST, STL10, SVHN
 
+from loaderbench.data.nesting import leaves
 from loaderbench.system.cache_folder import cache_dir, made_once
 
 _KEPT = 16  # files
@@ -39,17 +39,12 @@ def shared_array(key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
 
 def share_pixels(dataset: Any) -> None:
     """Have torchvision's array datasets, and those in a Subset or ConcatDataset, give up their private pixels."""
-    if isinstance(dataset, Subset | ConcatDataset):
-        for part in [dataset.dataset] if isinstance(dataset, Subset) else dataset.datasets:
-            share_pixels(part)
-    elif (
-        isinstance(dataset, CIFAR10 | MNIST | STL10 | SVHN)
-        and (mapped := _mapped(vars(dataset).get("data"))) is not None
-    ):
-        private = weakref.ref(dataset.data)
-        dataset.data = mapped
-        if private() is not None:  # the caller holds it too, and may change it
-            dataset.data = private()
+    for leaf in leaves(dataset):
+        if isinstance(leaf, CIFAR10 | MNIST | STL10 | SVHN) and (mapped := _mapped(vars(leaf).get("data"))) is not None:
+            private = weakref.ref(leaf.data)
+            leaf.data = mapped
+            if private() is not None:  # the caller holds it too, and may change it
+                leaf.data = private()
 
 
 def _mapped(pixels: Any) -> Any:

@@ -17,5 +17,5 @@ def locate(source: str | os.PathLike[str]) -> str | Path:
     if text and path.exists():
         return path
     close = difflib.get_close_matches(text.lower(), NAMES, n=1)
-    cure = f"Did you mean {close[0]!r}?" if close else f"Check the path, or use one of {', '.join(NAMES)}."
-    raise FileNotFoundError(f"{text!r} is not a file, a folder or the name of a dataset. {cure}")
+    fix = f"Did you mean {close[0]!r}?" if close else f"Check the path, or use one of {', '.join(NAMES)}."
+    raise FileNotFoundError(f"{text!r} is not a file, a folder or the name of a dataset. {fix}")

@@ -65,8 +65,8 @@ def choose_split(wanted: str | None, present: Collection[str], source: object) -
     for candidate in [split] if split == "train" else [split, "val", "test"]:
         if candidate in present:
             return candidate
-    cure = "Add one" if split == "train" else "Add one, or hold samples out with torch.utils.data.random_split"
-    raise ValueError(f"{source} has no {split} split, only {', '.join(present)}. {cure}.")
+    fix = "Add one" if split == "train" else "Add one, or hold samples out with torch.utils.data.random_split"
+    raise ValueError(f"{source} has no {split} split, only {', '.join(present)}. {fix}.")
 
 
 def refuse_unlabelled_validation(wanted: str | None, source: object) -> None:

@@ -9,8 +9,10 @@ import xxhash
 from torch_geometric import EdgeIndex
 
 from loaderbench.graphs.kernels import subgraphs
+from loaderbench.system.thread_pool import run_ahead
 
 _NARROW_BELOW = 2**30  # nodes and edges. Half the bytes are half the cache misses
+_HASHED_AT_ONCE = 4 << 20  # bytes, which outweigh starting a thread
 
 
 class Cut:
@@ -56,12 +58,12 @@ class Adjacency:
         subgraphs.sort_by_target(sources, targets, starts, self.arcs)
         self.starts, self.num_nodes = starts[:-1], num_nodes
         self.most_neighbours = int(np.diff(self.starts).max(initial=0))
-        self._digest = _digest(given)
+        self._digest = _digest(given, threads=0)
         self._spare: list[Cut] = []
 
-    def describes(self, edge_index: torch.Tensor, num_nodes: int) -> bool:
+    def describes(self, edge_index: torch.Tensor, num_nodes: int, threads: int) -> bool:
         """By content, since torch counts no change that is made in inference mode or through a NumPy view."""
-        return num_nodes == self.num_nodes and _digest(_as_array(edge_index)) == self._digest
+        return num_nodes == self.num_nodes and _digest(_as_array(edge_index), threads) == self._digest
 
     def sample(self, seeds: np.ndarray, fanouts: np.ndarray, key: int) -> Cut:
         cut = self._lend()
@@ -97,5 +99,13 @@ def _as_array(edge_index: torch.Tensor) -> np.ndarray:
     return plain.cpu().contiguous().numpy()
 
 
-def _digest(ends: np.ndarray) -> tuple[str, int]:
-    return ends.dtype.str, xxhash.xxh3_64_intdigest(ends.reshape(-1).data)
+def _digest(ends: np.ndarray, threads: int) -> tuple[str, list[int]]:
+    """In pieces, which threads share: each epoch's first batch waits for this."""
+    pieces = np.array_split(ends.reshape(-1), max(ends.nbytes // _HASHED_AT_ONCE, 1))
+    if min(threads, len(pieces)) < 2:
+        return ends.dtype.str, list(map(_hash, pieces))
+    return ends.dtype.str, [task.outcome() for _, task in run_ahead(_hash, iter(pieces), threads, len(pieces))]
+
+
+def _hash(piece: np.ndarray) -> int:
+    return xxhash.xxh3_64(piece.data).intdigest()  # unlike the one-call form, this always releases the GIL

@@ -25,7 +25,7 @@ _BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 _NUMPY = {getattr(torch, name): np.dtype(name) for name in ("bool", "int32", "int64", "float32", "float64")}
 
 
-class Memory:
+class AttributeBuffers:
     """A pool for each attribute, so that holding on to a batch's labels does not hold its features."""
 
     def __init__(self) -> None:
@@ -55,8 +55,10 @@ class _Rows:
 class Attributes:
     """The attributes that a graph has now. As in PyG, one belongs to the nodes or the edges by its length."""
 
-    def __init__(self, graph: Data, memory: Memory) -> None:
-        self._template, self._memory, self._device = copy.copy(graph), memory, graph.edge_index.device
+    def __init__(self, graph: Data, buffers: AttributeBuffers) -> None:
+        self._template = copy.copy(graph)
+        self._buffers = buffers
+        self._device = graph.edge_index.device
         self._has_num_nodes = "num_nodes" in graph
         self._rows: list[_Rows] = []
         self._others: list[tuple[str, Any, bool, int]] = []
@@ -73,7 +75,7 @@ class Attributes:
 
     def gather(self, cut: Cut) -> dict[str, Any]:
         """The part that may run on any thread."""
-        counts, array = (sum(cut.node_counts), sum(cut.edge_counts)), self._memory.array
+        counts, array = (sum(cut.node_counts), sum(cut.edge_counts)), self._buffers.array
         n_id, e_id = array("n_id", counts[:1], _INT64), array("e_id", counts[1:], _INT64)
         edge_index = array("edge_index", (2, counts[1]), _INT64)
         ids = torch.from_numpy(n_id), torch.from_numpy(e_id)

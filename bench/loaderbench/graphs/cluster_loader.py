@@ -10,8 +10,9 @@ import xxhash
 from scipy.sparse import csr_array
 from torch_geometric.data import Data
 
+from loaderbench.arguments import whole_number
 from loaderbench.graphs.adjacency import Adjacency
-from loaderbench.graphs.loader import GraphLoader, Launcher, check_graph, check_whole
+from loaderbench.graphs.loader import BatchMaker, GraphLoader, check_graph
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.ids.dataset import TensorizedIds
 
@@ -37,7 +38,7 @@ class ClusterLoader(GraphLoader):
         transform: Callable[[Data], Any] | None = None,
     ) -> None:
         check_graph(graph)
-        check_whole("num_parts", num_parts, 1)
+        whole_number("num_parts", num_parts, 1)
         if num_parts > graph.num_nodes:
             raise ValueError(f"num_parts is {num_parts}, but the graph has {graph.num_nodes} nodes. Use fewer parts.")
         ids = TensorizedIds(torch.arange(num_parts), batch_size, shuffle, drop_last, seed=seed, distributed=distributed)
@@ -62,18 +63,18 @@ class ClusterLoader(GraphLoader):
     def _identity(self) -> list[Any]:
         return [*super()._identity(), xxhash.xxh3_64_hexdigest(np.concatenate(self._parts).data)]
 
-    def _maker(self) -> Launcher:
+    def _batch_maker(self) -> BatchMaker:
         adjacency, attributes = self._current()
         parts = self._parts_of(adjacency)
 
-        def prepare(job: BatchIndices) -> dict[str, Any]:
-            nodes = np.concatenate([np.empty(0, np.int64), *(parts[part] for part in job.indices)])
+        def prepare(step: BatchIndices) -> dict[str, Any]:
+            nodes = np.concatenate([np.empty(0, np.int64), *(parts[part] for part in step.indices)])
             cut = adjacency.induce(nodes)
             fields = attributes.gather(cut) | {"batch_size": len(nodes)}
             adjacency.give_back(cut)
             return fields
 
-        return Launcher(prepare, attributes.assemble)
+        return BatchMaker(prepare, attributes.assemble)
 
 
 def partition(adjacency: Adjacency, count: int) -> list[np.ndarray]:

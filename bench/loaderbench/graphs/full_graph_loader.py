@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch_geometric.data import Data
 
-from loaderbench.graphs.loader import GraphLoader, Launcher, check_graph
+from loaderbench.graphs.loader import BatchMaker, GraphLoader, check_graph
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.ids.dataset import TensorizedIds
 
@@ -19,12 +19,12 @@ class FullGraphLoader(GraphLoader):
         check_graph(graph)
         super().__init__(graph, TensorizedIds(torch.arange(1), 1, seed=0), seed, 0, transform)
 
-    def _maker(self) -> Launcher:
-        def prepare(job: BatchIndices) -> Data:
+    def _batch_maker(self) -> BatchMaker:
+        def prepare(step: BatchIndices) -> Data:
             batch = copy.copy(self.graph)
             batch.batch_size = batch.num_nodes
             if "n_id" not in batch:
                 batch.n_id = torch.arange(batch.batch_size)
             return batch
 
-        return Launcher(prepare, lambda batch: batch)
+        return BatchMaker(prepare, lambda batch: batch)

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
+from loaderbench.arguments import whole_number
 from loaderbench.graphs.adjacency import out_of_range
-from loaderbench.graphs.loader import GraphLoader, Launcher, check_graph, check_whole
-from loaderbench.graphs.schedule import as_ids
+from loaderbench.graphs.epochs import as_ids
+from loaderbench.graphs.loader import BatchMaker, GraphLoader, check_graph
 from loaderbench.sampling.batch_indices import SAMPLE, BatchIndices
 from loaderbench.sampling.ids.dataset import TensorizedIds
 
@@ -50,7 +51,7 @@ class NeighborLoader(GraphLoader):
         if not isinstance(num_neighbors, list | tuple):
             raise TypeError(f"num_neighbors is {num_neighbors!r}. Give a list with one number a hop, such as [10, 10].")
         for count in num_neighbors:
-            check_whole("An entry of num_neighbors", count, -1)
+            whole_number("An entry of num_neighbors", count, -1)
         self._fanouts = np.array([_ALL if count < 0 else min(count, _ALL) for count in num_neighbors], np.int64)
         self._listed: np.ndarray | None = None  # where the id batches count places in this, and not nodes
         if ids is None:
@@ -63,19 +64,19 @@ class NeighborLoader(GraphLoader):
     def _identity(self) -> list[Any]:
         return [*super()._identity(), self._fanouts.tolist()]
 
-    def _maker(self) -> Launcher:
+    def _batch_maker(self) -> BatchMaker:
         adjacency, attributes = self._current()
 
-        def prepare(job: BatchIndices) -> dict[str, Any]:
-            seeds = job.indices if self._listed is None else self._listed[job.indices]
-            cut = adjacency.sample(seeds, self._fanouts, job.batch_seed(SAMPLE))
+        def prepare(step: BatchIndices) -> dict[str, Any]:
+            seeds = step.indices if self._listed is None else self._listed[step.indices]
+            cut = adjacency.sample(seeds, self._fanouts, step.batch_seed(SAMPLE))
             fields = attributes.gather(cut)
             fields["num_sampled_nodes"], fields["num_sampled_edges"] = cut.node_counts, cut.edge_counts[1:]
-            fields["input_id"], fields["batch_size"] = torch.from_numpy(job.indices.copy()), len(seeds)
+            fields["input_id"], fields["batch_size"] = torch.from_numpy(step.indices.copy()), len(seeds)
             adjacency.give_back(cut)
             return fields
 
-        return Launcher(prepare, attributes.assemble)
+        return BatchMaker(prepare, attributes.assemble)
 
 
 def _seeds(input_nodes: Any, num_nodes: int) -> tuple[torch.Tensor, np.ndarray | None]:

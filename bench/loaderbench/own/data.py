@@ -13,6 +13,7 @@ from PIL import Image
 from torch.utils.data import IterableDataset, Subset
 
 from loaderbench.data.fingerprint import digest_of
+from loaderbench.data.nesting import walk
 from loaderbench.data.opening import open_dataset
 from loaderbench.data.spread import spread_indices
 from loaderbench.own.paths import call, is_import_path, load, named_arguments
@@ -126,9 +127,7 @@ def _check(dataset: Any) -> None:
 
 
 def _classes(splits: Sequence[Any]) -> list[str]:
-    whole = splits[0]
-    while isinstance(whole, Subset):
-        whole = whole.dataset
+    whole = next(one for one in walk(splits[0]) if not isinstance(one, Subset))
     if hasattr(whole, "classes"):
         return list(whole.classes)
     targets = getattr(whole, "targets", None)

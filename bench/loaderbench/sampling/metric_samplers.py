@@ -10,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch.utils.data import Sampler
 
+from loaderbench.arguments import whole_number
 from loaderbench.randomness import Draws, below, derive
 
 
@@ -48,12 +49,12 @@ class TupleSampler(Sampler[list[int]], ABC):
         drop_last: bool = False,
         generator: torch.Generator | None = None,
     ) -> None:
-        if isinstance(batch_size, bool) or not isinstance(batch_size, int | np.integer) or batch_size < 1:
-            raise ValueError(f"batch_size is {batch_size!r}. Give the number of anchors in a batch, 1 or more.")
         self._classes = _Classes(labels)
         # Not `batch_size`: frameworks would take that for the length of a batch, and regroup the indices by it.
-        self.anchors_per_batch, self.drop_last = int(batch_size), drop_last
-        self.sampler, self.generator = sampler, generator
+        self.anchors_per_batch = whole_number("batch_size", batch_size)
+        self.drop_last = drop_last
+        self.sampler = sampler
+        self.generator = generator
 
     @property
     def anchors(self) -> int:

@@ -48,8 +48,8 @@ def atomic_path(destination: str | os.PathLike[str], *, overwrite: bool = True) 
             temporary.replace(destination)
     except OSError as error:
         if error.errno in NO_ROOM:
-            cure = "Free some space, or choose another disk."
-            raise OSError(error.errno, f"There is no room for {destination}. {cure}") from error
+            fix = "Free some space, or choose another disk."
+            raise OSError(error.errno, f"There is no room for {destination}. {fix}") from error
         raise
 
 

@@ -1,25 +1,30 @@
-"""Threads for one pass.
+"""Threads for one epoch.
 
 ThreadPoolExecutor refuses work once the main thread has ended, and Ctrl-C can leave the locks of its futures held,
 after which the program never exits. Here a caller holds no lock that a thread waits for.
 """
 
+import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
+from itertools import chain, count, islice
 from queue import Empty, SimpleQueue
-from time import perf_counter
-from typing import Any
+from time import perf_counter, sleep
+from typing import Any, TypeVar
 
 from loaderbench.system.signals import held_back
 
-_IDLE_SECONDS = 0.25  # then a thread ends, so that a pass which is kept never holds up the program's exit
+_IDLE_SECONDS = 0.25  # then a thread ends, so that an iterator which is kept never holds up the program's exit
 _POLL_SECONDS = 0.02  # a thread may end just as a task comes, so a caller that waits looks after them
 _PIECES = 4  # for each thread, when they share a loop
 _SHARING: ContextVar["ThreadPool | None"] = ContextVar("pool", default=None)
+_EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its task
+_pools = count()
+Item = TypeVar("Item")
 
 
 class Task:
@@ -29,6 +34,12 @@ class Task:
         self.done = threading.Lock()  # held until then
         self.done.acquire()
         self._work = work
+
+    def outcome(self) -> Any:
+        """The result, or the error raised."""
+        if self.error is not None:
+            raise self.error
+        return self.result
 
     def run(self) -> None:
         try:
@@ -122,6 +133,44 @@ def start_thread(work: Callable[[], None], name: str) -> bool:
     return True
 
 
+def await_exit(name: str) -> None:
+    """Not `join`: the collector may end an iterator at any moment, even inside the lock that `join` needs."""
+    deadline = perf_counter() + _EXIT_SECONDS
+    while perf_counter() < deadline and any(
+        thread.name.startswith(name) and thread.ident != threading.get_ident() for thread in threading.enumerate()
+    ):
+        sleep(50e-6)
+
+
+def run_ahead(
+    work: Callable[[Item], Any], items: Iterator[Item], threads: int, ahead: int
+) -> Generator[tuple[Item, Task], None, None]:
+    """Each item with its finished task, in order, while threads work on the next `ahead`. Closing it ends them."""
+    name = f"loaderbench-ahead-{next(_pools)}-"
+    pool = ThreadPool(threads, name)
+    owner = os.getpid()
+    started: deque[tuple[Item, Task]] = deque()
+    try:
+        while os.getpid() == owner:
+            for item in islice(items, ahead + 1 - len(started)):
+                started.append((item, pool.submit(partial(work, item))))
+            if len(started) <= ahead:
+                pool.close()  # a caller that stops by count never gets here again
+            if not started:
+                return
+            pool.wait(started[0][1])
+            yield started.popleft()
+        for item in chain([item for item, _ in started], items):  # threads do not survive a fork
+            task = Task(partial(work, item))
+            task.run()
+            yield item, task
+    finally:
+        if os.getpid() == owner:
+            pool.cancel()
+            pool.close()
+            await_exit(name)
+
+
 def for_each(work: Callable[[int], None], numbers: range) -> None:
     """Call `work` with each number, on the threads that this one is `sharing` with. The first error is raised."""
     pool = _SHARING.get()
@@ -133,8 +182,7 @@ def for_each(work: Callable[[int], None], numbers: range) -> None:
     for task in tasks:
         pool.wait(task)
     for task in tasks:
-        if task.error is not None:
-            raise task.error
+        task.outcome()
 
 
 def _in_turn(work: Callable[[int], None], numbers: range) -> None:

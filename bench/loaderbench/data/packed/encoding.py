@@ -12,6 +12,7 @@ import simplejpeg
 import torch
 from PIL import Image
 
+from loaderbench.arguments import whole_number
 from loaderbench.data.image_file import check_pixel_limit, jpeg_frame, photo_from_bytes
 from loaderbench.data.jpeg.tiles import decode_box, find_checkpoints
 from loaderbench.data.orientation import orientation_of
@@ -46,7 +47,7 @@ class Encoded(NamedTuple):
     unapplied_orientation: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
     """With none of these set, images are kept as they are."""
 
@@ -56,8 +57,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, value, most in [("max_side", self.max_side, _LARGEST_JPEG_SIDE), ("quality", self.quality, 100)]:
-            if value is not None and (type(value) is not int or not 1 <= value <= most):
-                raise ValueError(f"{name} is {value!r}. Give a whole number from 1 to {most}.")
+            if value is not None:
+                setattr(self, name, whole_number(name, value, most=most))  # JSON takes none of NumPy's
         if self.raw and self.quality is not None:
             raise ValueError("raw stores pixels, so it has no JPEG quality. Give one or the other.")
 

@@ -12,16 +12,19 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset
 from torchvision.datasets import DatasetFolder
 from torchvision.datasets.folder import default_loader, pil_loader
 
+from loaderbench.data.encoded import EncodedDataset
 from loaderbench.data.files import FileDataset
 from loaderbench.data.image_file import read_image_file, rgb_pixels
+from loaderbench.data.nesting import locate, parts
 from loaderbench.data.opening import open_dataset, splits_of
 from loaderbench.data.orientation import orientation_of
 from loaderbench.data.packed.encoding import ImageBytes, Pixels
 from loaderbench.data.packed.shards import find_shards, read_shards
+from loaderbench.data.photos import PhotoDataset
 from loaderbench.data.splits import SPLITS, choose_split, split_named
 
 # The name for errors, a function that gives the image and may run on any thread, and the label.
@@ -115,36 +118,33 @@ def _all_unchanged(*values: Any) -> Any:
 
 
 def _classes(dataset: Any) -> list[str] | None:
-    if type(dataset) is Subset:
-        return _classes(dataset.dataset)
-    if type(dataset) is ConcatDataset:
-        first, *others = map(_classes, dataset.datasets)
-        if any(other != first for other in others):
-            raise ValueError("The parts of the ConcatDataset have different classes. Open each with the same classes=.")
-        return first
-    return [str(name) for name in getattr(dataset, "classes", ())] or None
+    if hasattr(dataset, "classes") or not parts(dataset, exact=True):
+        return [str(name) for name in getattr(dataset, "classes", ())] or None
+    first, *others = map(_classes, parts(dataset))
+    if any(other != first for other in others):
+        raise ValueError("The parts of the ConcatDataset have different classes. Open each with the same classes=.")
+    return first
 
 
 def _samples(dataset: Any) -> Iterator[Sample]:
+    readers = np.empty(len(dataset), object)
+    rows = np.empty(len(dataset), np.int64)
+    for leaf, own_rows, positions in locate(dataset, np.arange(len(dataset))):
+        readers[positions] = partial(_of_file, leaf)
+        rows[positions] = own_rows
     for index in range(len(dataset)):
-        yield _of_file(dataset, index) or _of_item(_fixed_item(dataset, index), index)
+        yield readers[index](int(rows[index])) or _of_item(_fixed_item(dataset, index), index)
 
 
 def _of_file(dataset: Any, index: int) -> Sample | None:
     """The sample as a file, where the dataset is known to do no more than read that file."""
-    getitem = type(dataset).__getitem__
-    if getitem is Subset.__getitem__:
-        return _of_file(dataset.dataset, int(dataset.indices[index]))
-    if getitem is ConcatDataset.__getitem__:
-        part = int(np.searchsorted(dataset.cumulative_sizes, index, side="right"))
-        return _of_file(dataset.datasets[part], index - (dataset.cumulative_sizes[part - 1] if part else 0))
-    if getitem is DatasetFolder.__getitem__ and dataset.loader in (default_loader, pil_loader):
-        (path, label), like_torchvision = dataset.samples[index], True
-    elif getitem is FileDataset.__getitem__ and type(dataset).photo is FileDataset.photo:
-        path, label, like_torchvision = dataset.paths[index], dataset.targets[index].item(), False
-    else:
+    kind = type(dataset)
+    if kind.__getitem__ is DatasetFolder.__getitem__ and dataset.loader in (default_loader, pil_loader):
+        path, label = dataset.samples[index]
+        return str(path), lambda: ImageBytes(read_image_file(path), like_torchvision=True), label
+    if kind.__getitem__ is not PhotoDataset.__getitem__ or kind.photo not in (FileDataset.photo, EncodedDataset.photo):
         return None
-    return str(path), lambda: ImageBytes(read_image_file(path), like_torchvision), label
+    return dataset.image_name(index), lambda: ImageBytes(dataset.image_bytes(index)), dataset.targets[index].item()
 
 
 def _fixed_item(dataset: Any, index: int) -> Any:

@@ -3,9 +3,8 @@
 import json
 import os
 import warnings
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +13,7 @@ import numpy as np
 import xxhash
 from tqdm import tqdm
 
+from loaderbench.arguments import whole_number
 from loaderbench.data.labels import listed, number_labels, numbers_in, unknown_numbering
 from loaderbench.data.packed import layout
 from loaderbench.data.packed.encoding import Encoded, Settings, encode
@@ -21,6 +21,8 @@ from loaderbench.data.packed.inputs import Input, Sample, inputs_of
 from loaderbench.data.photos import UnreadableImageError
 from loaderbench.system.atomic_files import NO_ROOM, atomic_path
 from loaderbench.system.machine import cores
+from loaderbench.system.progress import progress_stream
+from loaderbench.system.thread_pool import run_ahead
 
 _MOST_REPORTED = 50
 
@@ -76,11 +78,10 @@ def pack(
         num_workers: threads; by default one a core.
         options: `open_dataset`'s `labels`, `classes`, `root` and `label_column`.
     """
-    settings, path = Settings(max_side, quality, raw), Path(destination).expanduser()
+    settings = Settings(max_side, quality, raw)
+    path = Path(destination).expanduser()
     if unknown := set(options) - {"labels", "classes", "root", "label_column"}:
         raise TypeError(f"pack() has no argument {listed(sorted(unknown))}. See help(loaderbench.pack).")
-    if num_workers is not None and num_workers < 0:
-        raise ValueError(f"num_workers is {num_workers}. Give a positive number, or leave it out.")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file, such as {path / 'data.lbp'}.")
     if path.exists() and not overwrite:
@@ -91,24 +92,32 @@ def pack(
     classes = _shared_classes(inputs)
     counts = [part.count for part in inputs.values()]
     total = None if None in counts else sum(filter(None, counts))
-    workers = cores() if num_workers is None else max(num_workers, 1)
+    workers = cores() if num_workers is None else max(whole_number("num_workers", num_workers, 0), 1)
+    samples = ((split, sample) for split, part in inputs.items() for sample in part.samples)
+
+    def encode_one(item: tuple[str, Sample]) -> Encoded:
+        name, read, _ = item[1]
+        return encode(read(), name, settings)
+
     try:
         with (
             atomic_path(path, overwrite=overwrite) as temporary,
             temporary.open("wb") as file,
-            ThreadPoolExecutor(workers, "loaderbench-pack") as pool,
-            tqdm(desc=f"Packing {path.name}", total=total, unit=" images", disable=not progress) as bar,
+            closing(run_ahead(encode_one, samples, workers, 4 * workers)) as tasks,
+            tqdm(
+                desc=f"Packing {path.name}", total=total, unit=" images", disable=not progress, file=progress_stream()
+            ) as bar,
         ):
-            writer, bad = _Writer(file), []
-            for split, part in inputs.items():
-                for label, future in _encoding(part.samples, settings, pool, ahead=4 * workers):
-                    try:
-                        writer.add(split, future.result(), label)
-                    except UnreadableImageError as error:
-                        bad.append(str(error))
-                        if len(bad) >= _MOST_REPORTED and not skip_bad:
-                            raise _unreadable(bad, "At least ") from None
-                    bar.update()
+            writer = _Writer(file)
+            bad: list[str] = []
+            for (split, (_, _, label)), task in tasks:
+                try:
+                    writer.add(split, task.outcome(), label)
+                except UnreadableImageError as error:
+                    bad.append(str(error))
+                    if len(bad) >= _MOST_REPORTED and not skip_bad:
+                        raise _unreadable(bad, "At least ") from None
+                bar.update()
             if bad and not skip_bad:
                 raise _unreadable(bad, "")
             if empty := [split for split in inputs if split not in writer.labels]:
@@ -118,8 +127,8 @@ def pack(
             classes = writer.finish(classes, settings)
     except OSError as error:
         if error.errno in NO_ROOM:
-            cure = "Free some space, choose another disk, or make it smaller with max_side and quality."
-            raise OSError(error.errno, f"There is no room for {path}, so nothing was written. {cure}") from error
+            fix = "Free some space, choose another disk, or make it smaller with max_side and quality."
+            raise OSError(error.errno, f"There is no room for {path}, so nothing was written. {fix}") from error
         if error.filename and ".partial" in str(error.filename):
             raise OSError(
                 error.errno, f"{path} cannot be written ({error.strerror}). Choose another folder."
@@ -143,18 +152,6 @@ def _shared_classes(inputs: dict[str, Input]) -> list[str] | None:
                 f"({listed(known[longest])}). Open both with open_dataset and the same classes=."
             )
     return known[longest]
-
-
-def _encoding(
-    samples: Iterable[Sample], settings: Settings, pool: ThreadPoolExecutor, ahead: int
-) -> Iterator[tuple[Any, Future[Encoded]]]:
-    """Labels and their images' encodings, in order, with only a few under way."""
-    pending: deque[tuple[Any, Future[Encoded]]] = deque()
-    for name, read, label in samples:
-        pending.append((label, pool.submit(lambda read, name: encode(read(), name, settings), read, name)))
-        if len(pending) > ahead:
-            yield pending.popleft()
-    yield from pending
 
 
 def _unreadable(messages: list[str], prefix: str) -> UnreadableImageError:

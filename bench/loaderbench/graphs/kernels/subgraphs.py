@@ -23,7 +23,6 @@ DONE, BAD_SEED = 0, -1  # anything above is the room for edges that is needed to
 SOURCE, TARGET, EDGE_ID = range(3)  # the rows of `edges`
 _STRIDE = 64  # edges between asking for memory and reading it
 _NODES_AHEAD = 16
-_GOLDEN, _FIRST, _SECOND = map(np.uint64, (GOLDEN, FIRST, SECOND))
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's. A node's few draws are the high bits of a congruential stream
 
 
@@ -103,7 +102,7 @@ def sample(
                 if drawn + min(degree, fanout) > len(ids):
                     return drawn + min(degree, fanout)
                 # Floyd's algorithm: every subset is as likely, and no draw is thrown away.
-                state = scrambled(uint64(key) + node * _FIRST + uint64(place) * _SECOND)
+                state = scrambled(uint64(key) + node * uint64(FIRST) + uint64(place) * uint64(SECOND))
                 if degree <= fanout:
                     for row in range(first, first + degree):
                         prefetch(arcs_at + row * 2 * width)
@@ -112,7 +111,7 @@ def sample(
                 elif degree <= 64:  # what is taken fits in a register
                     bits = 0
                     for last in range(degree - fanout, degree):
-                        state = state * _MULTIPLIER + _GOLDEN
+                        state = state * _MULTIPLIER + uint64(GOLDEN)
                         pick = _below(last + 1, state)
                         pick ^= (pick ^ last) & -(bits >> pick & 1)
                         bits |= 1 << pick
@@ -121,7 +120,7 @@ def sample(
                         drawn += 1
                 else:
                     for last in range(degree - fanout, degree):
-                        state = state * _MULTIPLIER + _GOLDEN
+                        state = state * _MULTIPLIER + uint64(GOLDEN)
                         pick = _below(last + 1, state)
                         pick = last if taken[uint64(pick)] == base + place else pick
                         taken[uint64(pick)] = base + place

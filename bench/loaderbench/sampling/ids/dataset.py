@@ -9,10 +9,10 @@ from itertools import islice
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import BatchSampler, IterableDataset, RandomSampler, SequentialSampler, get_worker_info
 
+from loaderbench.arguments import whole_number
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.epochs import EpochTracker, check_version, checked_seed, whole_step
@@ -45,8 +45,7 @@ class TensorizedIds(IterableDataset[Any]):
         seed: int | None = None,
         distributed: bool = False,
     ) -> None:
-        if isinstance(batch_size, bool) or not isinstance(batch_size, int | np.integer) or batch_size < 1:
-            raise ValueError(f"batch_size is {batch_size!r}. Give the number of ids in a batch, 1 or more.")
+        batch_size = whole_number("batch_size", batch_size)
         self._table = Table(ids)
         self._workers = WorkerState()
         self._entry = 0  # the latest change by workers that this copy has heard of
@@ -54,7 +53,7 @@ class TensorizedIds(IterableDataset[Any]):
         self._private = get_worker_info() is not None  # built by a worker, whose fellows have no part in it
         rows = range(len(self._table))
         sampler = RandomSampler(rows) if shuffle and rows else SequentialSampler(rows)
-        self._sampling = Sampling(BatchSampler(sampler, int(batch_size), bool(drop_last)), dataset=rows)
+        self._sampling = Sampling(BatchSampler(sampler, batch_size, bool(drop_last)), dataset=rows)
         seed = checked_seed(seed) if shuffle or seed is not None else 0
         self._epochs = EpochTracker(seed)
         if distributed:

@@ -1,4 +1,4 @@
-"""A graph loader's progress through batches of ids that something else has made. A position counts batches."""
+"""A graph loader's position among batches of ids that something else has made. A position counts batches."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
@@ -19,11 +19,12 @@ from loaderbench.sampling.position import Cursor, Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.sampling.training_loops import EpochStart
 from loaderbench.system.process_group import rank_and_world_size
+from loaderbench.torch_internals import PERSISTENT_ITERATOR
 
 _NO_IDS = np.empty(0, np.int64)
 
 
-class Schedule(EpochTracker):
+class GraphEpochTracker(EpochTracker):
     """Each epoch, the ids are told its number and get global generators of their own, so that it can be read again."""
 
     def __init__(self, ids: Iterable[Any], seed: int | None) -> None:
@@ -51,7 +52,7 @@ class Schedule(EpochTracker):
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next pass runs."""
+        """The epoch that the next iterator runs."""
         return self.next_epoch(Sampling(()))
 
     @property
@@ -116,9 +117,9 @@ class Schedule(EpochTracker):
         """Those of a stock DataLoader, whose generators a state must hold."""
         if self._stock is None:
             return Sampling(())
-        if self._stock.persistent_workers and self._stock._iterator is None:
+        if self._stock.persistent_workers and getattr(self._stock, PERSISTENT_ITERATOR) is None:
             with borrowed_globals():
-                iter(self._stock)  # the first pass of such a loader draws one number more than the later ones
+                iter(self._stock)  # the first epoch of such a loader draws one number more than the later ones
         return Sampling.of(self._stock)
 
     def roots(self, sampling: Sampling) -> list[int]:

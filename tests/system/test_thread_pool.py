@@ -1,0 +1,22 @@
+import threading
+from itertools import count
+
+import pytest
+
+from loaderbench.system.thread_pool import run_ahead
+
+
+def test_outcomes_keep_their_order_and_an_error_its_place():
+    tasks = run_ahead(lambda number: 6 // number, iter([1, 0, 2, 3]), threads=3, ahead=2)
+    assert next(tasks)[1].outcome() == 6
+    with pytest.raises(ZeroDivisionError):
+        next(tasks)[1].outcome()
+    assert [(number, task.outcome()) for number, task in tasks] == [(2, 3), (3, 2)]
+
+
+def test_it_reads_no_further_than_it_may_and_closing_ends_its_threads():
+    before, numbers = set(threading.enumerate()), count()
+    tasks = run_ahead(str, numbers, threads=2, ahead=4)
+    next(tasks)
+    tasks.close()
+    assert next(numbers) == 5 and set(threading.enumerate()) <= before
