@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map
-from torch.utils.data import ConcatDataset, DistributedSampler, IterableDataset, Subset, default_collate
+from torch.utils.data import DistributedSampler, IterableDataset, Subset, default_collate
 
+from loaderbench.data.nesting import walk
 from loaderbench.data.sharing import share_pixels
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.identity import identity
@@ -23,10 +23,11 @@ from loaderbench.sampling.distributed.shards import Shard
 from loaderbench.sampling.probe import probe
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.system.process_group import on_many_ranks
+from loaderbench.torch_internals import index_sampler, tree_map
 from loaderbench.transforms.mix import Mix
 
 
-def join(loader: Any) -> DistributedEpochTracker | None:
+def join_ranks(loader: Any) -> DistributedEpochTracker | None:
     """The loader's place among the ranks, or None if its sampler shards already."""
     if isinstance(loader.dataset, IterableDataset):
         raise ValueError(
@@ -35,18 +36,13 @@ def join(loader: Any) -> DistributedEpochTracker | None:
         )
     if on_many_ranks():
         share_pixels(loader.dataset)
-    if shards_itself(loader._index_sampler):
+    if shards_itself(index_sampler(loader)):
         return None
-    facts = {"the samples that Subset or random_split chose": _choices(loader.dataset)}
+    subsets = (one for one in walk(loader.dataset) if isinstance(one, Subset))
+    facts = {"the samples that Subset or random_split chose": "".join(probe(one.indices) for one in subsets)}
     epochs = DistributedEpochTracker(loader.seed, facts, identity)
     epochs.meet(Sampling.of(loader), needed=False)
     return epochs
-
-
-def _choices(dataset: Any) -> str:
-    if isinstance(dataset, Subset):
-        return probe(dataset.indices) + _choices(dataset.dataset)
-    return "".join(map(_choices, dataset.datasets)) if isinstance(dataset, ConcatDataset) else ""
 
 
 def mixes(loader: Any) -> bool:
@@ -77,19 +73,19 @@ class RankSampler(DistributedSampler[Any]):
         self._loader.set_epoch(epoch)
 
 
-def deliver(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[bool], None]) -> Outcomes:
+def by_step(outcomes: Outcomes, stand_ins: Fetcher | None, watch: Callable[[bool], None]) -> Outcomes:
     """Each outcome beside its whole step, so that the loader's position is the same on all ranks."""
 
     def watched(shard: Shard, outcome: Any) -> tuple[BatchIndices, Any]:
         watch(False)
-        return _delivered(stand_ins, shard, outcome)
+        return _of_step(stand_ins, shard, outcome)
 
     with closing(outcomes):
         yield from starmap(watched, outcomes)  # no local here may keep a batch or an error alive
     watch(True)
 
 
-def _delivered(stand_ins: Fetcher | None, shard: Shard, outcome: Any) -> tuple[BatchIndices, Any]:
+def _of_step(stand_ins: Fetcher | None, shard: Shard, outcome: Any) -> tuple[BatchIndices, Any]:
     if isinstance(outcome, Exception):
         return shard.step, outcome
     if outcome.skipped and all(index in outcome.skipped for index in shard.indices[shard.own]):
@@ -111,5 +107,6 @@ def _stand_in(fetcher: Fetcher, shard: Shard, outcome: Fetched) -> None:
         places = np.arange(start, min(start + len(shard), len(shard.step)))
         other = fetcher.finish(fetcher.prepare(shard.step.take(places)))
         if len(other.job):
-            outcome.job, outcome.work = other.job, other.work
+            outcome.job = other.job
+            outcome.work = other.work
             return

@@ -54,31 +54,31 @@ class Fetched:
 
 
 class Fetcher:
-    """A plan for a request as it stands. It is never changed, since other threads may be using it: see `renewed`."""
+    """A plan for a config as it stands. It is never changed, since other threads may be using it: see `renewed`."""
 
-    def __init__(self, request: FetchConfig, buffers: Buffers, pipeline: Callable[..., Pipeline] = Pipeline) -> None:
-        self.request = request
-        self.collate_fn = request.collate_fn
+    def __init__(self, config: FetchConfig, buffers: Buffers, pipeline: Callable[..., Pipeline] = Pipeline) -> None:
+        self.config = config
+        self.collate_fn = config.collate_fn
         self.renews = pipeline is Pipeline  # whoever cuts the transform must plan both halves again
         self._buffers = buffers
         self._guard = Guard()
-        code_guard = Guard() if request.workers else self._guard  # DataLoader's workers keep the code that they got
-        self.mix = Mix.of(request.batch_transform)
+        code_guard = Guard() if config.workers else self._guard  # DataLoader's workers keep the code that they got
+        self.mix = Mix.of(config.batch_transform)
         if self.mix is not None:
-            watch(request.batch_transform, self._guard)
-        self.collated = collates_by_default(request.collate_fn, code_guard)
-        plain = self.collated and request.batch_transform is None
+            watch(config.batch_transform, self._guard)
+        self.collated = collates_by_default(config.collate_fn, code_guard)
+        plain = self.collated and config.batch_transform is None
         # Users' code that sees the batch must see it as DataLoader would give it.
-        output = request.output if plain else Format()
-        self._converts = request.output != Format()
+        output = config.output if plain else Format()
+        self._converts = config.output != Format()
         self.source: Source | None = None
         self.reason = "batch_size is None"  # why there is no source
-        if request.batched:
+        if config.batched:
             try:
                 self.source = recognise(
-                    request.dataset,
+                    config.dataset,
                     lambda transform, form: pipeline(transform, form, output, buffers),
-                    watches_code=not request.workers,
+                    watches_code=not config.workers,
                 )
                 self._guard.include(self.source.guard)
             except UnrecognisedError as reason:
@@ -99,21 +99,21 @@ class Fetcher:
         if not self._has_parts or self.source is None:
             return False
         try:
-            return self.source.parts_changed(None if job is None else self._rows(job))
+            return self.source.parts_changed(None if job is None else self.rows(job))
         except (IndexError, TypeError):  # preparing the job reports it, if a new plan does not help
             return True
 
     def renewed(self, job: BatchIndices) -> "Fetcher":
         """This fetcher, or one for the dataset as it is now."""
-        return Fetcher(self.request, self._buffers) if self.changed(job) and self.renews else self
+        return Fetcher(self.config, self._buffers) if self.changed(job) and self.renews else self
 
     def fingerprint(self, job: BatchIndices) -> Any:
         """What `prepare` made ahead still holds if this is the same as before it.
 
         With workers, pixels may be as old as DataLoader's are, provided that they belong to their labels.
         """
-        rows = self._rows(job)
-        return None if self.source is None or rows is None else self.source.fingerprint(rows, not self.request.workers)
+        rows = self.rows(job)
+        return None if self.source is None or rows is None else self.source.fingerprint(rows, not self.config.workers)
 
     @property
     def pipelines(self) -> list[Pipeline]:
@@ -122,24 +122,24 @@ class Fetcher:
     @property
     def runs_user_code(self) -> bool:
         """Whether a batch's main work needs the GIL, or a worker's own dataset, so that only processes can share it."""
-        if self.source is None or not self.collated or self.request.initialised:
+        if self.source is None or not self.collated or self.config.initialised:
             return True
-        if self.request.workers:
+        if self.config.workers:
             return self.source.calls_user_code
         return not all(one.first.last for one in self.pipelines)
 
     @property
     def shares(self) -> bool:
-        """Whether nearly all of a batch's work is one plan's kernel calls, which a crew can share."""
+        """Whether nearly all of a batch's work is one plan's kernel calls, which a spin pool can share."""
         if self.source is None or self._has_parts or self.source.calls_user_code or self.runs_user_code:
             return False
-        if self.request.batch_transform is not None and self.mix is None:
+        if self.config.batch_transform is not None and self.mix is None:
             return False
         leaf = self.leaves[0]
         return isinstance(leaf, ImageSource) and not (leaf.decodes or leaf.pipeline.first.form.pil)
 
     def read_ahead(self, job: BatchIndices) -> None:
-        if self.source is not None and self.source.decodes and (rows := self._rows(job)) is not None:
+        if self.source is not None and self.source.decodes and (rows := self.rows(job)) is not None:
             self.source.read_ahead(rows)
 
     def warm_up(self) -> None:
@@ -154,7 +154,7 @@ class Fetcher:
     def stage(self, job: BatchIndices) -> Staged | None:
         """`prepare`, cut before the first pixel is read, so that its Python can run early. None if it cannot be."""
         try:
-            rows = self._rows(job)
+            rows = self.rows(job)
             staged = None if self.source is None or rows is None else self.source.stage(job, rows)
         except Exception:  # `prepare` reports it in its turn
             return None
@@ -162,12 +162,12 @@ class Fetcher:
 
     def prepare(self, job: BatchIndices) -> Fetched:
         """The first half of the work. It runs none of the user's code, and is safe on any thread."""
-        if self.request.skip_bad:
+        if self.config.skip_bad:
             return self._skipping(job, self._prepare, {})
         return Fetched(job, self._prepare(job), {})
 
     def finish(self, prepared: Fetched) -> Fetched:
-        if self.request.skip_bad:
+        if self.config.skip_bad:
             return self._skipping(prepared.job, partial(self._finish_part, prepared), prepared.skipped)
         if self._converts or type(prepared.work) is not list:
             prepared.work = self._finish(prepared.job, prepared.work)
@@ -188,7 +188,7 @@ class Fetcher:
                 job = job.take([at for at, other in enumerate(job.indices) if other != index])
         return Fetched(job, None, skipped)
 
-    def _rows(self, job: BatchIndices) -> np.ndarray | None:
+    def rows(self, job: BatchIndices) -> np.ndarray | None:
         """The job's rows of the source, or None if it has to go through `__getitem__`."""
         if self.source is None or not len(job.positions):
             return None
@@ -205,7 +205,7 @@ class Fetcher:
         return checked_rows(np.ascontiguousarray(indices, np.int64), self.source.size)
 
     def _prepare(self, job: BatchIndices) -> Prepared:
-        rows = self._rows(job)
+        rows = self.rows(job)
         if self.source is None or rows is None:
             return None
         try:
@@ -221,7 +221,7 @@ class Fetcher:
 
     def _finish(self, job: BatchIndices, prepared: Prepared) -> Any:
         if isinstance(prepared, list):
-            return self.request.output.convert(prepared)
+            return self.config.output.convert(prepared)
         if self.source is None or prepared is None:
             with borrowed_globals():
                 batch = self._collate(job, self._samples(job))
@@ -235,19 +235,19 @@ class Fetcher:
             columns = self._columns(self.source, job, *prepared)
             with borrowed_globals():
                 batch = self._collate(job, list(zip(*columns, strict=True)))
-        if self.request.batch_transform is not None:
+        if self.config.batch_transform is not None:
             if self.mix is not None and self.collated and self.mix.takes(batch):
                 batch = self.mix.apply(batch[0], batch[1], job.batch_seed(BATCH))
             else:
                 settle()
                 with borrowed_globals():
                     seed_globals(job.batch_seed(BATCH))
-                    batch = transform_batch(self.request.batch_transform, batch)
+                    batch = transform_batch(self.config.batch_transform, batch)
         if not self._converts:
             return batch
-        if self.request.batch_transform is not None:  # else the kernels write this format
+        if self.config.batch_transform is not None:  # else the kernels write this format
             settle()
-        return self.request.output.convert(batch)
+        return self.config.output.convert(batch)
 
     def _columns(self, source: Source, job: BatchIndices, rows: np.ndarray, work: Any) -> list[Any]:
         if not source.calls_user_code:
@@ -256,24 +256,24 @@ class Fetcher:
             return list(source.sample_by_sample(job, rows, work, self.collated))[-1]
 
     def _collate(self, job: BatchIndices, samples: Any) -> Any:
-        if not self.collated and self.request.batched:
+        if not self.collated and self.config.batched:
             seed_globals(job.batch_seed(COLLATE))
         return self.collate_fn(samples)
 
     def _samples(self, job: BatchIndices) -> Any:
-        dataset = self.request.dataset
+        dataset = self.config.dataset
         indices = job.indices.tolist() if isinstance(job.indices, np.ndarray) else job.indices
-        if self.request.batched and _reads_batches(dataset):
+        if self.config.batched and _reads_batches(dataset):
             seed_globals(job.batch_seed(SAMPLE))
             try:
                 return dataset.__getitems__(indices)
             except Exception as error:
                 error.add_note(f"The dataset failed on the batch of samples {indices}.")
                 raise
-        by_list = self.request.batched and getattr(dataset, "__getitems__", None)
+        by_list = self.config.batched and getattr(dataset, "__getitems__", None)
         read = (lambda index: dataset.__getitems__([index])[0]) if by_list else partial(getitem, dataset)
         samples = run_seeded(read, indices, job, SAMPLE)
-        return samples if self.request.batched else samples[0]
+        return samples if self.config.batched else samples[0]
 
 
 def transform_batch(transform: Callable[..., Any], batch: Any) -> Any:

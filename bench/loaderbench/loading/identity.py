@@ -11,6 +11,7 @@ import xxhash
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 from torchvision.datasets import DatasetFolder
 
+from loaderbench.data import nesting
 from loaderbench.data.photos import PhotoDataset
 from loaderbench.sampling.probe import PROBES, probe
 
@@ -18,10 +19,9 @@ from loaderbench.sampling.probe import PROBES, probe
 def identity(dataset: Any) -> str:
     """A quick digest for checkpoints. It ignores transforms, labels and folders, which may change within one job."""
     parts: list[Any] = [len(dataset) if hasattr(dataset, "__len__") else None]
-    if isinstance(dataset, Subset):
-        parts += [identity(dataset.dataset), probe(dataset.indices)]
-    elif isinstance(dataset, ConcatDataset):
-        parts += map(identity, dataset.datasets)
+    if isinstance(dataset, Subset | ConcatDataset):
+        parts += map(identity, nesting.parts(dataset))
+        parts += [probe(dataset.indices)] if isinstance(dataset, Subset) else []
     elif isinstance(dataset, PhotoDataset):
         parts.append(dataset.identity())
     elif isinstance(dataset, TensorDataset):

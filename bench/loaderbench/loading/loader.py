@@ -1,22 +1,26 @@
 """`TensorizedLoader`: DataLoader's interface over the fast paths."""
 
 from collections.abc import Callable, Iterable, Iterator
+from multiprocessing.context import BaseContext
 from typing import Any
+from weakref import ref
 
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from loaderbench.jit.buffers import Buffers
-from loaderbench.loading.distributed import RankSampler, deliver, join, mixes
-from loaderbench.loading.explanation import Explanation
-from loaderbench.loading.fetcher import Fetcher, transform_batch
+from loaderbench.loading.config import LoaderConfig, Unset
+from loaderbench.loading.distributed import RankSampler, by_step, join_ranks, mixes
+from loaderbench.loading.explanation import Explanation, explain
+from loaderbench.loading.fetcher import FetchConfig, Fetcher, transform_batch
 from loaderbench.loading.frameworks.hooks import FrameworkHooks
-from loaderbench.loading.gpu.dispatch import DeviceDispatcher, serves
+from loaderbench.loading.gpu.dispatch import DeviceDispatcher, describe_path, on_gpu
 from loaderbench.loading.identity import identity
 from loaderbench.loading.iterator import LoaderIterator, Replay
 from loaderbench.loading.output import place
-from loaderbench.loading.workers.executor import Executor, Unset, config_of, explanation_of
+from loaderbench.loading.workers.executor import Executor, describe_workers
 from loaderbench.loading.workers.threads import Outcomes
+from loaderbench.loading.workers.worker_init import only_seeds
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.distributed.sharder import is_fixed
@@ -25,20 +29,34 @@ from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 from loaderbench.sampling.position import Cursor
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.sampling.training_loops import EpochStart
-from loaderbench.transforms.output_format import DTYPES
+from loaderbench.torch_internals import PERSISTENT_ITERATOR
+from loaderbench.transforms.output_format import DTYPES, Format
 
 
 class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
-    """A DataLoader that makes whole batches in compiled kernels, from the same dataset and transform.
+    """A `DataLoader` that makes whole batches in compiled kernels, from the same dataset and transform.
 
-    DataLoader's arguments keep their meaning. `num_workers` counts threads on the fast paths, and is chosen when left
-    out. These are new:
+    `DataLoader`'s arguments keep their meaning. Those that differ or are new:
 
-    - `seed` fixes the order and every augmentation. None follows `generator`, or else `torch.manual_seed`.
-    - `dtype` and `channels_last` set the images' type and memory format, and `device` moves whole batches.
-    - `batch_transform` is called with each batch's fields, as MixUp and CutMix are.
-    - `skip_bad` drops samples whose files cannot be read, and lists them in `skipped`.
-    - `distributed` splits each epoch among the ranks of the process group. `batch_size` is then one rank's.
+    Args:
+        num_workers: threads where the transform is fused, and processes where it is not. Left out, threads are chosen.
+        seed: fixes the order and every augmentation. `None` follows `generator`, or else `torch.manual_seed`.
+        dtype: the images' type: `torch.float32`, `float16`, `bfloat16`, or `uint8` if the transform ends in uint8.
+        channels_last: the images' memory format.
+        device: where every tensor of the batch arrives.
+        batch_transform: is called with each batch's fields, as `v2.MixUp` and `v2.CutMix` are.
+        skip_bad: drop the samples whose files cannot be read, and list them in `skipped`.
+        distributed: split each epoch among the ranks of the process group. `batch_size` is then one rank's.
+
+    Example:
+        ```python
+        import loaderbench as lb
+
+        loader = lb.TensorizedLoader(dataset, batch_size=128, shuffle=True)
+        print(loader.explain())
+        for images, labels in loader:
+            print(images.shape)
+        ```
     """
 
     def __init__(
@@ -54,7 +72,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         drop_last: bool = False,
         timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
-        multiprocessing_context: Any = None,
+        multiprocessing_context: BaseContext | str | None = None,
         generator: torch.Generator | None = None,
         *,
         seed: int | None = None,
@@ -87,15 +105,29 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
             **kwargs,
         )
         # Only now: Lightning carries what is set after DataLoader's constructor over to the loader that it rebuilds.
-        self.seed, self.dtype, self.channels_last = checked_seed(seed), dtype, channels_last
+        self.seed = checked_seed(seed)
+        self.dtype = dtype
+        self.channels_last = channels_last
         self.device = None if device is None else torch.device(device)
-        self.batch_transform, self.skip_bad = batch_transform, skip_bad
+        self.batch_transform = batch_transform
+        self.skip_bad = skip_bad
         self.skipped: dict[Any, str] = {}
+        self.distributed = distributed
         self._epochs = EpochTracker(self.seed)
         self._executor = Executor(kwargs.get("prefetch_factor"))
-        self._feed, self.distributed = DeviceDispatcher(), distributed
+        self._dispatcher = DeviceDispatcher()
+        self._open: list[ref[LoaderIterator]] = []
         if distributed:  # not by assignment: a loader that Lightning rebuilds has a sharding sampler already
-            vars(self)["_epochs"] = join(self) or self._epochs
+            vars(self)["_epochs"] = join_ranks(self) or self._epochs
+
+    @property
+    def tracker(self) -> EpochTracker:
+        """For framework adapters: the loader's seed, epoch and position."""
+        return self._epochs
+
+    @tracker.setter
+    def tracker(self, tracker: EpochTracker) -> None:
+        self._epochs = tracker
 
     @property
     def sampler(self) -> Any:
@@ -113,13 +145,8 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
 
     @property
     def dropped(self) -> int:
-        """The samples that the latest pass left out, because they were too few for another step on every rank."""
+        """The samples that the latest epoch left out, because they were too few for another step on every rank."""
         return self._epochs.dropped if isinstance(self._epochs, DistributedEpochTracker) else 0
-
-    @property
-    def local_ranks(self) -> int | None:
-        """With `distributed`, the ranks that share this process's cores."""
-        return self._epochs.rendezvous.neighbours if isinstance(self._epochs, DistributedEpochTracker) else None
 
     def __len__(self) -> int:
         if isinstance(self._epochs, DistributedEpochTracker):
@@ -130,26 +157,26 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         if not isinstance(self.dataset, IterableDataset):
             start = EpochStart(self, self._epochs)
             return self._announced(LoaderIterator(self, lambda: start(self._sampling())))
-        return map(self._dress, super().__iter__()) if self._extras() else super().__iter__()
+        return map(self.finish_batch, super().__iter__()) if self.changes_batches else super().__iter__()
 
     def begin_epoch(self) -> tuple[Cursor, Iterator[BatchIndices]]:
         """For framework adapters: the next epoch's jobs, unloaded. Tell the cursor of each one that is handed on."""
         return self._epochs.begin(self._sampling())
 
     def set_epoch(self, epoch: int, batches: int = 0) -> None:
-        """Choose the next iterator's epoch, the sampler's too. It passes over `batches` without loading them."""
+        """Choose the next iterator's epoch, the sampler's too. It skips `batches` without loading them."""
         if batches < 0:
-            raise ValueError(f"batches is {batches}. Give the number of batches to pass over, 0 or more.")
+            raise ValueError(f"batches is {batches}. Give the number of batches to skip, 0 or more.")
         self._epochs.set_epoch(int(epoch), int(batches))
         Sampling.of(self).set_epoch(epoch)
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next pass runs."""
+        """The epoch that the next loop runs."""
         return self._epochs.next_epoch(self._sampling())
 
     def replay(self, epoch: int | None = None, batches: range | None = None, redraw: int = 0) -> Replay:
-        """An epoch's batches, by default the next one's, exactly as its pass gives them. The loader does not move.
+        """An epoch's batches, by default the next one's, exactly as a loop gets them. The loader does not move.
 
         `batches` picks some by number. A `redraw` above 0 keeps the samples and draws other augmentations.
         """
@@ -173,7 +200,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         return {**self._epochs.state(self._sampling()), "dataset": identity(self.dataset)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Have the next pass go on from there."""
+        """Have the next loop go on from there."""
         if isinstance(self.dataset, IterableDataset):
             return
         check_version(state, "TensorizedLoader")
@@ -185,40 +212,83 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         self._epochs.restore(self._sampling(), state)
 
     def explain(self) -> Explanation:
-        """What is fused, what runs as it is, and why."""
+        """What is fused, what is not, and why."""
         if isinstance(self.dataset, IterableDataset):
             reason = "an IterableDataset is handed to DataLoader"
             return Explanation(type(self.dataset).__name__, reason, f"{self.num_workers} worker processes", ())
-        return explanation_of(self, self._feed.describe(self) if serves(self.device) else None)
+        config = self._config()
+        fetcher = Fetcher(config.fetch, Buffers())
+        device = describe_path(config) if on_gpu(config) else None
+        return explain(fetcher, describe_workers(config, fetcher), device)
+
+    def close(self) -> None:
+        """End the loader's threads and worker processes, and free its buffers and its copy of the dataset on a GPU.
+
+        Batches stay valid, and the position is kept. A new loop starts everything again, but a loop that is under way
+        cannot go on. Dropping the loader and its iterators does the same.
+        """
+        for iterator in filter(None, (reference() for reference in self._open)):
+            iterator.close()
+        self._executor.close()
+        self._dispatcher.close()
+        vars(self)[PERSISTENT_ITERATOR] = None
 
     def check_worker_number_rationality(self) -> None:
         """DataLoader's warning is about processes. It still comes, from the inner DataLoader, where they are used."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_iterator": None}
+        return {**vars(self), PERSISTENT_ITERATOR: None, "_open": []}
 
     def _sampling(self) -> Sampling:
         return Sampling.of(self, mixes=isinstance(self._epochs, DistributedEpochTracker) and mixes(self))
 
-    def _extras(self) -> list[str]:
-        """The arguments in use that change a batch and that DataLoader lacks."""
-        names = ("dtype", "channels_last", "device", "batch_transform", "skip_bad")
-        return [name for name in names if getattr(self, name) not in (None, False)]
+    @property
+    def changes_batches(self) -> bool:
+        """Whether an argument is in use that changes a batch and that DataLoader lacks."""
+        options = (self.dtype, self.channels_last, self.device, self.batch_transform, self.skip_bad)
+        return any(option not in (None, False) for option in options)
 
-    def _dress(self, batch: Any) -> Any:
+    def finish_batch(self, batch: Any) -> Any:
+        """For framework adapters: apply those arguments to a batch that a plain DataLoader made."""
         if self.batch_transform is not None:
             batch = transform_batch(self.batch_transform, batch)
-        return place(config_of(self).output.convert(batch), False, self.device)
+        return place(self._format().convert(batch), False, self.device)
 
-    def _start(self, begin: Callable[[], tuple[Cursor, Iterator[BatchIndices]]]) -> tuple[Cursor, Outcomes]:
-        cursor, outcomes = self._feed.start(self, begin) if serves(self.device) else self._on_host(begin)
-        if not isinstance(self._epochs, DistributedEpochTracker):
-            return cursor, outcomes
-        keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
-        stand_ins = Fetcher(config_of(self), Buffers()) if keeps_step else None
-        return cursor, deliver(outcomes, stand_ins, self._epochs.watch(cursor))
+    def load(self, iterator: LoaderIterator) -> tuple[LoaderConfig, Cursor, Outcomes]:
+        """For an iterator, at its first batch: begin its epoch, and start making the batches."""
+        config = self._config()
+        if on_gpu(config):
+            cursor, outcomes = self._dispatcher.start(config, self._executor, iterator.begin)
+        else:
+            fetcher = self._executor.fetcher(config)
+            cursor, jobs = iterator.begin()
+            outcomes = self._executor.run(config, fetcher, jobs)
+        self._open[:] = [*(reference for reference in self._open if reference() is not None), ref(iterator)]
+        if isinstance(self._epochs, DistributedEpochTracker):
+            keeps_step = self.skip_bad and not is_fixed(self._index_sampler)
+            stand_ins = Fetcher(config.fetch, Buffers()) if keeps_step else None
+            outcomes = by_step(outcomes, stand_ins, self._epochs.watch(cursor))
+        return config, cursor, outcomes
 
-    def _on_host(self, begin: Callable[[], tuple[Cursor, Iterator[BatchIndices]]]) -> tuple[Cursor, Outcomes]:
-        fetcher = self._executor.fetcher(self)
-        cursor, jobs = begin()
-        return cursor, self._executor.run(self, fetcher, jobs)
+    def _format(self) -> Format:
+        return Format(None if self.dtype is None else DTYPES[self.dtype], self.channels_last)
+
+    def _config(self) -> LoaderConfig:
+        workers = self.num_workers > 0
+        fetch = FetchConfig(
+            self.dataset,
+            self.batch_sampler is not None,
+            self.collate_fn,
+            self.batch_transform,
+            self._format(),
+            self.skip_bad,
+            workers,
+            initialised=workers and self.worker_init_fn is not None and not only_seeds(self.worker_init_fn),
+        )
+        ranks = self._epochs.rendezvous.neighbours if isinstance(self._epochs, DistributedEpochTracker) else None
+        return LoaderConfig(self, fetch, self.device, ranks)
+
+    _dress = finish_batch
+
+    def _extras(self) -> bool:
+        return self.changes_batches

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
-from torch.utils.data._utils.pin_memory import pin_memory
+
+from loaderbench.torch_internals import pin_memory, tree_map
 
 
 @dataclass(slots=True)

@@ -17,7 +17,7 @@ class Guard:
     """Holds what was seen beside the means to see it again. A check is three comparisons, all of which loop in C."""
 
     def __init__(self) -> None:
-        self._keys: dict[Hashable, tuple[int, Any, Any]] = {}
+        self.entries: dict[Hashable, tuple[int, Any, Any]] = {}
         self._watched: tuple[list[Any], ...] = ([], [], [])  # containers; readers of values; readers of objects
         self._seen: tuple[list[Any], ...] = ([], [], [])
 
@@ -51,12 +51,12 @@ class Guard:
         return self.watch_object(getattr, owner, name)
 
     def include(self, other: "Guard") -> None:
-        for key, entry in other._keys.items():
+        for key, entry in other.entries.items():
             self._add(key, *entry)
 
     def _add(self, key: Hashable, kind: int, watched: Any, seen: Any) -> None:
-        if key not in self._keys:
-            self._keys[key] = kind, watched, seen
+        if key not in self.entries:
+            self.entries[key] = kind, watched, seen
             self._watched[kind].append(watched)
             self._seen[kind].append(seen)
 

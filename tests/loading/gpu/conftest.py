@@ -3,14 +3,14 @@ from weakref import WeakValueDictionary
 import pytest
 import torch
 
-from loaderbench.loading.gpu import device_cache as store
+from loaderbench.loading.gpu import device_cache
 from tests.loading.gpu.simulated import SimulatedGpu
 
 
 @pytest.fixture(autouse=True)
 def nothing_stored(monkeypatch):
-    monkeypatch.setattr(store, "_stores", WeakValueDictionary())
-    monkeypatch.delenv(store.LIMIT_VARIABLE, raising=False)
+    monkeypatch.setattr(device_cache, "_copies", WeakValueDictionary())
+    monkeypatch.delenv(device_cache.LIMIT_VARIABLE, raising=False)
 
 
 @pytest.fixture

@@ -5,10 +5,7 @@ from contextlib import contextmanager
 import torch
 
 from loaderbench.jit.buffers import Buffers
-from loaderbench.loading.gpu import dispatch as feed
-from loaderbench.loading.gpu import launch as maker
-from loaderbench.loading.gpu import torch_kernel
-from loaderbench.loading.gpu import transfer as link
+from loaderbench.loading.gpu import dispatch, launch, torch_kernel, transfer
 
 
 class Stream:
@@ -60,11 +57,11 @@ class SimulatedGpu:
         patch.setattr(torch.cuda, "device", self.choose)
         patch.setattr(torch.cuda, "current_stream", lambda device: self.current)
         patch.setattr(torch.cuda, "mem_get_info", lambda device: (self.free, self.total))
-        patch.setattr(link, "_side_stream", lambda device: self.side)
-        patch.setattr(feed, "located", lambda device: self.device)
-        patch.setattr(feed, "PinnedBuffers", lambda index: Buffers())
+        patch.setattr(transfer, "_side_stream", lambda device: self.side)
+        patch.setattr(dispatch, "located", lambda device: self.device)
+        patch.setattr(dispatch, "PinnedBuffers", lambda index: Buffers())
         for module in ("launch", "resident", "streamed"):
-            kernel = maker.Kernel(torch_kernel.launch, "torch operations")
+            kernel = launch.Kernel(torch_kernel.launch, "torch operations")
             patch.setattr(f"loaderbench.loading.gpu.{module}.kernel_for", lambda device, kernel=kernel: kernel)
 
     @contextmanager

@@ -19,8 +19,7 @@ from torchvision import transforms as T
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.loading.gpu import device_cache as store
-from loaderbench.loading.gpu import resident
+from loaderbench.loading.gpu import device_cache, resident
 from loaderbench.sampling.distributed.rendezvous import Rendezvous
 from tests.loading.gpu.simulated import SimulatedGpu, Stream
 from tests.loading.replay import photo_like
@@ -109,7 +108,7 @@ def test_every_path_gives_the_hosts_batches_and_is_named(case, gpu, monkeypatch,
     loader, host = pair(make(), **options)
     assert path in str(loader.explain())
     kept = [*loader, *loader]
-    assert bool(store._stores) == (path == STAYS)
+    assert bool(device_cache._copies) == (path == STAYS)
     assert_alike(kept, [*host, *host])
     assert all(t.is_cuda == torch.cuda.is_available() for t in tree_leaves(kept) if isinstance(t, torch.Tensor))
     if options.get("channels_last"):
@@ -136,7 +135,7 @@ def test_photos_travel_as_uint8_and_bad_ones_are_skipped(gpu, tmp_path):
 
 @pytest.mark.parametrize("make", [pictures, tensors])
 def test_a_change_between_epochs_is_seen_and_a_live_pass_keeps_its_data(make, gpu, monkeypatch):
-    monkeypatch.setattr(store, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(device_cache, "_BLOCK_BYTES", 2000)
     dataset = make()
     loader, host = pair(dataset)
     before, live = list(host), iter(loader)
@@ -146,7 +145,7 @@ def test_a_change_between_epochs_is_seen_and_a_live_pass_keeps_its_data(make, gp
     assert_alike(loader, host)
     assert_alike([first, *live], before)
     del live
-    assert len(store._stores) == 1
+    assert len(device_cache._copies) == 1
 
 
 def test_new_labels_transforms_and_lengths_are_seen(gpu):
@@ -163,17 +162,50 @@ def test_new_labels_transforms_and_lengths_are_seen(gpu):
         assert_alike(loader, host)
 
 
+def relabel(dataset):
+    (dataset.tensors[1].numpy() if isinstance(dataset, TensorDataset) else dataset.targets)[:] += 1
+
+
+EDITS = {
+    "labels": (pictures, relabel),
+    "labels of tensors": (tensors, relabel),
+    "labels, streamed": (lambda: pictures(transform=JITTERED), relabel),
+    "pixels, streamed": (lambda: pictures(transform=JITTERED), lambda dataset: dataset.data.fill(9)),
+    "indices": (lambda: Subset(pictures(), list(range(40))), lambda dataset: dataset.indices.reverse()),
+    "transform": (pictures, lambda dataset: setattr(dataset, "transform", FLIPPED)),
+    "transform, streamed": (lambda: pictures(transform=JITTERED), lambda dataset: setattr(dataset, "transform", PLAIN)),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_shows_in_the_next_batch(edit, gpu, monkeypatch):
+    monkeypatch.setattr(resident, "_SAMPLES_AHEAD", 18)
+    make, change = EDITS[edit]
+    for number, (ours, theirs) in enumerate(zip(*(loaders := pair(make())), strict=True)):
+        assert_alike([ours], [theirs])
+        if number in (1, 4):
+            change(loaders[0].dataset)
+
+
+def test_closing_frees_the_copy(gpu):
+    loader, host = pair(pictures())
+    assert_alike(loader, host)
+    loader.close()
+    assert not device_cache._copies
+    assert_alike(loader, host)
+
+
 def test_one_copy_serves_all_epochs_and_loaders_and_goes_with_them(gpu):
     dataset = pictures()
     loaders = [pair(part)[0] for part in (dataset, Subset(dataset, range(20)), twice(dataset))]
     list(loaders[0])
-    (kept,) = store._stores.values()
+    (kept,) = device_cache._copies.values()
     for loader in loaders:
         list(loader)
-    assert list(store._stores.values()) == [kept] and kept.tensors[0].nbytes == dataset.data.nbytes
+    assert list(device_cache._copies.values()) == [kept] and kept.tensors[0].nbytes == dataset.data.nbytes
     del kept, loader, loaders
     gc.collect()
-    assert not store._stores
+    assert not device_cache._copies
 
 
 @pytest.mark.parametrize("transform", [ERASED, JITTERED])
@@ -184,7 +216,7 @@ def test_resuming_copying_and_replaying(transform, gpu):
     taken = list(islice(loader, 2))
     assert loader.state_dict()["position"] == 12
     for clone in (pickle.loads(pickle.dumps(loader)), copy.deepcopy(loader), host):
-        assert clone._feed._store is None
+        assert clone._dispatcher._copy is None
         clone.load_state_dict(loader.state_dict())
         assert_alike([*taken, *clone], expected)
 
@@ -264,7 +296,7 @@ def test_tables_go_for_many_batches_and_streamed_pixels_one_batch_ahead(simulate
     assert len(list(pair(pictures(transform=ERASED))[0])) == 7
     assert simulated.sent == [(torch.int64, (40, 10)), (torch.int64, (40,))]
     simulated.sent.clear()
-    next(iter(pair(pictures(transform=JITTERED))[0]))
+    next(iter(pair(pictures(transform=JITTERED), num_workers=1)[0]))
     assert simulated.sent == [(torch.uint8, (6, 3, 20, 20)), (torch.int64, (6, 10)), (torch.int64, (6,))] * 2
 
 
@@ -274,7 +306,7 @@ def test_memory_is_recorded_for_each_stream_that_takes_a_batch(transform, simula
     for _ in range(3):
         with simulated.on(stream := Stream()):
             batch = next(batches)
-        used = batch if transform is NOISY else next(iter(store._stores.values())).tensors
+        used = batch if transform is NOISY else next(iter(device_cache._copies.values())).tensors
         assert {(tensor.data_ptr(), stream) for tensor in used} <= simulated.recorded
 
 
@@ -286,37 +318,37 @@ def test_what_fits(total, free, limit, stays, simulated, monkeypatch):
     """The sizes are multiples of the dataset's."""
     loader, host = pair(dataset := pictures())
     simulated.total, simulated.free = total * dataset.data.nbytes, free * dataset.data.nbytes
-    monkeypatch.setenv(store.LIMIT_VARIABLE, limit)
+    monkeypatch.setenv(device_cache.LIMIT_VARIABLE, limit)
     assert (STAYS if stays else "there is room for") in str(loader.explain())
     assert_alike(loader, host)
-    assert bool(store._stores) == stays
+    assert bool(device_cache._copies) == stays
 
 
 def test_sets_share_the_room_and_one_that_is_there_stays(simulated):
     first, second = (pair(pictures(seed=seed)) for seed in (0, 1))
     simulated.total = 15 * first[0].dataset.data.nbytes
     assert_alike(*first)
-    (kept,) = store._stores.values()
+    (kept,) = device_cache._copies.values()
     assert_alike(*second)
     simulated.free = 0
     assert_alike(*first)
-    assert list(store._stores.values()) == [kept] == [first[0]._feed._store]
+    assert list(device_cache._copies.values()) == [kept] == [first[0]._dispatcher._copy]
 
 
 def test_running_out_of_memory_streams_instead(simulated, monkeypatch):
     def full(parts, device):
         raise torch.cuda.OutOfMemoryError
 
-    monkeypatch.setattr(store, "_joined", full)
+    monkeypatch.setattr(device_cache, "_joined", full)
     monkeypatch.setattr(resident, "_SAMPLES_AHEAD", 6)  # so that some batches were listed by then, and some not
     assert_alike(*pair(pictures()))
 
 
 def test_tables_are_drawn_while_the_pixels_are_hashed(simulated, monkeypatch):
     drawn, waits = threading.Event(), []
-    listed, digest = resident.Resident._listed, store._digest
+    listed, digest = resident.Resident._listed, device_cache._digest
     monkeypatch.setattr(resident.Resident, "_listed", lambda *arguments: (drawn.set(), listed(*arguments))[1])
-    monkeypatch.setattr(store, "_digest", lambda block: (waits.append(drawn.wait(60)), digest(block))[1])
+    monkeypatch.setattr(device_cache, "_digest", lambda block: (waits.append(drawn.wait(60)), digest(block))[1])
     assert_alike(*pair(pictures()))
     assert waits == [True]
 
@@ -333,7 +365,7 @@ def test_no_batch_waits_for_the_collector(transform, simulated):
     gc.disable()
     try:
         batches = [weakref.ref(batch[0]) for batch in pair(pictures(transform=transform))[0]]
-        assert not any(batch() is not None for batch in batches) and not store._stores
+        assert not any(batch() is not None for batch in batches) and not device_cache._copies
     finally:
         gc.enable()
 
@@ -358,7 +390,7 @@ def test_bad_settings_are_named_and_cost_no_epoch(monkeypatch):
     with pytest.raises(ValueError, match=r"device is 'cuda:99', but torch finds \d+ GPUs"):
         list(missing)
     SimulatedGpu(monkeypatch)
-    monkeypatch.setenv(store.LIMIT_VARIABLE, "2GB")
+    monkeypatch.setenv(device_cache.LIMIT_VARIABLE, "2GB")
     with pytest.raises(ValueError, match="LOADERBENCH_GPU_MIB is '2GB'"):
         list(missing)
     assert missing.epoch == 0

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -13,6 +14,7 @@ import xxhash
 
 from loaderbench.loading.gpu.kernel_arguments import OffDeviceError
 from loaderbench.loading.workers.threads import default_threads
+from loaderbench.system.thread_pool import ThreadPool
 
 LIMIT_VARIABLE = "LOADERBENCH_GPU_MIB"
 _OF_TOTAL, _OF_FREE = 0.1, 0.25  # the model has yet to allocate its activations when the first batch is asked for
@@ -22,13 +24,13 @@ Parts = Sequence[np.ndarray]  # of one type and sample shape, to be joined end t
 
 
 @dataclass(eq=False)
-class Store:
-    """It is never written again, so a pass that is under way keeps its data whatever happens to the dataset."""
+class DeviceCopy:
+    """It is never written again, so an epoch that is under way keeps its data whatever happens to the dataset."""
 
     tensors: list[torch.Tensor]
 
 
-_stores: WeakValueDictionary[tuple[torch.device, Any, Any], Store] = WeakValueDictionary()
+_copies: WeakValueDictionary[tuple[torch.device, Any, Any], DeviceCopy] = WeakValueDictionary()
 
 
 def size_of(fields: Sequence[Parts]) -> int:
@@ -37,7 +39,7 @@ def size_of(fields: Sequence[Parts]) -> int:
 
 def check_room(fields: Sequence[Parts], device: torch.device) -> None:
     """Raise OffDeviceError if the arrays neither fit nor seem to be there. Their content is not read."""
-    if not any(key[:2] == (device, _outline(fields)) for key in list(_stores)):
+    if not any(key[:2] == (device, _outline(fields)) for key in list(_copies)):
         _check_fit(size_of(fields), device)
 
 
@@ -46,28 +48,33 @@ def content_key(
 ) -> tuple[torch.device, Any, Any]:
     """Reads every byte, on other threads: nothing else shows that an array was changed in place."""
     blocks = [block for parts in fields for part in parts for block in _blocks(_as_it_lies(part))]
-    with ThreadPoolExecutor(default_threads(decodes=True)) as pool:
-        digests = pool.map(_digest, blocks)
+    pool = ThreadPool(default_threads(decodes=True), "loaderbench-hash-")
+    with closing(pool):
+        tasks = [pool.submit(partial(_digest, block)) for block in blocks]
         meanwhile()
-        return device, _outline(fields), tuple(digests)
+        for task in tasks:
+            pool.wait(task)
+            if task.error is not None:
+                raise task.error
+    return device, _outline(fields), tuple(task.result for task in tasks)
 
 
-def find(key: tuple[torch.device, Any, Any]) -> Store | None:
-    return _stores.get(key)
+def find(key: tuple[torch.device, Any, Any]) -> DeviceCopy | None:
+    return _copies.get(key)
 
 
-def upload(fields: Sequence[Parts], key: tuple[torch.device, Any, Any]) -> Store:
+def upload(fields: Sequence[Parts], key: tuple[torch.device, Any, Any]) -> DeviceCopy:
     """One tensor a field. It waits for the copy, so that any stream may read them."""
     _check_fit(size_of(fields), key[0])
     try:
-        store = _stores[key] = Store([_joined(parts, key[0]) for parts in fields])
+        copy = _copies[key] = DeviceCopy([_joined(parts, key[0]) for parts in fields])
     except torch.cuda.OutOfMemoryError:
         raise OffDeviceError("the GPU ran out of memory for the dataset") from None
-    return store
+    return copy
 
 
 def _check_fit(size: int, device: torch.device) -> None:
-    held = sum(tensor.nbytes for key, store in list(_stores.items()) if key[0] == device for tensor in store.tensors)
+    held = sum(tensor.nbytes for key, copy in list(_copies.items()) if key[0] == device for tensor in copy.tensors)
     chosen = os.environ.get(LIMIT_VARIABLE, "").strip()
     if chosen and not chosen.isdecimal():
         raise ValueError(

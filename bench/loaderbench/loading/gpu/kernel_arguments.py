@@ -111,12 +111,12 @@ def check_fused(fetcher: Fetcher) -> None:
     if fetcher.source is None:
         raise OffDeviceError(fetcher.reason)
     if fetcher.runs_user_code:
-        raise OffDeviceError("a transform or collate_fn runs as it is")
+        raise OffDeviceError("a transform or collate_fn is unfused")
     if not all(leaf.size for leaf in fetcher.leaves):
         raise OffDeviceError("the dataset or a part of it is empty")
     if any(pipeline.first.form.pil for pipeline in fetcher.pipelines):
         raise OffDeviceError("the transform gives PIL images")
-    if fetcher.request.batch_transform is not None:
+    if fetcher.config.batch_transform is not None:
         for leaf in fetcher.leaves:
             if fetcher.mix is None or not isinstance(leaf, ImageSource) or leaf.pipeline.first.plan.dtype != "float32":
                 raise OffDeviceError("batch_transform runs on the host")

@@ -1,4 +1,4 @@
-"""Running a recipe on a device, with Triton where it works there."""
+"""Launching the kernel on a device, with Triton where it works there."""
 
 from collections.abc import Callable
 from functools import cache
@@ -28,8 +28,8 @@ def kernel_for(device: torch.device) -> Kernel:
     try:
         kernel = Kernel(import_module("loaderbench.loading.gpu.triton_kernel").launch, "one Triton kernel")
         for border, erasing, dtype in (0, ERASED_FLAT, "bfloat16"), (2, ERASED_NOISY, "float32"):
-            recipe = KernelArguments(((9.0,), (2.0,), (1.0,), (4.0,), (0.5,), (3.0,)), border, erasing, dtype, False)
-            if not torch.allclose(_trial(recipe, device, kernel), _trial(recipe, device, _TORCH), atol=1e-4):
+            arguments = KernelArguments(((9.0,), (2.0,), (1.0,), (4.0,), (0.5,), (3.0,)), border, erasing, dtype, False)
+            if not torch.allclose(_trial(arguments, device, kernel), _trial(arguments, device, _TORCH), atol=1e-4):
                 raise RuntimeError("its trial gave wrong pixels")
         return kernel
     except Exception as error:
@@ -37,23 +37,26 @@ def kernel_for(device: torch.device) -> Kernel:
         return _TORCH._replace(description=f"{_TORCH.description}, since Triton does not run here ({cause})")
 
 
-def _trial(recipe: KernelArguments, device: torch.device, kernel: Kernel) -> torch.Tensor:
+def _trial(arguments: KernelArguments, device: torch.device, kernel: Kernel) -> torch.Tensor:
     images = torch.arange(12, dtype=torch.uint8, device=device).view(2, 1, 2, 3)
     table = torch.tensor([[1, -1, 0, 0, 1, 0, 0, 2, 2, 7], [0, 0, -2, 1, 0, 1, 2, 1, 2, 2**52]], device=device)
-    return Launcher(recipe, (3, 4), device, kernel).make(images, table, 0, 2, Blend(1, 1, 3, 4, 0.75, 0.25))
+    return Launcher(arguments, (3, 4), device, kernel).make(images, table, 0, 2, Blend(1, 1, 3, 4, 0.75, 0.25))
 
 
 class Launcher:
-    """Makes images of one size by one recipe. Each batch is new memory from torch's allocator."""
+    """Makes images of one size with one set of arguments. Each batch is new memory from torch's allocator."""
 
     def __init__(
-        self, recipe: KernelArguments, size: tuple[int, int], device: torch.device, kernel: Kernel | None = None
+        self, arguments: KernelArguments, size: tuple[int, int], device: torch.device, kernel: Kernel | None = None
     ):
-        self._recipe, self._device, self._launch = recipe, device, (kernel or kernel_for(device)).launch
-        self._shape, self._dtype = (len(recipe.numbers[0]), *size), getattr(torch, recipe.dtype)
-        self._layout = torch.channels_last if recipe.channels_last else torch.contiguous_format
-        numbers = _numbers(recipe.numbers, device)
-        if recipe.erasing == ERASED_NOISY:
+        self._arguments = arguments
+        self._device = device
+        self._launch = (kernel or kernel_for(device)).launch
+        self._shape = (len(arguments.numbers[0]), *size)
+        self._dtype = getattr(torch, arguments.dtype)
+        self._layout = torch.channels_last if arguments.channels_last else torch.contiguous_format
+        numbers = _numbers(arguments.numbers, device)
+        if arguments.erasing == ERASED_NOISY:
             bits = (self._shape[0] * size[0] * size[1]).bit_length()
             self._constants = numbers, _quantiles(device), _jumps(2**bits, device)
         else:
@@ -64,7 +67,7 @@ class Launcher:
     ) -> torch.Tensor:
         out = torch.empty((count, *self._shape), dtype=self._dtype, device=self._device, memory_format=self._layout)
         with torch.cuda.device_of(out):  # Triton launches on the current device
-            self._launch(images, table, first, out, self._recipe, self._constants, blend)
+            self._launch(images, table, first, out, self._arguments, self._constants, blend)
         return out
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from loaderbench.loading.fetcher import Fetched, Fetcher
-from loaderbench.loading.gpu.device_cache import Parts, Store, size_of
+from loaderbench.loading.gpu.device_cache import DeviceCopy, Parts, size_of
 from loaderbench.loading.gpu.kernel_arguments import (
     Blend,
     KernelArguments,
@@ -32,7 +33,10 @@ from loaderbench.loading.sources.tensors import TensorSource
 from loaderbench.loading.workers.threads import Outcomes
 from loaderbench.sampling.batch_indices import BatchIndices
 
-_SAMPLES_AHEAD, _BATCHES_AHEAD, _BYTES_AHEAD = 2**14, 256, 2**24
+_SAMPLES_AHEAD = 2**14
+_BATCHES_AHEAD = 256
+_BYTES_AHEAD = 2**24
+_LABEL_BYTES = 64  # a stored field of up to this much a sample is checked for each batch
 _GATHERED = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _GATHERED_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -66,9 +70,27 @@ class Resident(ABC):
         starts = dict(zip(distinct, accumulate((len(own[0]) for own in distinct.values()), initial=0), strict=False))
         self.fields: list[Parts] = list(zip(*distinct.values(), strict=True))
         self.rows = sum(map(len, self.fields[0]))
-        self.fetcher, self.device = fetcher, device
+        self.fetcher = fetcher
+        self.device = device
         whole: Any = fetcher.source
-        self._lister = whole.with_leaves(lambda leaf: _Lister(leaf, starts[places[leaf]], self.columns))
+
+        def lister(columns: Callable[..., list[Column]]) -> Source:
+            return whole.with_leaves(lambda leaf: _Lister(leaf, starts[places[leaf]], columns))
+
+        labels = {leaf: [array for array in own if array[:1].nbytes <= _LABEL_BYTES] for leaf, own in arrays.items()}
+        copies = {leaf: [array.copy() for array in own] for leaf, own in labels.items()}
+        self._lister = lister(self.columns)
+        self._live_labels = lister(partial(_labels, labels))
+        self._stored_labels = lister(partial(_labels, copies))
+
+    def fingerprint(self, job: BatchIndices, live: bool) -> list[bytes] | None:
+        """Of a job's rows and labels: as the dataset has them if `live`, and else as the device would give them."""
+        source = self._live_labels if live else self._stored_labels
+        with suppress(Exception):  # the host makes such a batch, and reports what is wrong
+            if (rows := self.fetcher.rows(job)) is not None:
+                columns = source.finish(job, rows, source.prepare(job, rows), collated=True)
+                return [np.asarray(column).tobytes() for column in columns]
+        return None
 
     def describe(self) -> str:
         return (
@@ -84,8 +106,8 @@ class Resident(ABC):
         """The table for some rows of a leaf that is stored from row `start` on, and the fields that the host reads."""
 
     @abstractmethod
-    def maker(self, store: Store) -> Callable[[Transfer, int, int, Blend | None], Any]:
-        """What makes a batch from a shipment of columns, the batch's first line and its length."""
+    def launcher(self, copy: DeviceCopy) -> Callable[[Transfer, int, int, Blend | None], Any]:
+        """What makes a batch from a transfer of columns, the batch's first line and its length."""
 
     def mix(self, job: BatchIndices, fields: list[Any]) -> tuple[list[Any], Blend | None]:
         return fields, None
@@ -102,18 +124,20 @@ class Resident(ABC):
                 listed = Group(group)
             yield listed
 
-    def run(self, store: Store, groups: Iterator[Group], on_host: Callable[[list[BatchIndices]], Outcomes]) -> Outcomes:
-        make = self.maker(store)
+    def run(
+        self, copy: DeviceCopy, groups: Iterator[Group], on_host: Callable[[list[BatchIndices]], Outcomes]
+    ) -> Outcomes:
+        make = self.launcher(copy)
         for jobs, columns, blends in groups:
             if columns is None:
                 yield from on_host(jobs)
                 continue
-            shipment = Transfer(columns, self.device, store.tensors)
+            transfer = Transfer(columns, self.device, copy.tensors)
             for job, first, blend in zip(jobs, _firsts(jobs), blends, strict=False):
-                yield job, Fetched(job, Arriving(partial(make, shipment, first, len(job), blend)))
+                yield job, Fetched(job, Arriving(partial(make, transfer, first, len(job), blend)))
 
     def _listed(self, group: list[BatchIndices]) -> tuple[list[Any], list[Blend | None]]:
-        of_jobs: list[Any] = [self.fetcher._rows(job) for job in group]
+        of_jobs: list[Any] = [self.fetcher.rows(job) for job in group]
         if any(rows is None or not len(rows) for rows in of_jobs):
             raise OffDeviceError("the indices are not whole numbers")
         rows = np.concatenate(of_jobs)
@@ -129,6 +153,14 @@ class Resident(ABC):
         return [table, torch.from_numpy(np.concatenate(list(chain(*soft))))], list(blends)
 
 
+def _labels(
+    stored: dict[Source, list[np.ndarray]], leaf: Source, job: BatchIndices, rows: np.ndarray, start: int
+) -> list[Column]:
+    places = torch.from_numpy(rows + start)
+    columns = leaf.finish(job, rows, places, collated=True) if isinstance(leaf, ArraySource) else [places]
+    return [*columns, *(torch.from_numpy(array[rows]) for array in stored[leaf])]
+
+
 def _firsts(jobs: list[BatchIndices]) -> Iterator[int]:
     return accumulate(map(len, jobs), initial=0)
 
@@ -142,7 +174,11 @@ class _Lister(Source):
     """Stands for a leaf under Subset and ConcatDataset, which put its columns in the batch's order."""
 
     def __init__(self, leaf: Source, start: int, columns: Callable[..., list[Column]]) -> None:
-        self.size, self.width, self._leaf, self._start, self._columns = leaf.size, leaf.width, leaf, start, columns
+        self.size = leaf.size
+        self.width = leaf.width
+        self._leaf = leaf
+        self._start = start
+        self._columns = columns
 
     def prepare(self, job: BatchIndices, rows: np.ndarray) -> Any:
         return None
@@ -156,8 +192,8 @@ class ResidentImages(Resident):
 
     def __init__(self, fetcher: Fetcher, device: torch.device) -> None:
         leaves: list[Any] = fetcher.leaves
-        recipes = [KernelArguments.of(leaf.pipeline.first.plan, fetcher.request.output) for leaf in leaves]
-        self._recipe = only(recipes, "padding, scaling or erasing")
+        of_leaves = [KernelArguments.of(leaf.pipeline.first.plan, fetcher.config.output) for leaf in leaves]
+        self._arguments = only(of_leaves, "padding, scaling or erasing")
         self._size = only(map(_result_size, leaves), "the size of their results")
         samples = [first_fields(leaf) for leaf in leaves]
         if not all(type(field) is torch.Tensor for fields in samples for field in fields):
@@ -182,14 +218,15 @@ class ResidentImages(Resident):
     def mix(self, job: BatchIndices, fields: list[Any]) -> tuple[list[Any], Blend | None]:
         return mixed(self.fetcher.mix, fields, job, self._size)
 
-    def maker(self, store: Store) -> Callable[[Transfer, int, int, Blend | None], Any]:
-        maker, images = Launcher(self._recipe, self._size, self.device), store.tensors[0].permute(0, 3, 1, 2)
+    def launcher(self, copy: DeviceCopy) -> Callable[[Transfer, int, int, Blend | None], Any]:
+        launcher = Launcher(self._arguments, self._size, self.device)
+        images = copy.tensors[0].permute(0, 3, 1, 2)
 
-        def make(shipment: Transfer, first: int, count: int, blend: Blend | None) -> Any:
-            table, *fields = shipment.receive()
+        def make(transfer: Transfer, first: int, count: int, blend: Blend | None) -> Any:
+            table, *fields = transfer.receive()
             # Copies: as views, the labels of all these batches would share their memory and autograd's version.
             copies = [field[first : first + count].clone() for field in fields]
-            return [maker.make(images, table, first, count, blend), *copies]
+            return [launcher.make(images, table, first, count, blend), *copies]
 
         return make
 
@@ -222,12 +259,12 @@ class ResidentTensors(Resident):
     def columns(leaf: Any, job: BatchIndices, rows: np.ndarray, start: int) -> list[Column]:
         return [torch.from_numpy(rows + start)]
 
-    def maker(self, store: Store) -> Callable[[Transfer, int, int, Blend | None], Any]:
-        tensors = [tensor.view(dtype) for tensor, dtype in zip(store.tensors, self._dtypes, strict=True)]
+    def launcher(self, copy: DeviceCopy) -> Callable[[Transfer, int, int, Blend | None], Any]:
+        tensors = [tensor.view(dtype) for tensor, dtype in zip(copy.tensors, self._dtypes, strict=True)]
 
-        def make(shipment: Transfer, first: int, count: int, blend: Blend | None) -> Any:
-            rows = shipment.receive()[0][first : first + count]
-            return self.fetcher.request.output.convert([tensor.index_select(0, rows) for tensor in tensors])
+        def make(transfer: Transfer, first: int, count: int, blend: Blend | None) -> Any:
+            rows = transfer.receive()[0][first : first + count]
+            return self.fetcher.config.output.convert([tensor.index_select(0, rows) for tensor in tensors])
 
         return make
 

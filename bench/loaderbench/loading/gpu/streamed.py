@@ -39,14 +39,15 @@ def send_whole(device: torch.device, job: BatchIndices, batch: Any) -> Arriving:
     return Arriving(Transfer(batch, device).receive)
 
 
-class Split:
+class SplitTransform:
     """The transform, cut where it turns to floats. `host` makes the batches up to there. Raises OffDeviceError."""
 
     def __init__(self, whole: Fetcher, buffers: Buffers, device: torch.device) -> None:
         check_fused(whole)
         if len(whole.pipelines) < len(whole.leaves):
             raise OffDeviceError("a TensorDataset has no transform")
-        self._whole, self._device = whole, device
+        self._whole = whole
+        self._device = device
         tails: list[Plan] = []
 
         def head(transform: Any, form: ImageSpec, output: Format, buffers: Buffers) -> Pipeline:
@@ -54,18 +55,18 @@ class Split:
             tails.append(tail)
             return Pipeline(v2.Compose([*transforms, v2.ToImage()]), form, output, buffers)
 
-        self.host = Fetcher(replace(whole.request, batch_transform=None, output=Format()), buffers, head)
+        self.host = Fetcher(replace(whole.config, batch_transform=None, output=Format()), buffers, head)
         self._tail = tails[0]
-        self._recipe = only([KernelArguments.of(tail, whole.request.output) for tail in tails], "scaling or erasing")
+        self._arguments = only([KernelArguments.of(tail, whole.config.output) for tail in tails], "scaling or erasing")
         only([(window.moves, erase) for window, erase, _ in map(stages_of, tails)], "the steps on floats")
-        if self._recipe.dtype == "uint8":
+        if self._arguments.dtype == "uint8":
             raise OffDeviceError("they are uint8")
 
     def describe(self) -> str:
         return f"batches travel as uint8 and are finished by {kernel_for(self._device).description}"
 
     def send(self, job: BatchIndices, batch: Any) -> Arriving:
-        if self._whole._rows(job) is None:  # it went through `__getitem__`, and so through the whole transform
+        if self._whole.rows(job) is None:  # it went through `__getitem__`, and so through the whole transform
             return self._remade(job)
         images, *fields = batch
         table, size = tabulate(self._tail, job.draws(), np.arange(len(job)), images.shape[2:])
@@ -73,11 +74,12 @@ class Split:
             fields, blend = mixed(self._whole.mix, fields, job, size)
         except OffDeviceError:
             return self._remade(job)
-        shipment, maker = Transfer([images, table, *fields], self._device), Launcher(self._recipe, size, self._device)
+        transfer = Transfer([images, table, *fields], self._device)
+        launcher = Launcher(self._arguments, size, self._device)
 
         def complete() -> Any:
-            images, table, *fields = shipment.receive()
-            return [maker.make(images, table, 0, len(images), blend), *fields]
+            images, table, *fields = transfer.receive()
+            return [launcher.make(images, table, 0, len(images), blend), *fields]
 
         return Arriving(complete)
 
@@ -87,7 +89,9 @@ class Split:
 
 def _cut(transforms: list[Any], form: ImageSpec) -> tuple[list[Any], Plan]:
     """The transforms on uint8, and the plan of the others. Each keeps its place, and so its random numbers."""
-    head, steps, at_cut = [], [], form
+    head = []
+    steps = []
+    at_cut = form
     for at, transform in enumerate(transforms):
         more, form = translate(transform, form, stream=at)
         if form.dtype == "uint8":

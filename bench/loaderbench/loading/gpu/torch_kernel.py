@@ -11,7 +11,7 @@ def launch(
     table: Tensor,
     first: int,
     out: Tensor,
-    recipe: KernelArguments,
+    arguments: KernelArguments,
     constants: tuple[Tensor, Tensor, Tensor],
     blend: Blend | None,
 ) -> None:
@@ -24,18 +24,18 @@ def launch(
 
     row, column = top + torch.where(flip_y != 0, len(y) - 1 - y, y), left + torch.where(flip_x != 0, len(x) - 1 - x, x)
     near_row, near_column = (
-        _extend(row, images.shape[2], recipe.border),
-        _extend(column, images.shape[3], recipe.border),
+        _extend(row, images.shape[2], arguments.border),
+        _extend(column, images.shape[3], arguments.border),
     )
     value = images.permute(0, 2, 3, 1)[sample[:, 0], near_row[:, 0], near_column[:, 0]].permute(0, 3, 1, 2).float()
-    if recipe.border == 0:
+    if arguments.border == 0:
         value = torch.where((row == near_row) & (column == near_column), value, fill)
     value.mul_(scale).add_(offset)
 
     if box:
         down, across, tall, wide, seed = y - box[0], x - box[1], *box[2:]
         erased = ((down >= 0) & (down < tall)) & ((across >= 0) & (across < wide))
-        if recipe.erasing == ERASED_NOISY:
+        if arguments.erasing == ERASED_NOISY:
             jump = jumps[((c * tall + down) * wide + across) * erased]
             blank = quantiles[(seed * jump[..., 0] + jump[..., 1]) >> 48 & 0xFFFF]
         value = torch.where(erased, blank, value).mul_(later_scale).add_(later_offset)

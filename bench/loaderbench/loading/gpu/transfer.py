@@ -9,15 +9,14 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
-from torch.utils.data._utils.pin_memory import pin_memory
 
 from loaderbench.loading.output import moved, moves_itself
+from loaderbench.torch_internals import pin_memory, tree_flatten, tree_unflatten
 
 
 @cache
 def _side_stream(device: torch.device) -> Any:
-    """One for all passes, since torch keeps freed memory for the stream that allocated it."""
+    """One for all epochs, since torch keeps freed memory for the stream that allocated it."""
     return torch.cuda.Stream(device)
 
 
@@ -32,7 +31,9 @@ class Transfer:
 
     def __init__(self, value: Any, device: torch.device, present: Sequence[torch.Tensor] = ()) -> None:
         self._leaves, self._structure = tree_flatten(value, is_leaf=moves_itself)
-        self._device, self._used, self._value = device, list(present), None
+        self._device = device
+        self._used = list(present)
+        self._value = None
         self._receiver: Any = None
         side = _side_stream(device)
         # Leaving a stream selects the earlier device, which would take memory on a GPU that this rank does not use.
@@ -54,5 +55,6 @@ class Transfer:
                 tensor.record_stream(stream)
             # What is sparse, needs a gradient, was on a GPU already or is no tensor belongs to the caller's stream.
             leaves = [moved(leaf, self._device) for leaf in self._leaves]
-            self._receiver, self._value = stream, tree_unflatten(leaves, self._structure)
+            self._receiver = stream
+            self._value = tree_unflatten(leaves, self._structure)
         return self._value

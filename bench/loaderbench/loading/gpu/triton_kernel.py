@@ -1,7 +1,7 @@
 """The fused kernel: gather, pad, crop, flip, normalise, erase, mix and convert, in one pass over the output.
 
 It checks no bounds: rows are checked on the host, and every coordinate is brought inside its image. The table, the
-constants and the codes for borders and erasing are those of `recipe.py`.
+constants and the codes for borders and erasing are those of `kernel_arguments.py`.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ _PIXELS = 256  # a program
 
 
 def launch(
-    images: Any, table: Any, first: int, out: Any, recipe: Any, constants: tuple[Any, Any, Any], blend: Any
+    images: Any, table: Any, first: int, out: Any, arguments: Any, constants: tuple[Any, Any, Any], blend: Any
 ) -> None:
     """Fill `out` from the lines of `table` that start at `first`."""
     count, channels, height, width = out.shape
@@ -31,10 +31,10 @@ def launch(
         *(blend or (0, 0, 0, 0, 1.0, 0.0)),
         channels,
         1 if channels == 1 else 4,
-        recipe.border,
-        recipe.erasing,
+        arguments.border,
+        arguments.erasing,
         blend is not None,
-        recipe.channels_last,
+        arguments.channels_last,
         _PIXELS,
     )
 

@@ -32,20 +32,20 @@ class ImageReader:
 class PhotoSource(ImageSource):
     decodes = True
 
-    def __init__(self, album: ImageReader, pipeline: Pipeline, label: Field, dataset: Any) -> None:
-        super().__init__(album.size, pipeline, [label], dataset)
-        self._album = album
+    def __init__(self, reader: ImageReader, pipeline: Pipeline, label: Field, dataset: Any) -> None:
+        super().__init__(reader.size, pipeline, [label], dataset)
+        self._reader = reader
         # Whole photos that wait for the user's code would fill the memory, so they are decoded one at a time.
         self._one_by_one = not pipeline.first.last and not pipeline.first.plan.bounds_size
 
     def read_ahead(self, rows: np.ndarray) -> None:
-        if self._album.read_ahead is not None:
-            self._album.read_ahead(rows)
+        if self._reader.read_ahead is not None:
+            self._reader.read_ahead(rows)
 
     def fingerprint(self, rows: np.ndarray, pixels: bool) -> Any:
-        if self._album.path is None or self._one_by_one:
+        if self._reader.path is None or self._one_by_one:
             return None
-        paths = list(map(self._album.path, rows.tolist()))
+        paths = list(map(self._reader.path, rows.tolist()))
         return paths, list(map(_version, paths)) if pixels else None
 
     def prepare(self, job: BatchIndices, rows: np.ndarray) -> Images:
@@ -58,9 +58,9 @@ class PhotoSource(ImageSource):
         return self._with_info(self._decode(job.take([at]), row), row)[0]
 
     def _with_info(self, images: Images, rows: np.ndarray) -> Images:
-        if self._album.info is not None and self.pipeline.first.form.pil:
+        if self._reader.info is not None and self.pipeline.first.form.pil:
             for image, row in zip(images, rows.tolist(), strict=True):
-                image.info = self._album.info(row)
+                image.info = self._reader.info(row)
         return images
 
     def _decode(self, job: BatchIndices, rows: np.ndarray) -> Images:
@@ -68,7 +68,7 @@ class PhotoSource(ImageSource):
 
         def open_one(at: int) -> None:
             try:
-                photos[at] = self._album.photo(photos[at])
+                photos[at] = self._reader.photo(photos[at])
             except Exception as error:
                 raise blame(error, job.indices[at]) from error
 

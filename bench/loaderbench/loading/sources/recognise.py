@@ -178,9 +178,9 @@ def _our_photos(view: _View) -> Source:
     view.code_guard.watch_value(attrgetter("photo", "info"), dataset)
     targets = view.stored("targets")
     path = view.stored("paths").__getitem__ if isinstance(dataset, FileDataset) else None
-    album = ImageReader(len(dataset), dataset.photo, dataset.read_ahead, dataset.info, path)
+    reader = ImageReader(len(dataset), dataset.photo, dataset.read_ahead, dataset.info, path)
     label = Field(targets if isinstance(targets, np.ndarray) else None, lambda row: targets[row].item())
-    return PhotoSource(album, view.pipeline(3), label, dataset)
+    return PhotoSource(reader, view.pipeline(3), label, dataset)
 
 
 def _image_folder(view: _View) -> Source:
@@ -199,8 +199,8 @@ def _image_folder(view: _View) -> Source:
         with Image.open(path(row)) as image:
             return image.info
 
-    album = ImageReader(len(samples), lambda row: open_photo(path(row), like_torchvision=True), info=info, path=path)
-    return PhotoSource(album, view.pipeline(3), Field(None, lambda row: samples[row][1]), view.dataset)
+    reader = ImageReader(len(samples), lambda row: open_photo(path(row), like_torchvision=True), info=info, path=path)
+    return PhotoSource(reader, view.pipeline(3), Field(None, lambda row: samples[row][1]), view.dataset)
 
 
 def _tensors(view: _View) -> Source:

@@ -9,12 +9,12 @@ from loaderbench.sampling.batch_indices import BatchIndices
 _SLOW_SECONDS = 250e-6  # below this, handing a batch between threads costs what the threads gain
 _SLOW_IN_A_ROW = _AWAY_IN_A_ROW = 3
 _LITTLE = 1 / 8  # of a slow batch's time: a caller that stays away longer gains more from batches made ahead
-_EAGER_SECONDS = 500e-6  # more spent on batches than away from them, before a crew is worth starting
-_FORETOLD = 1 / 8  # of that time in one pass counts for the next, so that short passes never add up to it
+_EAGER_SECONDS = 500e-6  # more spent on batches than away from them, before a spin pool is worth starting
+_FORETOLD = 1 / 8  # of that time in one epoch counts for the next, so that short epochs never add up to it
 
 
 class PrefetchPolicy:
-    """It lasts from pass to pass."""
+    """It lasts between epochs."""
 
     slow = False  # batches have lately been slow to prepare
     eager = False  # the caller has lately done little but wait
@@ -24,7 +24,9 @@ class PrefetchPolicy:
 
     def begin(self) -> None:
         self._waited *= _FORETOLD
-        self.eager, self.busy, self._away_in_a_row = self._waited > _EAGER_SECONDS, False, 0
+        self.eager = self._waited > _EAGER_SECONDS
+        self.busy = False
+        self._away_in_a_row = 0
 
     def prepare(self, fetcher: Fetcher, job: BatchIndices) -> Any:
         started = perf_counter()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.jit import work_queue as sharing
+from loaderbench.jit import work_queue
 from loaderbench.jit.spin_pool import SpinPool, spin_pool_size
 from loaderbench.loading.fetcher import Fetched, Fetcher
 from loaderbench.loading.sources.source import Staged
@@ -25,7 +25,7 @@ Outcomes = Generator[tuple[BatchIndices, Fetched | Exception], None, None]
 
 _MOST_SHARED_BYTES = 2**24  # on larger batches, threads that are out of step wait less for the memory
 _EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
-_passes = count()
+_pool_numbers = count()
 
 
 def default_threads(decodes: bool, ranks: int | None = None) -> int:
@@ -34,32 +34,32 @@ def default_threads(decodes: bool, ranks: int | None = None) -> int:
 
 
 def in_process(
-    fetcher: Fetcher, jobs: Iterator[BatchIndices], pace: PrefetchPolicy, threads: int, ahead: int, timeout: float
+    fetcher: Fetcher, jobs: Iterator[BatchIndices], policy: PrefetchPolicy, threads: int, ahead: int, timeout: float
 ) -> Outcomes:
     """Each batch is of the dataset as it is when the batch is asked for. With no batches `ahead`, threads share each.
 
     A graph loader's stand-in for a fetcher has no source, and so nothing to guard.
     """
     if threads > 1 and fetcher.shares and (size := spin_pool_size(threads)) > 1:
-        fetcher, jobs = yield from _together(fetcher, jobs, pace, size, ahead > 0)
+        fetcher, jobs = yield from _on_spin_pool(fetcher, jobs, policy, size, ahead > 0)
     decodes = fetcher.source is not None and fetcher.source.decodes
-    while not (threads and (decodes or (ahead and pace.slow))):
+    while not (threads and (decodes or (ahead and policy.slow))):
         job = next(jobs, None)
         if job is None:
             return
-        fetcher, outcome = _made_now(fetcher, job, pace if threads else None)
+        fetcher, outcome = _made_now(fetcher, job, policy if threads else None)
         yield job, outcome.pop()
-    yield from _on_threads(fetcher, jobs, pace, threads, ahead, timeout)
+    yield from _on_threads(fetcher, jobs, policy, threads, ahead, timeout)
 
 
 def _made_now(
-    fetcher: Fetcher, job: BatchIndices, pace: PrefetchPolicy | None
+    fetcher: Fetcher, job: BatchIndices, policy: PrefetchPolicy | None
 ) -> tuple[Fetcher, list[Fetched | Exception]]:
     """The current fetcher and the outcome. Taken out of its list, that leaves no local to keep a batch alive."""
     try:
         if fetcher.source is not None:
             fetcher = fetcher.renewed(job)
-        return fetcher, [fetcher.finish(fetcher.prepare(job) if pace is None else pace.prepare(fetcher, job))]
+        return fetcher, [fetcher.finish(fetcher.prepare(job) if policy is None else policy.prepare(fetcher, job))]
     except Exception as error:
         return fetcher, [error]
 
@@ -71,15 +71,15 @@ def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
         return error
 
 
-def _made_ahead(fetcher: Fetcher, job: BatchIndices, pace: PrefetchPolicy) -> tuple[Any, Fetched]:
+def _made_ahead(fetcher: Fetcher, job: BatchIndices, policy: PrefetchPolicy) -> tuple[Any, Fetched]:
     fingerprint = None if fetcher.source is None else fetcher.fingerprint(job)
-    return fingerprint, pace.prepare(fetcher, job)
+    return fingerprint, policy.prepare(fetcher, job)
 
 
 def _on_threads(
-    fetcher: Fetcher, jobs: Iterator[BatchIndices], pace: PrefetchPolicy, threads: int, ahead: int, timeout: float
+    fetcher: Fetcher, jobs: Iterator[BatchIndices], policy: PrefetchPolicy, threads: int, ahead: int, timeout: float
 ) -> Outcomes:
-    name = f"loaderbench-{next(_passes)}-"
+    name = f"loaderbench-{next(_pool_numbers)}-"
     pool = ThreadPool(threads, name)
     owner = os.getpid()
     started: deque[tuple[BatchIndices, Task]] = deque()
@@ -95,7 +95,7 @@ def _on_threads(
                 pool.close()  # a caller that stops by count never gets here again
                 return
             _attempt(fetcher.read_ahead, job)  # whatever is wrong with the job, preparing it reports
-            started.append((job, pool.submit(partial(_made_ahead, fetcher, job, pace))))
+            started.append((job, pool.submit(partial(_made_ahead, fetcher, job, policy))))
 
     def take_started() -> tuple[BatchIndices, Any]:
         job, task = started.popleft()
@@ -116,7 +116,7 @@ def _on_threads(
         before = fetcher
         _attempt(fetcher.read_ahead, job)
         with pool.sharing():
-            fetcher, outcome = _made_now(fetcher, job, pace)
+            fetcher, outcome = _made_now(fetcher, job, policy)
         calm = fetcher is before
         return job, outcome.pop()
 
@@ -130,8 +130,8 @@ def _on_threads(
                 yield make_now(job)
             else:
                 return
-        # Threads do not survive a fork, so a child that goes on with this pass makes the rest itself.
-        yield from in_process(fetcher, chain([job for job, _ in started], unstarted, jobs), pace, 0, 0, 0)
+        # Threads do not survive a fork, so a child that goes on with this epoch makes the rest itself.
+        yield from in_process(fetcher, chain([job for job, _ in started], unstarted, jobs), policy, 0, 0, 0)
     finally:
         if os.getpid() == owner:
             pool.cancel()
@@ -139,63 +139,63 @@ def _on_threads(
             _await_exit(name)
 
 
-def _together(
-    fetcher: Fetcher, jobs: Iterator[BatchIndices], pace: PrefetchPolicy, size: int, reads_ahead: bool
+def _on_spin_pool(
+    fetcher: Fetcher, jobs: Iterator[BatchIndices], policy: PrefetchPolicy, size: int, reads_ahead: bool
 ) -> Generator[tuple[BatchIndices, Fetched | Exception], None, tuple[Fetcher, Iterator[BatchIndices]]]:
-    """Make batches on this thread, with a crew while the caller comes straight back. Returns what is left to do.
+    """Make batches on this thread, with a spin pool while the caller comes straight back. Returns what is left to do.
 
-    No pixel is read before its batch is asked for. So that the crew waits little for Python, the labels, the guard
+    No pixel is read before its batch is asked for. So that the spin pool waits little for Python, the labels, the guard
     and the staging of the next batch are seen to while it writes.
     """
-    name = f"loaderbench-{next(_passes)}-"
+    name = f"loaderbench-{next(_pool_numbers)}-"
     owner = os.getpid()
-    crew = SpinPool(size, name)
+    pool = SpinPool(size, name)
     small = large = False
     upcoming: BatchIndices | None = None
     staged: Staged | None = None
-    pace.begin()
+    policy.begin()
     started = made = perf_counter()
     try:
         while os.getpid() == owner:
             resumed = perf_counter()
-            outcome = [] if staged is None else crew.lead(_launched, fetcher, staged)
+            outcome = [] if staged is None else pool.lead(_launched, fetcher, staged)
             job = next(jobs, None) if upcoming is None else upcoming
             if job is None:
                 break
             if not outcome:
-                crew.settle()
+                pool.settle()
                 before = fetcher
                 fetcher = _renewed_or_same(fetcher, job)
                 if fetcher is not before and not fetcher.shares:
                     upcoming = job
                     break
-                outcome = crew.lead(_made_now, fetcher, job, None)[1]
-            pace.count(made - started)
-            pace.hear(made - started, resumed - made)
+                outcome = pool.lead(_made_now, fetcher, job, None)[1]
+            policy.count(made - started)
+            policy.hear(made - started, resumed - made)
             started = resumed
             if type(outcome[0]) is Fetched and outcome[0].work is not None:
                 nbytes = outcome[0].work[0].nbytes
-                small = nbytes < sharing.LEAST_UNAWAITED_WORK or len(job.positions) == 1
+                small = nbytes < work_queue.LEAST_UNAWAITED_WORK or len(job.positions) == 1
                 large = nbytes >= _MOST_SHARED_BYTES
-            leaves = small or (reads_ahead and pace.slow and (large or pace.busy))
+            leaves = small or (reads_ahead and policy.slow and (large or policy.busy))
             upcoming = staged = None
-            if crew.running and reads_ahead and type(job.indices) is np.ndarray:
+            if pool.running and reads_ahead and type(job.indices) is np.ndarray:
                 upcoming = next(jobs, None)
                 staged = None if upcoming is None else fetcher.stage(upcoming)
                 leaves = leaves or upcoming is None
-            if pace.eager and not leaves:
-                crew.start()
-            elif pace.busy or leaves:
-                crew.stop()
-            crew.settle()
+            if policy.eager and not leaves:
+                pool.start()
+            elif policy.busy or leaves:
+                pool.stop()
+            pool.settle()
             made = perf_counter()
             yield job, outcome.pop()
             if leaves:
                 break
         return fetcher, jobs if upcoming is None else chain([upcoming], jobs)
     finally:
-        crew.stop()
-        crew.settle()  # an interrupt may have come while the crew writes into memory that is about to be freed
+        pool.stop()
+        pool.settle()  # an interrupt may have come while the spin pool writes into memory that is about to be freed
         _await_exit(name)
 
 
@@ -218,7 +218,7 @@ def _launched(fetcher: Fetcher, staged: Staged) -> list[Fetched | Exception]:
 
 
 def _await_exit(name: str) -> None:
-    """Not `join`: the collector may end a pass at any moment, even inside the lock that `join` needs."""
+    """Not `join`: the collector may end an epoch at any moment, even inside the lock that `join` needs."""
     deadline = perf_counter() + _EXIT_SECONDS
     while perf_counter() < deadline and any(
         thread.name.startswith(name) and thread.ident != threading.get_ident() for thread in threading.enumerate()
