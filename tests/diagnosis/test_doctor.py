@@ -10,11 +10,11 @@ from torchvision import transforms as T
 
 import loaderbench as lb
 from loaderbench.diagnosis.checks.clumping import clumping
-from loaderbench.diagnosis.loader_adapter import Feed
+from loaderbench.diagnosis.loader_adapter import LoaderAdapter
 from loaderbench.diagnosis.speed.alternatives import best_workers
 from loaderbench.diagnosis.speed.breakdown import COLLATION, GETITEM
 from loaderbench.diagnosis.speed.hot_line import find_hot_line
-from loaderbench.diagnosis.speed.step_timing import time_feed
+from loaderbench.diagnosis.speed.step_timing import time_epoch
 from tests.diagnosis.fake_clock import FakeClock
 from tests.diagnosis.trials.planted import PLANTED, through_ring, timed
 from tests.diagnosis.trials.scenes import Mapped, normalised, shuffled, train_set
@@ -24,8 +24,8 @@ from tests.diagnosis.trials.table import run
 @pytest.mark.parametrize("kind", ["__getitem__", "collate_fn", "generator"])
 def test_a_50_ms_step_and_a_1_ms_loader_leave_2_percent_to_gain(kind):
     diagnosis = run(PLANTED["model-bound"][f"1 ms in a {kind}, a 50 ms step"], True)
-    pace = diagnosis.speed.pace
-    assert (pace.loader, pace.step, pace.together) == pytest.approx((0.001, 0.05, 0.051))
+    timing = diagnosis.speed.timing
+    assert (timing.loader, timing.step, timing.together) == pytest.approx((0.001, 0.05, 0.051))
     assert diagnosis.findings[0].message.startswith("The loader is not the bottleneck; at most 2% to gain.")
 
 
@@ -36,7 +36,7 @@ def test_the_gain_of_a_slow_loader_is_its_time_with_the_step_over_the_step():
 
 def test_a_generator_that_the_checks_use_up_is_still_timed_and_says_so():
     diagnosis = lb.diagnose(**timed("generator", 0.08, 0.02))
-    assert diagnosis.speed.pace.gain == pytest.approx(5)
+    assert diagnosis.speed.timing.gain == pytest.approx(5)
     assert any("400 of its batches are used up" in note for note in diagnosis.notes)
 
 
@@ -61,7 +61,7 @@ def test_the_start_of_an_epoch_is_spread_over_its_length():
             clock.spend(2)
             return (clock.spend(0.01) for _ in range(1000))
 
-    assert time_feed(Feed(SlowToStart(), "loader"), None, 0.1, clock) == pytest.approx(0.012)
+    assert time_epoch(LoaderAdapter(SlowToStart(), "loader"), None, 0.1, clock) == pytest.approx(0.012)
 
 
 def test_time_is_split_among_getitem_each_transform_and_collation():
@@ -96,10 +96,10 @@ def test_the_hottest_line_is_inside_the_function_that_getitem_calls():
 
     code = Slow.search.__code__
     for _ in range(2):  # the profiler treats a function that it has seen differently
-        line = find_hot_line(Feed(DataLoader(Slow(), 4), "loader"), 0.01)
+        line = find_hot_line(LoaderAdapter(DataLoader(Slow(), 4), "loader"), 0.01)
         assert (line.source, line.number, line.file) == ("time.sleep(0.03)", code.co_firstlineno + 2, __file__)
     assert Slow.search.__code__ is code
-    assert find_hot_line(Feed(shuffled(train_set()), "loader"), 0.01) is None
+    assert find_hot_line(LoaderAdapter(shuffled(train_set()), "loader"), 0.01) is None
 
 
 def test_workers_change_only_for_a_clear_gain():
@@ -157,7 +157,7 @@ def test_terminal_notebook_and_json_say_the_same(tmp_path):
         ({"loader": [1], "val_size": -1}, "val_size"),
     ],
 )
-def test_bad_arguments_name_the_cure(arguments, words):
+def test_bad_arguments_name_the_fix(arguments, words):
     with pytest.raises((TypeError, ValueError), match=words):
         lb.diagnose(**arguments)
 

@@ -222,7 +222,7 @@ def test_ignites_ready_made_trainer_can_have_its_transfer_timed(clock):
     assert spent(profiler) == {"transfer": 3}
 
 
-def test_misuse_is_refused_with_the_cure():
+def test_misuse_is_refused_with_the_fix():
     with pytest.raises(TypeError, match="Pass the trainer"):
         lb.TimeProfiler().attach(object())
     profiler = lb.TimeProfiler().attach(Engine(lambda engine, batch: None))

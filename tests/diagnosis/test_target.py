@@ -37,6 +37,9 @@ def script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "argv", ["loaderbench", "doctor"])
+    yield
+    for name in ("my train", "job", "job.train", "job.sizes", "job_script", "sizes"):
+        sys.modules.pop(name, None)
 
 
 def test_a_slow_loader_is_no_failure(capsys, tmp_path):
@@ -51,11 +54,28 @@ def test_a_fault_exits_with_1_and_json_is_alone_on_stdout(capsys):
 
 
 @pytest.mark.parametrize(
+    ("file", "source"),
+    [("train.py", ".sizes"), ("job_script.py", "sizes"), ("job_script.py", "job.sizes")],
+)
+def test_a_file_in_a_package_finds_its_neighbours(file, source, tmp_path, capsys):
+    (package := tmp_path / "job").mkdir()
+    (package / "__init__.py").touch()
+    (package / "sizes.py").write_text("COUNT = 12")
+    (tmp_path / "sizes.py").write_text("COUNT = 5")
+    (package / file).write_text(
+        f"import torch\nfrom {source} import COUNT\n"
+        "def loaders(): return {'loader': [torch.rand(COUNT, 3)], 'speed': False}"
+    )
+    assert main(["doctor", f"job/{file}:loaders"]) == 0
+    assert "Read 12 samples" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
     ("target", "words"),
     [
         ("my train.py", "is not FILE.py:FUNCTION"),
         ("other.py:sound", "other.py is not a file"),
-        ("my train.py:sond", "Its functions are: sound, unshuffled"),
+        ("my train.py:sond", "It has: sound, unshuffled"),
         ("my train.py:misspelt", "must return a loader"),
         ("my train.py:broken", "import no_such_module"),
     ],

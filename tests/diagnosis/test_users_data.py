@@ -14,7 +14,7 @@ from torchvision import transforms as T
 
 import loaderbench as lb
 from loaderbench.diagnosis import backup
-from loaderbench.diagnosis.snapshot import preserved
+from loaderbench.diagnosis.snapshot import restored_on_exit
 from tests.diagnosis.trials.scenes import MEAN, STD, pictures, tensors
 
 NORMALIZE = T.Normalize(MEAN, STD, inplace=True)
@@ -232,7 +232,7 @@ def test_unusual_tensors_and_arrays_are_put_back():
     ones = np.ones(2)
     repeated = np.broadcast_to(ones, (3, 2))
     annotations = [{"box": [1, 2]} for _ in range(6_000)]
-    with preserved(inference, quantized, sparse, repeated, annotations), torch.inference_mode():
+    with restored_on_exit(inference, quantized, sparse, repeated, annotations), torch.inference_mode():
         inference.zero_()
         quantized.copy_(torch.zeros(4))
         sparse.values().zero_()

@@ -1,1 +1,1 @@
-"""Finding out where the time of training goes, and whether a loader feeds what it should."""
+"""Finding out where the time of training goes, and whether a loader yields what it should."""

@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ class _Chunk(NamedTuple):
     offset: int  # in the backup
 
 
-class _Picture(NamedTuple):
+class _SavedImage(NamedTuple):
     image: Image.Image
     attributes: dict[str, Any]  # its size, mode and pixel store, which `thumbnail` and the like replace
     offset: int
@@ -28,10 +29,10 @@ class _Picture(NamedTuple):
 class Backup:
     """Holds each block of memory once, however many views of it there are."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self, on_exit: ExitStack) -> None:
+        self._file = on_exit.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES))  # noqa: SIM115
         self._chunks: list[_Chunk] = []
-        self._pictures: list[_Picture] = []
+        self._images: list[_SavedImage] = []
         self._blocks: set[tuple[torch.device, int, int]] = set()
         self._size = 0
 
@@ -50,14 +51,14 @@ class Backup:
         """Save a PIL image, whose memory Pillow does not share."""
         pixels = image.tobytes()
         self._check_space(len(pixels))
-        self._pictures.append(_Picture(image, dict(vars(image)), self._size, len(pixels)))
+        self._images.append(_SavedImage(image, dict(vars(image)), self._size, len(pixels)))
         self._size += self._file.write(pixels)
 
     def restore(self) -> None:
         """Write back only what has changed, since some memory is read-only without saying so."""
         for memory, saved in self._changes():
             memory.copy_(torch.from_numpy(saved.copy()))
-        for image, attributes, offset, size in self._pictures:
+        for image, attributes, offset, size in self._images:
             vars(image).update(attributes)
             if image.tobytes() != (pixels := self._read(offset, size)):
                 image.frombytes(pixels)
@@ -73,7 +74,7 @@ class Backup:
         return bool(counts.any()) or self._images_changed()
 
     def _images_changed(self) -> bool:
-        return any(image.tobytes() != self._read(offset, size) for image, _, offset, size in self._pictures)
+        return any(image.tobytes() != self._read(offset, size) for image, _, offset, size in self._images)
 
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
@@ -95,10 +96,6 @@ class Backup:
                 f"{folder} has no room for a backup of your data, which takes {(self._size + size) / 1e9:.1f} GB or "
                 "more. Set TMPDIR to a larger disk, or make the arrays read-only."
             )
-
-
-def temporary_file() -> IO[bytes]:
-    return tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)
 
 
 def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:

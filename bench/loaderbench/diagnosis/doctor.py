@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
 
+from loaderbench.arguments import whole_number
 from loaderbench.diagnosis.checks.augmentation import check_augmentation
 from loaderbench.diagnosis.checks.buffers import check_buffers
 from loaderbench.diagnosis.checks.clumping import check_clumping
@@ -15,22 +15,27 @@ from loaderbench.diagnosis.checks.leakage import check_leakage
 from loaderbench.diagnosis.checks.mutation import check_mutation
 from loaderbench.diagnosis.checks.reshuffling import check_reshuffling
 from loaderbench.diagnosis.checks.scale import check_scale
+from loaderbench.diagnosis.diagnosis import Diagnosis
 from loaderbench.diagnosis.fields import Fields, guess_fields
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.loader_adapter import Feed
-from loaderbench.diagnosis.report import Diagnosis
+from loaderbench.diagnosis.loader_adapter import AnyLoader, LoaderAdapter
 from loaderbench.diagnosis.sample_statistics import one_thread
-from loaderbench.diagnosis.snapshot import Snapshot, preserved
-from loaderbench.diagnosis.speed.step_timing import Step, measure_pace, replayable
+from loaderbench.diagnosis.snapshot import Snapshot, restored_on_exit
+from loaderbench.diagnosis.speed.alternatives import best_workers, sweep_workers, time_tensorized
+from loaderbench.diagnosis.speed.breakdown import break_down, time_start_up
+from loaderbench.diagnosis.speed.hot_line import find_hot_line
+from loaderbench.diagnosis.speed.replay import Step
+from loaderbench.diagnosis.speed.step_timing import FirstBatches, first_batches, measure_step_timing
 from loaderbench.diagnosis.speed.summary import Speed
-from loaderbench.diagnosis.split import Split, no_batches
+from loaderbench.diagnosis.split_reader import SplitReader
+from loaderbench.loading.loader import TensorizedLoader
 from loaderbench.system.timing import Clock, finished_clock
 
 
 def diagnose(
-    loader: Any,
+    loader: AnyLoader,
     step: Step | None = None,
-    val_loader: Any = None,
+    val_loader: AnyLoader | None = None,
     *,
     seconds: float = 10.0,
     speed: bool = True,
@@ -38,77 +43,88 @@ def diagnose(
     training: bool = True,
     fields: Fields = guess_fields,
     val_size: int | None = None,
-    restore: Iterable[Any] = (),
+    restore: Iterable[object] = (),
     clock: Clock | None = None,
 ) -> Diagnosis:
-    """Time a loader and check what it feeds. Data, models, optimisers, loaders and random state are left alone.
+    """Time a loader and check its batches. Data, models, optimisers, loaders and random state are left as they were.
 
     Args:
         loader: any iterable of batches, or a function that returns one for each epoch.
         step: trains on one batch. With it, the result says which side is the bottleneck.
         val_loader: is checked for coverage, and against `loader`.
         seconds: about how long to take. More reads more samples, and steadies the timings.
-        speed, correctness: False leaves that half out.
+        speed: False leaves out the timings.
+        correctness: False leaves out the checks.
         training: False checks `loader` as a validation loader, which need not shuffle.
         fields: returns a batch's inputs and labels, where the guess is wrong.
         val_size: the number of validation samples, for a loader that does not know it.
         restore: further objects to put back, which `step` changes but does not refer to.
         clock: returns seconds, for the timings. The default waits for CUDA first.
+
+    Example:
+        ```python
+        diagnosis = lb.diagnose(train_loader, step, val_loader, seconds=1)
+        for finding in diagnosis.findings:
+            print(finding.code, finding.remedy)
+        ```
     """
     check_seconds(seconds)
     if step is not None and not callable(step):
         raise TypeError(f"step is a {type(step).__name__}. Pass a function of one batch, and val_loader by name.")
-    if val_size is not None and not (isinstance(val_size, Integral) and val_size > 0):
-        raise ValueError(f"val_size is {val_size!r}. Pass the number of validation samples.")
+    if val_size is not None:
+        whole_number("val_size", val_size)
     if not training and val_loader is not None:
         raise ValueError("training=False makes loader the validation loader. Leave out val_loader, or training.")
-    feeds = [Feed(loader, "loader"), *([] if val_loader is None else [Feed(val_loader, "val_loader")])]
+    first = LoaderAdapter(loader, "loader")
+    adapters = [first] if val_loader is None else [first, LoaderAdapter(val_loader, "val_loader")]
     findings: list[Finding] = []
     notes: list[str] = []
-    timings, clock = None, clock or finished_clock()
-    with preserved(step, restore, *(feed.loader for feed in feeds)) as snapshot:
+    timings = None
+    clock = clock or finished_clock()
+    with restored_on_exit(step, restore, *(adapter.loader for adapter in adapters)) as snapshot:
         if correctness:
-            for feed in feeds:
+            for adapter in adapters:
                 with _attempt("check for changes to the data", notes):
-                    findings += check_mutation(feed, snapshot, step if speed and feed is feeds[0] else None)
+                    findings += check_mutation(adapter, snapshot, step if speed and adapter is first else None)
         if not all(finding.evidence["contained"] for finding in findings):
             notes.append("Nothing else was checked or timed, since each reading would change the data further.")
             return Diagnosis(findings, None, notes)
         cached = None
-        if speed and not feeds[0].standard:  # first, since the checks may use it up
-            cached = replayable(feeds[0], clock)
-            feeds[0].unread(cached[0])
+        if speed and not first.is_dataloader:  # first, since the checks may use it up
+            cached = first_batches(first, clock)
+            first.unread(cached.batches)
         if correctness:
-            splits = [Split(feed, fields, seconds / (10 if speed else 5), notes) for feed in feeds]
-            train, val = (splits[0], splits[1] if splits[1:] else None) if training else (None, splits[0])
+            splits = [SplitReader(adapter, fields, seconds / (10 if speed else 5), notes) for adapter in adapters]
             with one_thread():
-                findings += _check(train, val, val_size, notes)
+                findings += _check(splits, training, val_size, notes)
         if speed:
-            cached = cached or replayable(feeds[0], clock)
-            timings = _time(feeds[0], *cached, step, seconds * (0.6 if correctness else 1), clock, notes)
+            cached = cached or first_batches(first, clock)
+            timings = _time(first, cached, step, seconds * (0.6 if correctness else 1), clock, notes)
     verdict = timings.verdict() if timings else None
     if speed and step is None:
         notes.append("Pass step, a function that trains on one batch, to learn whether the loader is the bottleneck.")
-    notes += dict.fromkeys(state_notes(feeds, snapshot, ran_step=speed and step is not None))
+    notes += dict.fromkeys(state_notes(adapters, snapshot, ran_step=speed and step is not None))
     return Diagnosis([*filter(None, [verdict]), *findings], timings, notes)
 
 
-def check_seconds(seconds: Any) -> None:
+def check_seconds(seconds: object) -> None:
     if not (isinstance(seconds, Real) and 0 < float(seconds) < math.inf):
         raise ValueError(f"seconds is {seconds!r}. Pass a positive number.")
 
 
-def _check(train: Split | None, val: Split | None, val_size: int | None, notes: list[str]) -> list[Finding]:
-    splits = [split for split in (train, val) if split is not None]
+def _check(splits: list[SplitReader], training: bool, val_size: int | None, notes: list[str]) -> list[Finding]:
+    train = splits[0] if training else None
+    val = None if splits[-1] is train else splits[-1]
     findings: list[Finding] = []
     if train is not None:
         with _attempt("check augmentation", notes):
             findings += check_augmentation(train)
     for split in splits:
-        fed = split.fed
-        extent = "a whole epoch" if fed.complete else "part of an epoch"
-        read = f"{len(fed):,} samples of {split.feed.name}, {extent}"
-        notes.append(f"Read {read}." if len(fed) else f"Found no arrays in {split.feed.name}'s batches. See `fields`.")
+        if count := len(split.loaded):
+            extent = "a whole epoch" if split.loaded.complete else "part of an epoch"
+            notes.append(f"Read {count:,} samples of {split.adapter.name}, {extent}.")
+        else:
+            notes.append(f"Found no arrays in {split.adapter.name}'s batches. See `fields`.")
     if train is not None:
         findings += [*check_clumping(train), *check_reshuffling(train)]
     if val is not None:
@@ -120,18 +136,27 @@ def _check(train: Split | None, val: Split | None, val_size: int | None, notes: 
 
 
 def _time(
-    feed: Feed, cached: list[Any], wait: float, step: Step | None, seconds: float, clock: Clock, notes: list[str]
+    adapter: LoaderAdapter, cached: FirstBatches, step: Step | None, seconds: float, clock: Clock, notes: list[str]
 ) -> Speed:
-    if not cached:
-        raise no_batches(feed)
-    speed = Speed(measure_pace(feed, cached, wait, step, seconds / 2, clock))
-    if feed.indexed:
-        with _attempt("look inside the dataset", notes):
-            speed.look_inside(feed, seconds / 8, clock)
-        with _attempt("try other worker counts", notes):
-            speed.try_workers(feed, step, seconds / 4, clock)
+    if not cached.batches:
+        raise adapter.no_batches()
+    speed = Speed(measure_step_timing(adapter, cached, step, seconds / 2, clock))
+    if not adapter.indexed:
+        return speed
+    stock = not isinstance(adapter.loader, TensorizedLoader)
+    with _attempt("look inside the dataset", notes):
+        if stock or adapter.loader.explain().reason is not None:  # only the fallback runs the transforms one by one
+            speed.parts = break_down(adapter, seconds / 16, clock)
+            speed.hot_line = find_hot_line(adapter, seconds / 16)
+        if stock and adapter.workers:
+            speed.start_up = time_start_up(adapter, clock)
+    with _attempt("try other worker counts", notes):
+        speed.sweep = sweep_workers(adapter, step, seconds / 4, clock)
+        speed.workers = adapter.workers
+        speed.best_workers = best_workers(speed.sweep, adapter.workers)
+    if stock:
         with _attempt("try TensorizedLoader", notes):
-            speed.try_ours(feed, step, seconds / 8, clock)
+            speed.tensorized = time_tensorized(adapter, speed.best_workers or 0, step, seconds / 8, clock)
     return speed
 
 
@@ -144,16 +169,16 @@ def _attempt(what: str, notes: list[str]) -> Iterator[None]:
         notes.append(f"Could not {what}: {type(error).__name__}: {(str(error).strip().splitlines() or [''])[-1]}")
 
 
-def state_notes(feeds: list[Feed], snapshot: Snapshot, ran_step: bool = False) -> Iterator[str]:
+def state_notes(adapters: list[LoaderAdapter], snapshot: Snapshot, ran_step: bool = False) -> Iterator[str]:
     """What has advanced, what was put back, and what was assumed of the training loop."""
-    for feed in feeds:
-        if feed.one_shot:
+    for adapter in adapters:
+        if adapter.one_shot:
             yield (
-                f"{feed.name} can be read only once: {feed.taken:,} of its batches are used up, and epochs were not "
+                f"{adapter.name} can be read only once: {adapter.taken:,} of its batches are used up, and epochs were not "
                 "compared. Pass a function that makes it, to avoid both."
             )
-        elif names := {type(one).__name__ for one in feed.epoch_setters()} - {"TensorizedLoader"}:
-            yield f"set_epoch was called on {', '.join(sorted(names))} before each pass. Your loop must do so too."
+        elif names := {type(one).__name__ for one in adapter.epoch_setters()} - {"TensorizedLoader"}:
+            yield f"set_epoch was called on {', '.join(sorted(names))} for each epoch. Your loop must do so too."
     if ran_step:
         restored = ", ".join(dict.fromkeys(snapshot.restored))
         yield (
@@ -162,5 +187,5 @@ def state_notes(feeds: list[Feed], snapshot: Snapshot, ran_step: bool = False) -
             else "Found no model or optimiser through step. If it trains one, that has advanced: name it in restore=."
         )
     for iterator in snapshot.iterators:
-        if all(iterator is not feed.loader for feed in feeds):
+        if all(iterator is not adapter.loader for adapter in adapters):
             yield f"Could not put back the position of an iterator ({type(iterator).__name__})."

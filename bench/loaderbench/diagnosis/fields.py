@@ -15,7 +15,7 @@ _LABEL_NAME = re.compile(r"(^|_)(labels?|targets?|y|class(es)?|cls|category)(_id
 
 
 def leaves(batch: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Each array, picture or plain list in a batch, with the key that it stands under, if any."""
+    """Each array, image or plain list in a batch, with the key that it stands under, if any."""
     if dataclasses.is_dataclass(batch) and not isinstance(batch, type):
         batch = {field.name: getattr(batch, field.name) for field in dataclasses.fields(batch)}
     elif hasattr(batch, "_asdict"):

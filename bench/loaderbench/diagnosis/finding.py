@@ -8,7 +8,14 @@ SPEED_CODES = ("loader-bound", "model-bound")
 
 @dataclass(frozen=True)
 class Finding:
-    """`message` gives the evidence in words, and `evidence` the same as plain numbers and names."""
+    """One fault, or the verdict on speed.
+
+    Attributes:
+        code: its kind, such as `clumped-labels`.
+        message: the evidence in words.
+        remedy: how to fix it.
+        evidence: the same as plain numbers and names.
+    """
 
     code: str
     message: str

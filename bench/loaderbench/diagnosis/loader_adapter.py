@@ -1,7 +1,7 @@
-"""One way to read any iterable of batches, pass after pass."""
+"""One way to read any iterable of batches, epoch after epoch."""
 
 import copy
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,12 +10,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from loaderbench.diagnosis.rewiring import parts_of
+from loaderbench.data import nesting
+from loaderbench.diagnosis.ffcv_epochs import FfcvEpochs
 from loaderbench.loading.frameworks.position import fresh_copy
 from loaderbench.loading.loader import TensorizedLoader
 from loaderbench.sampling.metric_samplers import PairSampler, TripletSampler
 from loaderbench.sampling.order import samplers_of
+from loaderbench.torch_internals import PERSISTENT_ITERATOR
 
+AnyLoader = Iterable[Any] | Callable[[], Iterable[Any]]  # of batches; a function gives each epoch's
 MOST_INDICES = 2_000_000
 _WHOLE_NUMBERS = (int, Integral, torch.Tensor)  # int is by far the quickest to test
 
@@ -35,7 +38,7 @@ class Order:
         ]
 
 
-def read_order(batch_sampler: Iterable[Any], most: int = MOST_INDICES) -> Order | None:
+def _read_order(batch_sampler: Iterable[Any], most: int) -> Order | None:
     """In one flat list, since a list for each of a million batches would keep the garbage collector busy."""
     indices: list[Any] = []
     sizes: list[int] = []
@@ -50,10 +53,10 @@ def read_order(batch_sampler: Iterable[Any], most: int = MOST_INDICES) -> Order 
     return Order(np.fromiter(map(int, indices), np.int64), sizes, max(len(indices), len(sizes)) < most)
 
 
-class Feed:
+class LoaderAdapter:
     """A DataLoader is read through a copy, so that its workers and an epoch in progress are not disturbed.
 
-    Before each pass, `set_epoch` is called wherever a training loop would call it.
+    Before each epoch, `set_epoch` is called wherever a training loop would call it.
     """
 
     def __init__(self, loader: Any, name: str) -> None:
@@ -63,16 +66,18 @@ class Feed:
             isinstance(loader, Iterable) or callable(loader)
         ):
             raise TypeError(f"{name} is a {type(loader).__name__}. Pass a DataLoader or another iterable of batches.")
-        self.name, self.taken, self._epoch = name, 0, 0
+        self.name = name
+        self.taken = 0
+        self._epoch = 0
         self._unread: list[Any] = []
         self.one_shot = isinstance(loader, Iterator)
-        self.standard = getattr(type(loader), "__iter__", None) in (DataLoader.__iter__, TensorizedLoader.__iter__)
-        self.loader: Any = _copy(loader) if self.standard else loader
+        self.is_dataloader = getattr(type(loader), "__iter__", None) in (DataLoader.__iter__, TensorizedLoader.__iter__)
+        self.loader: Any = _copy(loader) if self.is_dataloader else loader
         self.dataset: Any = getattr(loader, "dataset", None)
         self.indexed = (
-            self.standard and loader.batch_sampler is not None and not isinstance(self.dataset, IterableDataset)
+            self.is_dataloader and loader.batch_sampler is not None and not isinstance(self.dataset, IterableDataset)
         )
-        self.workers = int(loader.num_workers) if self.standard else 0
+        self.workers = int(loader.num_workers) if self.is_dataloader else 0
 
     @property
     def length(self) -> int | None:
@@ -94,26 +99,24 @@ class Feed:
         sampler = getattr(self.loader, "batch_sampler", None)
         return 3 if isinstance(sampler, TripletSampler) else 2 if isinstance(sampler, PairSampler) else 1
 
-    def but(self, **changes: Any) -> "Feed":
+    def copy_with(self, **changes: Any) -> "LoaderAdapter":
         """The same DataLoader with other attributes, such as `dataset`, `batch_sampler` or `num_workers`."""
-        twin = _copy(self.loader)
+        clone = _copy(self.loader)
         if changes.get("num_workers") == 0:
             changes |= {"persistent_workers": False, "timeout": 0, "prefetch_factor": None}
         elif "num_workers" in changes:
-            changes["prefetch_factor"] = twin.prefetch_factor or 2
-        vars(twin).update(changes)
-        return Feed(twin, self.name)
+            changes["prefetch_factor"] = clone.prefetch_factor or 2
+        vars(clone).update(changes)
+        return LoaderAdapter(clone, self.name)
 
     def batches(self) -> Generator[Any, None, None]:
-        """The next pass. Close it to stop the loader's workers."""
+        """The next epoch. Close it to stop the loader's workers."""
         self._next_epoch()
         while self._unread:
             yield self._unread.pop(0)
         loader = self.loader if isinstance(self.loader, Iterable) else self.loader()
         if loader is self.ffcv:
-            from loaderbench.contenders.ffcv.contender import Epochs
-
-            loader = Epochs(loader)
+            loader = FfcvEpochs(loader)
         for batch in loader:  # not `yield from`, which would close the user's own generator
             self.taken += 1
             yield batch
@@ -121,10 +124,10 @@ class Feed:
     def replace_dataset(self, dataset: Dataset[Any]) -> None:
         """From now on, read an indexed loader's samples from this dataset."""
         self.dataset = dataset
-        self.loader = self.but(dataset=dataset).loader
+        self.loader = self.copy_with(dataset=dataset).loader
 
     def unread(self, batches: list[Any]) -> None:
-        """Have the next pass of a one-shot feed begin with these, which were taken from it."""
+        """Have the next reading of a one-shot loader begin with these, which were taken from it."""
         self._unread = list(batches) if self.one_shot else []
 
     def order(self, most: int = MOST_INDICES) -> Order | None:
@@ -132,12 +135,28 @@ class Feed:
         if not self.indexed:
             return None
         self._next_epoch()
-        return read_order(self.loader.batch_sampler, most)
+        return _read_order(self.loader.batch_sampler, most)
+
+    def origins(self, indices: np.ndarray) -> set[Hashable]:
+        """Where these samples are stored: each one's file, or else its innermost dataset and its row there."""
+        found: set[Hashable] = set()
+        for part, rows, _ in nesting.locate(self.dataset, indices):
+            if any(kind.__name__ == "DatasetFolder" for kind in type(part).__mro__) and len(part.samples) == len(part):
+                found.update(part.samples[row][0] for row in rows.tolist())
+            else:
+                found.update((id(part), row) for row in rows.tolist())
+        return found
+
+    def no_batches(self) -> ValueError:
+        fix = "Pass a fresh generator, or a batch_size no larger than the dataset."
+        return ValueError(f"{self.name} gives no batch. {fix}")
 
     def epoch_setters(self) -> list[Any]:
         loader = self.loader
         samplers = [one for name in ("batch_sampler", "sampler") for one in samplers_of(getattr(loader, name, None))]
-        return [one for one in (loader, *samplers, *parts_of(self.dataset)) if hasattr(one, "set_epoch")]
+        return [
+            one for one in (loader, *samplers, *nesting.leaves(self.dataset, exact=True)) if hasattr(one, "set_epoch")
+        ]
 
     def _next_epoch(self) -> None:
         for one in () if self.one_shot else self.epoch_setters():
@@ -146,6 +165,6 @@ class Feed:
 
 
 def _copy(loader: Any) -> Any:
-    twin = fresh_copy(loader, skipped={}) if isinstance(loader, TensorizedLoader) else copy.copy(loader)
-    vars(twin)["_iterator"] = None
-    return twin
+    clone = fresh_copy(loader, skipped={}) if isinstance(loader, TensorizedLoader) else copy.copy(loader)
+    vars(clone)[PERSISTENT_ITERATOR] = None
+    return clone

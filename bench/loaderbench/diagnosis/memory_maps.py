@@ -1,4 +1,4 @@
-"""Copy-on-write stand-ins for NumPy memory maps that are open for writing, so that no write reaches their files."""
+"""Copy-on-write replacements for NumPy memory maps that are open for writing, so that no write reaches their files."""
 
 import gc
 import mmap
@@ -21,7 +21,7 @@ class PrivateMaps:
     def __init__(self) -> None:
         self.files: dict[tuple[int, int, int], np.memmap] = {}
 
-    def stand_in(self, value: Any) -> Any:
+    def private_view(self, value: Any) -> Any:
         """The same view of a private map, if `value` writes through to a file. Otherwise `value`."""
         if type(value) not in (np.ndarray, np.memmap) or not value.size:
             return value
@@ -43,20 +43,20 @@ class PrivateMaps:
         return view
 
     def discard_writes(self) -> None:
-        """Have the stand-ins show their files again, where the system can."""
+        """Have the private views show their files again, where the system can."""
         for private in self.files.values():
             if sys.platform == "linux" and isinstance(private.base, mmap.mmap):
                 private.base.madvise(mmap.MADV_DONTNEED)
 
     @contextmanager
     def when_opened(self) -> Iterator[None]:
-        """Stand in for the existing files that this thread, or a worker forked from it, maps meanwhile."""
+        """Give private views of the existing files that this thread, or a worker forked from it, maps meanwhile."""
         create = np.memmap.__new__
         thread = threading.get_ident()
 
         def create_private(*args: Any, **kwargs: Any) -> Any:
             array = create(*args, **kwargs)
-            return self.stand_in(array) if array.mode == "r+" and threading.get_ident() == thread else array
+            return self.private_view(array) if array.mode == "r+" and threading.get_ident() == thread else array
 
         with patch.object(np.memmap, "__new__", staticmethod(create_private)):
             yield

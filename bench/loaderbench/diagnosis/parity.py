@@ -1,112 +1,124 @@
-"""`compare`: whether two loaders feed the same thing."""
+"""`compare`: whether two loaders yield the same thing."""
 
 import math
 from collections import Counter
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from loaderbench.diagnosis.chance import ALPHA
 from loaderbench.diagnosis.checks.labels import look_alikes
 from loaderbench.diagnosis.checks.mutation import check_mutation
-from loaderbench.diagnosis.comparison import Aspect, Comparison
+from loaderbench.diagnosis.comparison import PAIRS, Aspect, Comparison, side_by_side
 from loaderbench.diagnosis.distributions import compare_distributions
 from loaderbench.diagnosis.doctor import check_seconds, state_notes
 from loaderbench.diagnosis.fields import Fields, guess_fields
-from loaderbench.diagnosis.loader_adapter import Feed, Order
-from loaderbench.diagnosis.picture import PAIRS, side_by_side
-from loaderbench.diagnosis.sample_statistics import MOST_SAMPLES, Survey, nearest, one_thread, survey
-from loaderbench.diagnosis.snapshot import preserved
-from loaderbench.diagnosis.split import no_batches
+from loaderbench.diagnosis.loader_adapter import AnyLoader, LoaderAdapter, Order
+from loaderbench.diagnosis.sample_statistics import MOST_SAMPLES, SampleStatistics, nearest, one_thread, read_statistics
+from loaderbench.diagnosis.significance import ALPHA
+from loaderbench.diagnosis.snapshot import restored_on_exit
 
 _PIXEL_BYTES = 2**28
 _MOST_SOUGHT = 2_000
 
 
 @dataclass(frozen=True)
-class _Side:
-    seen: Survey
+class _Reading:
+    seen: SampleStatistics
     order: Order | None
     fixed: bool | None  # whether a sample comes out the same each time; None if that is not known
     rotates: bool = True  # whether drop_last may leave out other samples each epoch
 
+    @property
+    def epoch_size(self) -> int | None:
+        if self.order and self.order.complete:
+            return len(self.order.indices)
+        return len(self.seen) if self.seen.complete else None
+
 
 def compare(
-    a: Any, b: Any, *, seconds: float = 10.0, tolerance: float = 1.0, fields: Fields = guess_fields
+    a: AnyLoader, b: AnyLoader, *, seconds: float = 10.0, tolerance: float = 1.0, fields: Fields = guess_fields
 ) -> Comparison:
-    """Compare what two loaders feed, whatever their order and batch size. Both are left as they were.
+    """Compare what two loaders yield, whatever their order and batch size. Both are left as they were.
 
     Args:
-        a, b: any iterables of batches, or functions that return one for each epoch.
+        a: any iterable of batches, or a function that returns one for each epoch.
+        b: the other loader, likewise.
         seconds: about how long to read for.
         tolerance: how far a pixel may differ, in 255ths of the range of a's values.
         fields: returns a batch's inputs and labels, where the guess is wrong.
+
+    Example:
+        ```python
+        comparison = lb.compare(DataLoader(val, 16), lb.TensorizedLoader(val, 32, shuffle=True), seconds=1)
+        assert comparison.same, comparison
+        ```
     """
     check_seconds(seconds)
     if not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
         raise ValueError(f"tolerance is {tolerance!r}. Pass a number of levels out of 255, such as 1.")
-    feeds = [Feed(a, "a"), Feed(b, "b")]
-    with preserved(*(feed.loader for feed in feeds)) as snapshot, one_thread():
-        faults = [fault for feed in feeds for fault in check_mutation(feed, snapshot)]
+    adapters = [LoaderAdapter(a, "a"), LoaderAdapter(b, "b")]
+    with restored_on_exit(*(adapter.loader for adapter in adapters)) as snapshot, one_thread():
+        faults = [fault for adapter in adapters for fault in check_mutation(adapter, snapshot)]
         for fault in faults:
             if not fault.evidence["contained"]:
                 raise ValueError(f"{fault.message} It cannot be compared. {fault.remedy}")
-        orders = [feed.order() for feed in feeds]
-        plan = _common_plan(feeds, orders)
-        one, other = (_read(feed, order, plan, fields, seconds / 4) for feed, order in zip(feeds, orders, strict=True))
-        if plan is not None and not (one.seen.complete and other.seen.complete):
+        orders = [adapter.order() for adapter in adapters]
+        common = _common_indices(adapters, orders)
+        one = _read(adapters[0], orders[0], common, fields, seconds / 4)
+        other = _read(adapters[1], orders[1], common, fields, seconds / 4)
+        if common is not None and not (one.seen.complete and other.seen.complete):
             count = min(len(one.seen), len(other.seen))
             one.seen.keep(count)
             other.seen.keep(count)
         level = (one.seen.high - one.seen.low) / 255
         margin = level * ((tolerance if one.seen.images else 0) + 0.01)
-        aspects = [_format(one.seen, other.seen), _coverage(one, other, plan is not None)]
-        comparable = plan is not None or (one.seen.complete and other.seen.complete)
-        content, partners = _content(one, other, comparable, plan is not None, margin)
+        aspects = [_format(one.seen, other.seen), _coverage(one, other, common is not None)]
+        comparable = common is not None or (one.seen.complete and other.seen.complete)
+        content, partners = _content(one, other, comparable, common is not None, margin)
     aspects += [_labels(one, other, comparable, partners if content.same else {}), content]
-    notes = [f"Read {len(one.seen):,} samples of a and {len(other.seen):,} of b.", *state_notes(feeds, snapshot)]
+    notes = [f"Read {len(one.seen):,} samples of a and {len(other.seen):,} of b.", *state_notes(adapters, snapshot)]
     notes += [f"{fault.message} {fault.remedy}" for fault in faults]
     return Comparison(aspects, notes, _picture(one.seen, other.seen, partners))
 
 
-def _common_plan(feeds: list[Feed], orders: list[Order | None]) -> list[int] | None:
+def _common_indices(adapters: list[LoaderAdapter], orders: list[Order | None]) -> list[int] | None:
     """The indices that both loaders read, shuffled, if both can be asked for them from datasets of one length."""
     one, other = orders
-    if (
-        one is None
-        or other is None
-        or len({len(feed.dataset) for feed in feeds if hasattr(feed.dataset, "__len__")}) > 1
-    ):
+    lengths = {len(adapter.dataset) for adapter in adapters if hasattr(adapter.dataset, "__len__")}
+    if one is None or other is None or len(lengths) > 1:
         return None
     return np.random.default_rng(0).permutation(np.intersect1d(one.indices, other.indices)).tolist() or None
 
 
-def _read(feed: Feed, order: Order | None, plan: list[int] | None, fields: Fields, seconds: float) -> _Side:
+def _read(
+    adapter: LoaderAdapter, order: Order | None, common: list[int] | None, fields: Fields, seconds: float
+) -> _Reading:
     if order is not None and order.sizes:
-        indices, size = plan or np.random.default_rng(0).permutation(order.indices).tolist(), order.sizes[0]
+        indices = common or np.random.default_rng(0).permutation(order.indices).tolist()
+        size = order.sizes[0]
         starts = range(0, len(indices), size)[:MOST_SAMPLES]  # a reading stops there
-        feed = feed.but(batch_sampler=[indices[at : at + size] for at in starts])
-    seen = survey(feed.batches(), fields, seconds, pixel_bytes=_PIXEL_BYTES)
+        adapter = adapter.copy_with(batch_sampler=[indices[at : at + size] for at in starts])
+    seen = read_statistics(adapter.batches(), fields, seconds, pixel_bytes=_PIXEL_BYTES)
     if not seen.batches:
-        raise no_batches(feed)
+        raise adapter.no_batches()
     if not len(seen):
-        raise ValueError(f"The batches of {feed.name} hold no array. Pass fields, which returns (inputs, labels).")
-    if feed.one_shot:
-        return _Side(seen, order, None)
-    again = survey(feed.batches(), fields, seconds, MOST_SAMPLES if order is None else min(len(seen), 512))
+        raise ValueError(f"The batches of {adapter.name} hold no array. Pass fields, which returns (inputs, labels).")
+    if adapter.one_shot:
+        return _Reading(seen, order, None)
+    again = read_statistics(adapter.batches(), fields, seconds, MOST_SAMPLES if order is None else min(len(seen), 512))
     known = set(seen.digests)
     new = sum(key not in known for key in again.digests[: len(seen)])
     if not len(again) or (new and order is None and not seen.complete):
-        return _Side(seen, order, None)
-    # With drop_last, another order brings in up to a batch of samples that the first pass left out.
+        return _Reading(seen, order, None)
+    # With drop_last, another order brings in up to a batch of samples that the first epoch left out.
     may_be_new = 0 if order is not None or len(set(seen.sizes)) > 1 else min(seen.sizes[0] - 1, len(again) // 4)
-    return _Side(seen, order, new <= may_be_new, rotates=new > 0)
+    return _Reading(seen, order, new <= may_be_new, rotates=new > 0)
 
 
-def _format(a: Survey, b: Survey) -> Aspect:
-    def describe(seen: Survey) -> str:
+def _format(a: SampleStatistics, b: SampleStatistics) -> Aspect:
+    def describe(seen: SampleStatistics) -> str:
         shapes = [" x ".join(map(str, shape)) or "one value" for shape in seen.shapes]
         return f"{shapes[0] if len(shapes) == 1 else 'several shapes'}, {seen.dtype}"
 
@@ -114,47 +126,42 @@ def _format(a: Survey, b: Survey) -> Aspect:
     return Aspect("format", same, f"Both give {describe(a)}." if same else f"a gives {describe(a)}; b {describe(b)}.")
 
 
-def _coverage(a: _Side, b: _Side, same_numbering: bool) -> Aspect:
-    sizes = [
-        len(side.order.indices)
-        if side.order and side.order.complete
-        else len(side.seen)
-        if side.seen.complete
-        else None
-        for side in (a, b)
-    ]
-    if None in sizes:
+def _coverage(a: _Reading, b: _Reading, same_numbering: bool) -> Aspect:
+    size = a.epoch_size
+    if size is None or b.epoch_size is None:
         return Aspect("coverage", None, f"An epoch outlasts `seconds`, or has over {MOST_SAMPLES:,} samples.")
-    if sizes[0] != sizes[1]:
-        return Aspect("coverage", False, f"An epoch of a has {sizes[0]:,} samples, and one of b {sizes[1]:,}.")
+    if size != b.epoch_size:
+        return Aspect("coverage", False, f"An epoch of a has {size:,} samples, and one of b {b.epoch_size:,}.")
     if same_numbering and a.order and b.order:
-        one, other = set(a.order.indices.tolist()), set(b.order.indices.tolist())
+        one = set(a.order.indices.tolist())
+        other = set(b.order.indices.tolist())
         # Two epochs of one shuffled loader differ too: by a dropped batch, or by chance if it draws with replacement.
-        repeats = len(one) < sizes[0] and len(other) < sizes[0]  # type: ignore[operator]
-        lonely = abs(len(one) - len(other)) if repeats else max(len(one - other), len(other - one))
+        repeats = len(one) < size and len(other) < size
+        unshared = abs(len(one) - len(other)) if repeats else max(len(one - other), len(other - one))
         allowed = 4 * len(one) ** 0.5 if repeats else (a.order.sizes[0] - 1) * _drops(a.order)
-        if lonely > allowed:
-            return Aspect("coverage", False, f"{lonely:,} samples are read by only one, in epochs of {sizes[0]:,}.")
-    return Aspect("coverage", True, f"An epoch of each has {sizes[0]:,} samples.")
+        if unshared > allowed:
+            return Aspect("coverage", False, f"{unshared:,} samples are read by only one, in epochs of {size:,}.")
+    return Aspect("coverage", True, f"An epoch of each has {size:,} samples.")
 
 
 def _drops(order: Order) -> bool:
     return order.sizes[0] == order.sizes[-1]
 
 
-def _content(a: _Side, b: _Side, comparable: bool, aligned: bool, margin: float) -> tuple[Aspect, dict[int, int]]:
+def _content(a: _Reading, b: _Reading, comparable: bool, aligned: bool, margin: float) -> tuple[Aspect, dict[int, int]]:
     """The verdict on the inputs, and for samples of a, the place of the same sample in b."""
-    in_step = {row: row for row in range(min(len(a.seen), len(b.seen)))} if aligned else {}
+    same_places = {row: row for row in range(min(len(a.seen), len(b.seen)))} if aligned else {}
     if {a.fixed, b.fixed} == {True, False}:
         random, fixed = "ab" if b.fixed else "ba"
-        return Aspect(
-            "pixels", False, f"{random} changes its samples from epoch to epoch, and {fixed} does not."
-        ), in_step
+        message = f"{random} changes its samples from epoch to epoch, and {fixed} does not."
+        return Aspect("pixels", False, message), same_places
     if False not in (a.fixed, b.fixed):
-        partners, gaps = _pair(a.seen, b.seen, margin, in_step)
+        partners, gaps = _pair(a.seen, b.seen, margin, same_places)
         close = {row: place for row, place in partners.items() if gaps[row] <= margin}
         # Samples that one side left out are the business of coverage.
-        rotating = [max(side.seen.sizes) - 1 for side in (a, b) if side.rotates and len(set(side.seen.sizes)) == 1]
+        rotating = [
+            max(reading.seen.sizes) - 1 for reading in (a, b) if reading.rotates and len(set(reading.seen.sizes)) == 1
+        ]
         spare = 0 if aligned else max(len(a.seen) - len(b.seen), min(max(rotating, default=0), len(partners) // 4))
         same = bool(close) and len(partners) - len(close) <= spare
         if same or (a.fixed and b.fixed and comparable):
@@ -167,10 +174,12 @@ def _content(a: _Side, b: _Side, comparable: bool, aligned: bool, margin: float)
             ), close if same else dict(sorted(partners.items(), key=lambda pair: -gaps[pair[0]]))
     if not comparable and not _alike(a.seen.labels, b.seen.labels):
         return Aspect("distributions", None, "The parts that were read hold different classes. Raise `seconds`."), {}
-    return compare_distributions(a.seen, b.seen, margin), in_step
+    return compare_distributions(a.seen, b.seen, margin), same_places
 
 
-def _pair(a: Survey, b: Survey, margin: float, in_step: dict[int, int]) -> tuple[dict[int, int], dict[int, float]]:
+def _pair(
+    a: SampleStatistics, b: SampleStatistics, margin: float, same_places: dict[int, int]
+) -> tuple[dict[int, int], dict[int, float]]:
     """Each sample's partner, and their largest difference: the one at its place, an identical one, or the nearest."""
 
     def gap(row: int, place: int) -> float:
@@ -182,11 +191,11 @@ def _pair(a: Survey, b: Survey, margin: float, in_step: dict[int, int]) -> tuple
 
     places = {key: place for place, key in enumerate(b.digests)}
     partners = {row: places[key] for row, key in enumerate(a.digests) if key in places}
-    partners |= {row: place for row, place in in_step.items() if gap(row, place) <= margin}
+    partners |= {row: place for row, place in same_places.items() if gap(row, place) <= margin}
     if sought := [row for row in range(len(a)) if row not in partners][:_MOST_SOUGHT]:
         found = nearest(a.thumbnails[sought], b.thumbnails)[1][:, 0].tolist()
         for row, place in zip(sought, found, strict=True):
-            partners[row] = place if gap(row, place) <= margin else in_step.get(row, place)
+            partners[row] = place if gap(row, place) <= margin else same_places.get(row, place)
     return partners, {row: gap(row, place) for row, place in partners.items()}
 
 
@@ -194,14 +203,16 @@ def _alike(one: np.ndarray | None, other: np.ndarray | None) -> bool:
     """Whether two sets of labels may come from one distribution, by Hoeffding's bound on each class's share."""
     if one is None or other is None:
         return True
-    counts, others = Counter(one.tolist()), Counter(other.tolist())
+    counts = Counter(one.tolist())
+    others = Counter(other.tolist())
     names = counts.keys() | others.keys()
     limit = math.sqrt(math.log(2 * len(names) / ALPHA) / 2 * (1 / len(one) + 1 / len(other)))
     return all(abs(counts[name] / len(one) - others[name] / len(other)) <= limit for name in names)
 
 
-def _labels(a: _Side, b: _Side, comparable: bool, partners: dict[int, int]) -> Aspect:
-    one, other = a.seen.targets, b.seen.targets
+def _labels(a: _Reading, b: _Reading, comparable: bool, partners: dict[int, int]) -> Aspect:
+    one = a.seen.targets
+    other = b.seen.targets
     if one is None or other is None:
         neither = one is None and other is None
         return Aspect("labels", None if neither else False, f"{'Neither' if neither else 'Only one'} has labels.")
@@ -212,7 +223,8 @@ def _labels(a: _Side, b: _Side, comparable: bool, partners: dict[int, int]) -> A
         copies = Counter(a.seen.digests)  # equal inputs may bear different labels, and be paired either way
         pairs = [(row, place) for row, place in partners.items() if row == place or copies[a.seen.digests[row]] == 1]
         if pairs:
-            x, y = one[[row for row, _ in pairs]], other[[place for _, place in pairs]]
+            x = one[[row for row, _ in pairs]]
+            y = other[[place for _, place in pairs]]
             equal = np.isclose(x, y, equal_nan=True) if x.dtype.kind == y.dtype.kind == "f" else x == y
             wrong = int((~equal.reshape(len(pairs), -1).all(1)).sum())
             return Aspect("labels", not wrong, f"{wrong:,} of {len(pairs):,} paired samples differ in their label.")
@@ -225,7 +237,7 @@ def _labels(a: _Side, b: _Side, comparable: bool, partners: dict[int, int]) -> A
     return Aspect("labels", True, "The classes come in the same proportions, and none looks like another of a's.")
 
 
-def _picture(a: Survey, b: Survey, partners: dict[int, int]) -> Any:
+def _picture(a: SampleStatistics, b: SampleStatistics, partners: dict[int, int]) -> Image.Image | None:
     if not (a.images and b.images):
         return None
     if not partners:

@@ -8,10 +8,15 @@ from typing import Any, Self
 
 from ignite.engine import Engine, Events
 
-from loaderbench.diagnosis.timer import Ledger
+from loaderbench.diagnosis.timer import BucketTimer
 from loaderbench.system.synchronize import CudaWork
 
-START_UP, DATA, TRANSFER, STEP, EVALUATION, ENGINE = "start-up", "data", "transfer", "step", "evaluation", "engine"
+START_UP = "start-up"
+DATA = "data"
+TRANSFER = "transfer"
+STEP = "step"
+EVALUATION = "evaluation"
+ENGINE = "engine"
 OTHER_RANKS = "other ranks"
 
 
@@ -30,7 +35,7 @@ class TimeProfiler:
         self, clock: Callable[[], float] = time.perf_counter, synchronize: Callable[[], object] | None = None
     ) -> None:
         self._cuda = CudaWork()
-        self._ledger = Ledger(clock, synchronize or self._cuda.wait)
+        self._timer = BucketTimer(clock, synchronize or self._cuda.wait)
         self._attachments = ExitStack()
         self._attached = False
         self._waiting = START_UP
@@ -46,7 +51,7 @@ class TimeProfiler:
         self._attached = True
         self._attachments.enter_context(_wrapped(engine, "run", partial(self._run, engine)))
         for evaluator in evaluators:
-            self._attachments.enter_context(_wrapped(evaluator, "run", partial(self._ledger.call, EVALUATION)))
+            self._attachments.enter_context(_wrapped(evaluator, "run", partial(self._timer.call, EVALUATION)))
         return self
 
     def detach(self) -> None:
@@ -57,20 +62,20 @@ class TimeProfiler:
     @contextmanager
     def section(self, bucket: str) -> Iterator[None]:
         """Charge a block, or a decorated function, to a bucket of its own: `with profiler.section("transfer"):`."""
-        self._ledger.enter(bucket)
+        self._timer.enter(bucket)
         try:
             yield
         finally:
-            self._ledger.leave()
+            self._timer.leave()
 
     def wait_in(self, bucket: str, wait: Callable[[], object]) -> None:
         """Charge `wait()` to a bucket from inside a backward hook, which CUDA runs on a thread of its own."""
-        self._ledger.wait_in(bucket, wait)
+        self._timer.wait_in(bucket, wait)
 
     @property
     def seconds(self) -> dict[str, float]:
         """Each bucket's time in the current or last run. A handler's bucket is named `handler: NAME`."""
-        return dict.fromkeys((START_UP, DATA, TRANSFER, STEP, EVALUATION), 0.0) | self._ledger.totals()
+        return dict.fromkeys((START_UP, DATA, TRANSFER, STEP, EVALUATION), 0.0) | self._timer.totals()
 
     @property
     def wall_seconds(self) -> float:
@@ -78,36 +83,37 @@ class TimeProfiler:
 
     def __str__(self) -> str:
         seconds = self.seconds
-        wall, width = sum(seconds.values()), max(map(len, seconds))
+        wall = sum(seconds.values())
+        width = max(map(len, seconds))
         rows = [*seconds.items(), ("total", wall)]
         return "\n".join(f"{name:{width}}  {spent:9.3f} s  {spent / (wall or 1):6.1%}" for name, spent in rows)
 
     def _run(self, engine: Engine, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if getattr(engine, "_internal_run_generator", None) is None:
-            self._ledger.clear()
+            self._timer.clear()
             self._cuda.searching = True
             self._waiting = START_UP
         with ExitStack() as stack:
             # ignite has no event around iter(), a handler or the bare step, so its methods are wrapped for the run.
             stack.enter_context(_wrapped(engine, "_fire_event", partial(self._fire, engine)))
-            stack.enter_context(_wrapped(engine, "_process_function", partial(self._ledger.call, STEP)))
+            stack.enter_context(_wrapped(engine, "_process_function", partial(self._timer.call, STEP)))
             stack.enter_context(_wrapped(engine, "_setup_dataloader_iter", self._start_epoch))
             stack.callback(_unwrap_handlers, engine)
-            stack.enter_context(self._ledger.running(ENGINE))
+            stack.enter_context(self._timer.running(ENGINE))
             return run(*args, **kwargs)
 
     def _start_epoch(self, setup: Callable[[], None]) -> None:
-        self._ledger.call(self._waiting, setup)
+        self._timer.call(self._waiting, setup)
 
     def _fire(self, engine: Engine, fire: Callable[..., None], event: Any, *args: Any, **kwargs: Any) -> None:
-        self._ledger.rest_in(ENGINE)
+        self._timer.set_outermost(ENGINE)
         handlers = engine._event_handlers[event]
         for place, (handler, *arguments) in enumerate(handlers):
             if not isinstance(handler, _TimedHandler):
-                handlers[place] = (_TimedHandler(handler, self._ledger), *arguments)
+                handlers[place] = (_TimedHandler(handler, self._timer), *arguments)
         fire(event, *args, **kwargs)
         if event is Events.GET_BATCH_STARTED or event is Events.DATALOADER_STOP_ITERATION:
-            self._ledger.rest_in(self._waiting)
+            self._timer.set_outermost(self._waiting)
         elif event is Events.ITERATION_STARTED:
             self._waiting = DATA
         elif event is Events.ITERATION_COMPLETED:
@@ -115,14 +121,16 @@ class TimeProfiler:
 
 
 class _TimedHandler:
-    def __init__(self, handler: Callable[..., Any], ledger: Ledger) -> None:
+    def __init__(self, handler: Callable[..., Any], timer: BucketTimer) -> None:
         update_wrapper(self, handler)
-        self.handler, self._ledger, self._bucket = handler, ledger, f"handler: {_name(handler)}"
+        self.handler = handler
+        self._timer = timer
+        self._bucket = f"handler: {_name(handler)}"
         # ignite looks here for the user's own handler, when asked whether it has one or to remove it.
         self._parent = getattr(handler, "_parent", lambda: handler)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._ledger.call(self._bucket, self.handler, *args, **kwargs)
+        return self._timer.call(self._bucket, self.handler, *args, **kwargs)
 
 
 def _name(handler: Any) -> str:
@@ -143,7 +151,8 @@ def _unwrap_handlers(engine: Engine) -> None:
 @contextmanager
 def _wrapped(engine: Engine, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
     """Send calls of one engine's method through `wrapper`, which is handed the method first."""
-    own, method = name in vars(engine), getattr(engine, name)
+    own = name in vars(engine)
+    method = getattr(engine, name)
     setattr(engine, name, partial(wrapper, method))
     try:
         yield

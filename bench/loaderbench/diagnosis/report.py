@@ -1,64 +1,33 @@
-"""The result of `diagnose`."""
+"""What a diagnosis and a comparison share: one text for the terminal and the notebook, and JSON."""
 
-from dataclasses import asdict, dataclass
+import json
+import os
+from abc import ABC, abstractmethod
 from typing import Any
 
-from loaderbench.diagnosis.display import Report
-from loaderbench.diagnosis.finding import SPEED_CODES, Finding
-from loaderbench.diagnosis.speed.summary import Speed, duration
-from loaderbench.markdown import Block, Bullets, Heading, Table
+from loaderbench.markdown import Block, to_markdown, to_terminal
+from loaderbench.system.atomic_files import atomic_path
+
+JSON_VERSION = 1
 
 
-@dataclass(frozen=True, repr=False)
-class Diagnosis(Report):
-    """`notes` say what was read, what was not checked, and what could not be put back."""
+class Report(ABC):
+    @abstractmethod
+    def blocks(self) -> list[Block]: ...
 
-    findings: list[Finding]
-    speed: Speed | None
-    notes: list[str]
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]: ...
 
-    @property
-    def codes(self) -> list[str]:
-        return [finding.code for finding in self.findings]
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The report as JSON, which is also written to `path` if one is given."""
+        text = json.dumps({"version": JSON_VERSION, **self.to_dict()}, indent=2) + "\n"
+        if path is not None:
+            with atomic_path(path) as temporary:
+                temporary.write_text(text, encoding="utf-8")
+        return text
 
-    @property
-    def faults(self) -> list[Finding]:
-        """The findings about correctness."""
-        return [finding for finding in self.findings if finding.code not in SPEED_CODES]
+    def __repr__(self) -> str:
+        return to_terminal(self.blocks()).rstrip()
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def blocks(self) -> list[Block]:
-        blocks: list[Block] = [] if self.findings else [Heading("No findings", 3)]
-        for finding in self.findings:
-            blocks += [Heading(finding.code, 3), finding.message, f"Remedy: {finding.remedy}"]
-        if self.speed is not None:
-            blocks += [Heading("Speed", 3), *_speed_blocks(self.speed)]
-        return [*blocks, Heading("Notes", 3), Bullets(self.notes)] if self.notes else blocks
-
-
-def _speed_blocks(speed: Speed) -> list[Block]:
-    pace, what = speed.pace, "Loading" if speed.pace.step is None else "Training"
-    times = {"loader alone": pace.loader, "step on replayed batches": pace.step, "both together": pace.together}
-    rows = [[name, duration(seconds)] for name, seconds in times.items() if seconds is not None]
-    blocks: list[Block] = [Table(["Timed", "A batch"], rows)]
-    if len(pace.gains) > 1:
-        blocks.append(f"Together over replayed, by round: {', '.join(f'{gain:.2f}' for gain in pace.gains)}.")
-    total = sum(speed.parts.values()) or 1
-    rows = [[name, duration(seconds), f"{seconds / total:.0%}"] for name, seconds in speed.parts.items()]
-    blocks.append(Table(["In one process", "A batch", "Share"], rows))
-    if speed.start_up is not None:
-        blocks.append(
-            f"Starting and stopping the workers takes {duration(speed.start_up)}, each epoch unless they persist."
-        )
-    if speed.hot_line is not None:
-        blocks.append(f"Your hottest line is {speed.hot_line}")
-    rows = []
-    for count, seconds in speed.sweep.items():
-        marks = [word for word, one in (("now", speed.workers), ("recommended", speed.best_workers)) if one == count]
-        rows.append([", ".join([f"num_workers={count}", *marks]), duration(seconds)])
-    if speed.tensorized is not None:
-        fused = "all fused" if speed.tensorized.fused else "not all fused (see its explain())"
-        rows.append([f"TensorizedLoader, {fused}", duration(speed.tensorized.seconds)])
-    return [*blocks, Table([f"{what} with", "A batch"], rows)]
+    def _repr_markdown_(self) -> str:
+        return to_markdown(self.blocks()).replace("$", r"\$")  # notebooks read dollars as mathematics

@@ -1,9 +1,9 @@
-"""Reading one pass of a loader into small summaries of each sample, which the checks work from."""
+"""Reading one epoch of a loader into small statistics of each sample, which the checks work from."""
 
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -11,18 +11,19 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from loaderbench.diagnosis.ffcv_epochs import torch_threads_kept
 from loaderbench.diagnosis.fields import Fields, as_array, as_classes, as_images, batch_digest, digest, leaves
 
 MOST_SAMPLES = 60_000
 SIDE = 8
 ENOUGH_SAMPLES = 2_000  # to see this many, a reading may take twice its time
-_KEPT_BATCHES = (0, 1, 4, 5)  # the first four of a one-shot feed may be copies, made for the timings
+_KEPT_BATCHES = (0, 1, 4, 5)  # the first four of a one-shot loader may be copies, made for the timings
 _DISTINCT_VALUES = 8
 
 
-@dataclass
-class Survey:
-    """Summaries have three channels whatever the inputs have: one is repeated, and those past three are left out."""
+@dataclass(repr=False, eq=False)
+class SampleStatistics:
+    """The arrays have a row for each sample, and three channels: one is repeated, and those past three are left out."""
 
     pixel_bytes: int = 0  # how much of the inputs themselves to keep, in `pixels`
     complete: bool = False
@@ -36,20 +37,18 @@ class Survey:
     first: np.ndarray | None = None
     other_inputs: bool = False  # whether a sample has several, as a pair or a triplet has
     overwritten: bool = False  # whether a batch changed while it was kept
-    _targets: list[np.ndarray] = field(default_factory=list)
-    _parts: list[tuple[np.ndarray, ...]] = field(default_factory=list)
+    thumbnails: np.ndarray = field(init=False)  # N x 3 x 64 block averages
+    means: np.ndarray = field(init=False)
+    deviations: np.ndarray = field(init=False)
+    lows: np.ndarray = field(init=False)
+    highs: np.ndarray = field(init=False)
+    distinctive: np.ndarray = field(init=False)  # too detailed to equal another by chance, unlike a blank image
+    targets: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    _parts: defaultdict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
 
     def __len__(self) -> int:
         return len(self.digests)
-
-    @cached_property
-    def _columns(self) -> list[np.ndarray]:
-        return [np.concatenate(column) for column in zip(*self._parts, strict=True)]
-
-    @property
-    def thumbnails(self) -> np.ndarray:
-        """N x 3 x 64 block averages."""
-        return self._columns[0]
 
     @property
     def middles(self) -> np.ndarray:
@@ -59,45 +58,27 @@ class Survey:
         return self.thumbnails.reshape(-1, 3, SIDE, SIDE)[..., 1:-1, 1:-1].reshape(len(self), 3, -1)
 
     @property
-    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's lowest and highest value."""
-        return self._columns[3].min(0), self._columns[4].max(0)
-
-    @property
     def low(self) -> float:
-        return float(self.ranges[0].min())
+        return float(self.lows.min())
 
     @property
     def high(self) -> float:
-        return float(self.ranges[1].max())
+        return float(self.highs.max())
 
     @property
-    def means(self) -> np.ndarray:
-        return self._columns[1]
-
-    @property
-    def deviations(self) -> np.ndarray:
-        return self._columns[2]
-
-    @property
-    def distinctive(self) -> np.ndarray:
-        """Which samples are too detailed to equal another by chance. Blank images and coarse table rows are not."""
-        return self._columns[5]
-
-    @cached_property
-    def targets(self) -> np.ndarray | None:
-        whole = sum(map(len, self._targets)) == len(self) and len({part.shape[1:] for part in self._targets}) == 1
-        return np.concatenate(self._targets) if whole else None
-
-    @cached_property
-    def labels(self) -> np.ndarray | None:
-        return None if self.targets is None else as_classes(self.targets)
+    def unique_rows(self) -> np.ndarray:
+        """The first row of each different sample."""
+        return np.unique(np.array(self.digests, np.uint64), return_index=True)[1]
 
     def keep(self, count: int) -> None:
-        """Forget all but the first samples."""
-        self._parts = [tuple(column[:count] for column in self._columns)]
-        self._targets = [] if self.targets is None else [self.targets[:count]]
-        del self.digests[count:], self.pixels[count:], self._columns, self.targets
+        """Join the batches into the arrays, and forget all but the first `count` samples."""
+        for name, parts in self._parts.items():
+            # Targets may be missing from some batches, or differ in shape.
+            if sum(map(len, parts)) == len(self) > 0 and len({part.shape[1:] for part in parts}) == 1:
+                parts[:] = [np.concatenate(parts)[:count]]
+                setattr(self, name, parts[0])
+        self.labels = None if self.targets is None else as_classes(self.targets)
+        del self.digests[count:], self.pixels[count:]
 
     def add(self, inputs: Any, targets: Any) -> None:
         self.batches += 1
@@ -110,12 +91,13 @@ class Survey:
         self.sizes.append(len(self) - before)
         self.dtype = str(getattr(inputs, "dtype", self.dtype)).removeprefix("torch.")
         if targets is not None and (targets := as_array(targets)).ndim in (1, 2):
-            self._targets.append(targets.copy())
+            self._parts["targets"].append(targets.copy())
 
     def _summarise(self, array: np.ndarray) -> None:
         images = as_images(array)
         self.shapes.add(array.shape[1:])
-        self.images, self.dtype = images is not None, str(array.dtype)
+        self.images = images is not None
+        self.dtype = str(array.dtype)
         samples = array.reshape(len(array), -1) if images is None else images
         self.digests += map(digest, samples)
         if self.pixel_bytes > 0:
@@ -132,29 +114,28 @@ class Survey:
         planes = values.flatten(2)
         mean = planes.mean(2)
         deviation = torch.linalg.vector_norm(planes - mean[..., None], dim=2) / planes.shape[2] ** 0.5
-        parts = small, mean, deviation, planes.amin(2), planes.amax(2)
-        three = [(part[:, :3] if part.shape[1] >= 3 else part[:, [0, 0, 0]]) for part in parts]
-        self._parts.append(tuple(part.numpy() for part in (*three, distinctive)))
+        arrays = dict(thumbnails=small, means=mean, deviations=deviation, lows=planes.amin(2), highs=planes.amax(2))
+        for name, part in arrays.items():
+            self._parts[name].append((part[:, :3] if part.shape[1] >= 3 else part[:, [0, 0, 0]]).numpy())
+        self._parts["distinctive"].append(distinctive.numpy())
         if self.first is None:
             self.first = values[:8].numpy().copy()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Summaries are small, and on busy cores torch's threads would spend far longer waiting for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
+    """The statistics are small, and on busy cores torch's threads would spend far longer waiting for each other."""
+    with torch_threads_kept():
+        torch.set_num_threads(1)
         yield
-    finally:
-        torch.set_num_threads(threads)
 
 
-def survey(
+def read_statistics(
     batches: Generator[Any, None, None], fields: Fields, seconds: float, most: int = MOST_SAMPLES, pixel_bytes: int = 0
-) -> Survey:
-    """Read until the pass ends, `most` samples are seen, or `seconds` have passed since the first batch."""
-    result, start = Survey(pixel_bytes), None
+) -> SampleStatistics:
+    """Read until the epoch ends, `most` samples are seen, or `seconds` have passed since the first batch."""
+    result = SampleStatistics(pixel_bytes)
+    start = None
     kept: list[tuple[Any, tuple[int, ...]]] = []
     with closing(batches):
         for batch in batches:
@@ -171,6 +152,7 @@ def survey(
         else:
             result.complete = True
         result.overwritten |= _changed(kept)
+    result.keep(len(result))
     return result
 
 

@@ -19,9 +19,12 @@ from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from loaderbench.diagnosis.backup import Backup, base_array, storage_bytes, temporary_file
+from loaderbench.diagnosis.backup import Backup, base_array, storage_bytes
 from loaderbench.diagnosis.memory_maps import PrivateMaps, is_read_only
 from loaderbench.diagnosis.ownership import is_users_file, is_users_module
+from loaderbench.jit import buffers
+from loaderbench.loading.workers import processes
+from loaderbench.torch_internals import sparse_values
 
 _ATOMS = (str, bytes, int, float, type(None), np.number, Thread, IOBase)
 _GENERATORS = (torch.Generator, np.random.RandomState, np.random.Generator, random.Random)
@@ -36,12 +39,12 @@ _LIBRARIES = (
     "ffcv.traversal_order.",
     "loaderbench.",
 )
-_PLUMBING = tuple(f"loaderbench.{name}" for name in ("loading.buffers", "loading.processes", "diagnosis."))
+_NOT_TRAINING_STATE = (buffers.__name__, processes.__name__, "loaderbench.diagnosis.")
 _LARGE_BYTES = 2**26  # from here on, copying memory takes longer than learning that it is read-only
 
 
 @contextmanager
-def preserved(*roots: Any) -> Iterator["Snapshot"]:
+def restored_on_exit(*roots: Any) -> Iterator["Snapshot"]:
     """On leaving, restore all that `roots` refer to, the global random generators and torch's thread count."""
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(devices=devices), ExitStack() as on_exit:
@@ -63,7 +66,7 @@ class Snapshot:
     def __init__(self, roots: Iterable[Any], on_exit: ExitStack) -> None:
         self.restored: list[str] = []
         self.iterators: list[Iterator[Any]] = []
-        self.backup = Backup(on_exit.enter_context(temporary_file()))
+        self.backup = Backup(on_exit)
         self.maps = PrivateMaps()
         self._on_exit = on_exit
         self._undo: list[Callable[[], object]] = []
@@ -168,12 +171,12 @@ class Snapshot:
         return value
 
     def _make_private(self, assign: Callable[[Any], None], value: Any) -> Any:
-        stand_in = self.maps.stand_in(value)
-        if stand_in is not value:
+        view = self.maps.private_view(value)
+        if view is not value:
             self._on_exit.callback(assign, value)
-            self._seen[id(stand_in), True] = stand_in  # it needs no backup
-            assign(stand_in)
-        return stand_in
+            self._seen[id(view), True] = view  # it needs no backup
+            assign(view)
+        return view
 
     def _tensor(self, tensor: torch.Tensor) -> Iterable[Any]:
         if nn.parameter.is_lazy(tensor):
@@ -181,7 +184,7 @@ class Snapshot:
                 "The model has a lazy module, which could not be put back. Run one batch through it first."
             )
         if tensor.is_sparse:
-            return [tensor._values()]
+            return [sparse_values(tensor)]
         if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested:
             return ()
         names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
@@ -292,7 +295,7 @@ def _is_atom(kind: type) -> bool:
 def _holds_state(value: Any) -> bool:
     """Whether an object's attributes are training state. Those of loggers, sockets and the like are left alone."""
     module = type(value).__module__
-    if module.startswith(_PLUMBING):
+    if module.startswith(_NOT_TRAINING_STATE):
         return False
     known = isinstance(value, Dataset | Sampler | DataLoader | SimpleNamespace | UserDict | UserList)
     return known or hasattr(type(value), "state_dict") or module.startswith(_LIBRARIES) or is_users_module(module)

@@ -1,6 +1,6 @@
 """Reading `FILE.py:FUNCTION`, the argument of `loaderbench doctor`."""
 
-import importlib.util
+import ast
 import inspect
 import sys
 import traceback
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from loaderbench.diagnosis.ownership import is_users_file
+from loaderbench.own.paths import ImportPathError, load, search_folder
 
 
 class UsersCodeError(Exception):
@@ -21,29 +22,29 @@ class UsersCodeError(Exception):
 
 
 def call_target(target: str) -> Any:
-    """Import the file as a module beside its neighbours, so that its `__main__` block stays idle, and call it."""
+    """Import the file, whose `__main__` block stays idle, and call the function."""
     file, _, name = target.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier():
         raise ValueError(f"{target!r} is not FILE.py:FUNCTION. Name a function that returns a loader: train.py:loaders")
-    path = Path(file).expanduser().resolve()
-    if not path.is_file():
-        raise FileNotFoundError(f"{file} is not a file. Give its path from the current folder.")
-    # Under its own name, spawned workers can import it too.
-    spec: Any = importlib.util.spec_from_file_location(path.stem + "_" * (path.stem in sys.modules), path)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))
-    sys.argv = [str(path)]  # a script may parse its arguments when imported
-    users_code(lambda: spec.loader.exec_module(module), f"importing {file}")
-    function = getattr(module, name, None)
-    if not callable(function):
-        own = [key for key, one in vars(module).items() if inspect.isfunction(one) and one.__module__ == spec.name]
-        raise ValueError(f"{file} has no function {name}. Its functions are: {', '.join(own) or 'none'}.")
+    sys.argv = [file]  # the function may parse its arguments
+    function = users_code(lambda: _import(target, Path(file).expanduser()), f"importing {file}")
     return users_code(function, f"calling {name}()")
+
+
+def _import(target: str, file: Path) -> Callable[..., Any]:
+    """As `python -m` would if the file has relative imports, and otherwise as `python FILE`, beside its neighbours."""
+    nodes = ast.walk(ast.parse(file.read_bytes(), file)) if file.is_file() else ()
+    if any(isinstance(node, ast.ImportFrom) and node.level for node in nodes):
+        return load(target)
+    sys.path.append(str(search_folder(target)))  # it may import its own package by name
+    return load(target, as_script=True)
 
 
 def users_code(work: Callable[[], Any], what: str) -> Any:
     try:
         return work()
+    except ImportPathError:
+        raise
     except Exception as error:
         raise UsersCodeError(f"{what} failed: {type(error).__name__}: {error}") from error
 

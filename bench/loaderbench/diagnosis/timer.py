@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 
-class Ledger:
+class BucketTimer:
     """Charges each moment to the innermost open bucket. It counts only inside `running`, and only on that thread."""
 
     def __init__(self, clock: Callable[[], float], synchronize: Callable[[], object]) -> None:
-        self._clock, self._synchronize = clock, synchronize
+        self._clock = clock
+        self._synchronize = synchronize
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._open: list[str] = []
         self._since = 0.0
@@ -20,19 +21,21 @@ class Ledger:
     @contextmanager
     def running(self, bucket: str) -> Iterator[None]:
         self._synchronize()
-        self._open, self._since, self._thread = [bucket], self._clock(), threading.get_ident()
+        self._open = [bucket]
+        self._since = self._clock()
+        self._thread = threading.get_ident()
         try:
             yield
         finally:
-            self._settle()
+            self._charge()
             self._thread = None
 
     def enter(self, bucket: str) -> None:
-        if self._settle():
+        if self._charge():
             self._open.append(bucket)
 
     def leave(self) -> None:
-        if self._settle():
+        if self._charge():
             self._open.pop()
 
     def call(self, bucket: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -53,19 +56,19 @@ class Ledger:
             self._seconds[bucket] += waited
             self._since += waited
 
-    def rest_in(self, bucket: str) -> None:
+    def set_outermost(self, bucket: str) -> None:
         """Change the outermost bucket."""
-        if self._open[:1] != [bucket] and self._settle():
+        if self._open[:1] != [bucket] and self._charge():
             self._open[0] = bucket
 
     def totals(self) -> dict[str, float]:
-        self._settle()
+        self._charge()
         return dict(self._seconds)
 
     def clear(self) -> None:
         self._seconds.clear()
 
-    def _settle(self) -> bool:
+    def _charge(self) -> bool:
         """Charge the time since the last call, with whatever it launched on a device."""
         if self._thread != threading.get_ident():
             return False

@@ -1,1 +1,1 @@
-"""The correctness checks. Each takes evidence and yields findings."""
+"""The correctness checks. Each reads one or both splits and yields findings."""

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from loaderbench.diagnosis.chance import ALPHA, agreement
+from loaderbench.data import nesting
+from loaderbench.diagnosis.dataset_transforms import map_transforms, step_name
 from loaderbench.diagnosis.fields import as_array, batch_digest, digest, leaves
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.loader_adapter import Feed
-from loaderbench.diagnosis.rewiring import parts_of, rewired, step_name
-from loaderbench.diagnosis.split import Split
+from loaderbench.diagnosis.loader_adapter import LoaderAdapter
+from loaderbench.diagnosis.significance import ALPHA, agreement
+from loaderbench.diagnosis.split_reader import SplitReader
 
 DRAWS = 40
 _CLEARLY_RANDOM = 0.3  # the share of calls that differ from the last; 40 equal samples are then no accident
@@ -23,16 +24,18 @@ _OWN_GENERATOR = (
 )
 
 
-def check_augmentation(train: Split) -> Iterator[Finding]:
+def check_augmentation(train: SplitReader) -> Iterator[Finding]:
     if train.order is None:
-        train.notes.append(f"Augmentation was not checked: {train.feed.name} cannot be asked for a chosen sample.")
+        train.notes.append(f"Augmentation was not checked: {train.adapter.name} cannot be asked for a chosen sample.")
         return
     if not len(train.order.indices):
         return
-    index, workers = int(train.order.indices[0]), min(train.feed.workers, 2)
-    random_steps = _random_steps(train.feed.dataset, index)  # first, or a cache could hide the transform
-    feed = train.feed.but(batch_sampler=[[index] * DRAWS] * 2, num_workers=workers)
-    (first, second), (third, fourth) = _draws(feed), _draws(feed)
+    index = int(train.order.indices[0])
+    workers = min(train.adapter.workers, 2)
+    random_steps = _random_steps(train.adapter.dataset, index)  # first, or a cache could hide the transform
+    adapter = train.adapter.copy_with(batch_sampler=[[index] * DRAWS] * 2, num_workers=workers)
+    (first, second) = _draws(adapter)
+    (third, fourth) = _draws(adapter)
     comparisons = {
         "workers" if workers > 1 else "batches": (agreement(first, second), agreement(third, fourth)),
         "epochs": (agreement(first, third), agreement(second, fourth)),
@@ -46,7 +49,9 @@ def check_augmentation(train: Split) -> Iterator[Finding]:
             _OWN_GENERATOR,
             {"across": across, "share": share},
         )
-    elif random_steps and len({*first, *second, *third, *fourth}) == 1 and _frozen(feed, train.order.indices.tolist()):
+    elif (
+        random_steps and len({*first, *second, *third, *fourth}) == 1 and _frozen(adapter, train.order.indices.tolist())
+    ):
         yield Finding(
             "repeated-augmentation",
             f"{random_steps[0]} is random, yet {DRAWS} samples all came out the same in two epochs.",
@@ -56,18 +61,19 @@ def check_augmentation(train: Split) -> Iterator[Finding]:
         )
 
 
-def _frozen(feed: Feed, indices: list[int]) -> bool:
+def _frozen(adapter: LoaderAdapter, indices: list[int]) -> bool:
     """Whether many samples keep their draws from epoch to epoch. One might by chance, if it is seeded by the epoch."""
-    if any(hasattr(part, "epoch") and not hasattr(part, "set_epoch") for part in parts_of(feed.dataset)):
+    parts = nesting.leaves(adapter.dataset, exact=True)
+    if any(hasattr(part, "epoch") and not hasattr(part, "set_epoch") for part in parts):
         return False  # the training loop may be assigning it
-    many = feed.but(batch_sampler=[chosen := list(dict.fromkeys(indices))[:DRAWS]])
+    many = adapter.copy_with(batch_sampler=[chosen := list(dict.fromkeys(indices))[:DRAWS]])
     return len(chosen) == DRAWS and _draws(many) == _draws(many)
 
 
-def _draws(feed: Feed) -> list[list[Any]]:
+def _draws(adapter: LoaderAdapter) -> list[list[Any]]:
     """For each batch, a digest of each sample with all its fields."""
     batches = []
-    for batch in feed.batches():
+    for batch in adapter.batches():
         arrays = [as_array(leaf) for _, leaf in leaves(batch)]
         rows = [array.reshape(DRAWS, -1) for array in arrays if array.shape[:1] == (DRAWS,) and array.size]
         batches.append(list(zip(*(map(digest, field) for field in rows), strict=True)))
@@ -87,5 +93,5 @@ def _random_steps(dataset: Any, index: int) -> list[str]:
 
         return call
 
-    rewired(dataset, watched)[index]
+    map_transforms(dataset, watched)[index]
     return found

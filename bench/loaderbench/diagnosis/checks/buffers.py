@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.split import Split
+from loaderbench.diagnosis.split_reader import SplitReader
 
 
-def check_buffers(*splits: Split) -> Iterator[Finding]:
-    if names := [split.feed.name for split in splits if split.fed.overwritten]:
+def check_buffers(*splits: SplitReader) -> Iterator[Finding]:
+    if names := [split.adapter.name for split in splits if split.loaded.overwritten]:
         yield Finding(
             "reused-buffers",
             f"A batch kept from {' and '.join(names)} changed while later ones were read: its memory is reused.",

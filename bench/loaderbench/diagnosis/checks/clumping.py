@@ -5,35 +5,35 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loaderbench.diagnosis.chance import ALPHA
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.split import Split
+from loaderbench.diagnosis.significance import ALPHA
+from loaderbench.diagnosis.split_reader import SplitReader
 
 WINDOWS = (1, 4, 16, 64)  # in batches
 LEAST_DISPERSION = 1.5
 _SHUFFLES = 24
 
 
-def check_clumping(train: Split) -> Iterator[Finding]:
-    fed = train.fed
-    if fed.labels is None:
+def check_clumping(train: SplitReader) -> Iterator[Finding]:
+    loaded = train.loaded
+    if loaded.labels is None:
         train.notes.append("No class labels were found in the batches, so labels were not checked. See `fields`.")
         return
-    if len(set(fed.labels.tolist())) == 1:
-        train.notes.append(f"All {len(fed):,} labels that were read are the same, so clumping could not be judged.")
-    numbers = train.visits[: len(fed.sizes)] if train.order else range(len(fed.sizes))
-    anchors = np.concatenate([np.arange(size) * train.feed.tuple_size < size for size in fed.sizes])
-    if evidence := clumping(fed.labels[anchors], np.repeat(numbers, fed.sizes)[anchors]):
+    if len(set(loaded.labels.tolist())) == 1:
+        train.notes.append(f"All {len(loaded):,} labels that were read are the same, so clumping could not be judged.")
+    numbers = train.batch_numbers[: len(loaded.sizes)] if train.order else range(len(loaded.sizes))
+    anchors = np.concatenate([np.arange(size) * train.adapter.tuple_size < size for size in loaded.sizes])
+    if evidence := clumping(loaded.labels[anchors], np.repeat(numbers, loaded.sizes)[anchors]):
         span = "A batch" if evidence["batches"] == 1 else f"A run of {evidence['batches']} batches"
-        cure = "Shuffle the whole dataset each epoch (shuffle=True), or store it in random order."
-        if train.feed.ffcv is not None:
-            cure = "Use OrderOption.RANDOM, or write the file with shuffle_indices=True."
+        fix = "Shuffle the whole dataset each epoch (shuffle=True), or store it in random order."
+        if train.adapter.ffcv is not None:
+            fix = "Use OrderOption.RANDOM, or write the file with shuffle_indices=True."
         yield Finding(
             "clumped-labels",
             f"Classes come in clumps. {span} holds {evidence['classes']:.1f} classes, against "
             f"{evidence['classes_if_random']:.1f} in a random order of the same {anchors.sum():,} labels; its mix of "
             f"classes varies {evidence['dispersion']:.1f} times as much.",
-            f"{cure} Clumps skew batch norm and the last steps of an epoch, so validation lags behind training.",
+            f"{fix} Clumps skew batch norm and the last steps of an epoch, so validation lags behind training.",
             evidence,
         )
 
@@ -46,7 +46,8 @@ def clumping(labels: np.ndarray, batch_numbers: np.ndarray) -> dict[str, float] 
     tail of a chi-squared variable.
     """
     classes = np.unique(labels, return_inverse=True)[1]
-    random, exponent = np.random.default_rng(0), -math.log(ALPHA)
+    random = np.random.default_rng(0)
+    exponent = -math.log(ALPHA)
     shuffles = [random.permutation(classes) for _ in range(_SHUFFLES)]
     for width in WINDOWS:
         windows = np.unique(batch_numbers // width, return_inverse=True)[1]
@@ -66,7 +67,8 @@ def clumping(labels: np.ndarray, batch_numbers: np.ndarray) -> dict[str, float] 
 
 def _statistics(classes: np.ndarray, windows: np.ndarray) -> tuple[float, float, float]:
     """G, the squared distance of the counts from their expectations, and the mean number of classes in a window."""
-    shares, sizes = np.bincount(classes) / len(classes), np.bincount(windows)
+    shares = np.bincount(classes) / len(classes)
+    sizes = np.bincount(windows)
     cells, counts = np.unique(windows * len(shares) + classes, return_counts=True)
     expected = sizes[cells // len(shares)] * shares[cells % len(shares)]
     scatter = (counts * (counts - 2 * expected)).sum() + (sizes**2).sum() * (shares**2).sum()

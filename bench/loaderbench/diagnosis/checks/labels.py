@@ -5,43 +5,44 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.diagnosis.chance import Z
+from loaderbench.data import nesting
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.rewiring import parts_of
-from loaderbench.diagnosis.sample_statistics import Survey, nearest
-from loaderbench.diagnosis.split import Split, unaugmented
+from loaderbench.diagnosis.sample_statistics import SampleStatistics, nearest
+from loaderbench.diagnosis.significance import Z
+from loaderbench.diagnosis.split_reader import SplitReader, unaugmented
 
 _FEWEST = 10  # samples of a class, in each split
 _REMEDY = "Build one mapping from class names to numbers, from the training split, and use it for both splits."
 
 
-def check_labels(train: Split, val: Split, same_scale: bool) -> Iterator[Finding]:
-    if train.fed.labels is None or val.fed.labels is None:
+def check_labels(train: SplitReader, val: SplitReader, same_scale: bool) -> Iterator[Finding]:
+    if train.loaded.labels is None or val.loaded.labels is None:
         return
-    finding = _by_names(train, val) or _by_range(train.fed.labels, val.fed.labels)
+    finding = _by_names(train, val) or _by_range(train.loaded.labels, val.loaded.labels)
     if finding is None and same_scale:
-        finding = _by_looks(*unaugmented(train, val))
+        finding = _by_appearance(*unaugmented(train, val))
     elif finding is None:
-        train.notes.append("The classes' looks were not compared, since the splits differ in scale.")
+        train.notes.append("The classes' appearance was not compared, since the splits differ in scale.")
     if finding:
         yield finding
 
 
-def _numbers(split: Split) -> dict[str, int]:
+def _numbers(split: SplitReader) -> dict[str, int]:
     """Each class name's number, if the dataset has names and the labels that it gives bear them out."""
-    part, *others = parts_of(split.feed.dataset)
+    part, *others = nesting.leaves(split.adapter.dataset, exact=True)
     names = getattr(part, "classes", None)
     numbers = getattr(part, "class_to_idx", None)
     if numbers is None and isinstance(names, list | tuple):
         numbers = {str(name): number for number, name in enumerate(names)}
     if others or not isinstance(numbers, dict) or getattr(part, "target_transform", None) is not None:
         return {}
-    labels: Any = split.fed.labels
+    labels: Any = split.loaded.labels
     return numbers if set(labels.tolist()) <= set(numbers.values()) else {}
 
 
-def _by_names(train: Split, val: Split) -> Finding | None:
-    one, other = _numbers(train), _numbers(val)
+def _by_names(train: SplitReader, val: SplitReader) -> Finding | None:
+    one = _numbers(train)
+    other = _numbers(val)
     moved = [name for name in other if one.get(name, other[name]) != other[name]]
     if not moved:
         return None
@@ -55,7 +56,8 @@ def _by_names(train: Split, val: Split) -> Finding | None:
 
 
 def _by_range(train: np.ndarray, val: np.ndarray) -> Finding | None:
-    (one, counts), (other, val_counts) = np.unique(train, return_counts=True), np.unique(val, return_counts=True)
+    (one, counts) = np.unique(train, return_counts=True)
+    (other, val_counts) = np.unique(val, return_counts=True)
     if one.dtype.kind != "i" or other.dtype.kind != "i" or len(one) != len(other) or len(one) < 2:
         return None
     if min(counts.min(), val_counts.min()) < 5 or set((other - one).tolist()) not in ({1}, {-1}):
@@ -68,17 +70,17 @@ def _by_range(train: np.ndarray, val: np.ndarray) -> Finding | None:
     )
 
 
-def _groups(survey: Survey) -> dict[Any, np.ndarray]:
-    labels: Any = survey.labels
+def _groups(stats: SampleStatistics) -> dict[Any, np.ndarray]:
+    labels: Any = stats.labels
     if labels is None:
         return {}
-    rows = np.random.default_rng(0).permutation(np.unique(np.array(survey.digests, np.uint64), return_index=True)[1])
+    rows = np.random.default_rng(0).permutation(stats.unique_rows)
     names, counts = np.unique(labels[rows], return_counts=True)
-    small = survey.middles.reshape(len(survey), -1)
+    small = stats.middles.reshape(len(stats), -1)
     return {name: small[rows[labels[rows] == name]] for name in names[counts >= _FEWEST].tolist()}
 
 
-def _by_looks(train: Survey, val: Survey) -> Finding | None:
+def _by_appearance(train: SampleStatistics, val: SampleStatistics) -> Finding | None:
     if not (moved := look_alikes(train, val)):
         return None
     shown = ", ".join(f"{name!r} like {like!r}" for name, like in list(moved.items())[:4])
@@ -90,9 +92,10 @@ def _by_looks(train: Survey, val: Survey) -> Finding | None:
     )
 
 
-def look_alikes(train: Survey, val: Survey) -> dict[Any, Any]:
+def look_alikes(train: SampleStatistics, val: SampleStatistics) -> dict[Any, Any]:
     """Half of the samples pair each validation class with its look-alike in training, and the other half test that."""
-    known, asked = _groups(train), _groups(val)
+    known = _groups(train)
+    asked = _groups(val)
     if min(len(known), len(asked)) < 2 or train.images != val.images:
         return {}
     whitening = _whitening([rows[::2] for rows in known.values()])
@@ -102,10 +105,11 @@ def look_alikes(train: Survey, val: Survey) -> dict[Any, Any]:
             centre = np.mean([rows.mean(0) for rows in groups.values()], axis=0)
             groups.update({name: rows - centre for name, rows in groups.items()})
     centres, val_centres = (np.array([rows[::2].mean(0) for rows in groups.values()]) for groups in (known, asked))
-    forth, back = nearest(val_centres, centres)[1][:, 0], nearest(centres, val_centres)[1][:, 0]
+    forth = nearest(val_centres, centres)[1][:, 0]
+    back = nearest(centres, val_centres)[1][:, 0]
     names = list(known)
     pairs = {name: names[forth[at]] for at, name in enumerate(asked) if back[forth[at]] == at and name in known}
-    scores = {name: _lean(asked[name], known[name], known[like]) for name, like in pairs.items() if like != name}
+    scores = {name: _z_score(asked[name], known[name], known[like]) for name, like in pairs.items() if like != name}
     if len(scores) < 2:  # a renumbering moves at least two classes
         return {}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
@@ -121,12 +125,12 @@ def _whitening(groups: list[np.ndarray]) -> np.ndarray:
     return np.asarray(directions / np.sqrt(np.abs(variances) + variances.mean() + 1e-12), np.float32)
 
 
-def _lean(samples: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:
+def _z_score(samples: np.ndarray, own: np.ndarray, other: np.ndarray) -> float:
     """By how many standard errors `samples` lie past the midpoint between two training classes, towards `other`."""
     direction = other[::2].mean(0) - own[::2].mean(0)
     held_out = [(rows[1::2] @ direction).astype(float) for rows in (samples, own, other)]
     weights = (1, -0.5, -0.5)
-    lean = sum(weight * values.mean() for weight, values in zip(weights, held_out, strict=True))
+    distance = sum(weight * values.mean() for weight, values in zip(weights, held_out, strict=True))
     spread = max(values.var(ddof=1) for values in held_out)  # the largest, as a few samples may underrate their own
     variance = spread * sum(weight**2 / len(values) for weight, values in zip(weights, held_out, strict=True))
-    return float(lean / (np.sqrt(variance) + 1e-12))
+    return float(distance / (np.sqrt(variance) + 1e-12))

@@ -6,20 +6,20 @@ from itertools import compress
 import numpy as np
 
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.rewiring import origins
-from loaderbench.diagnosis.sample_statistics import SIDE, Survey, nearest
-from loaderbench.diagnosis.split import Split, unaugmented
+from loaderbench.diagnosis.sample_statistics import SIDE, SampleStatistics, nearest
+from loaderbench.diagnosis.split_reader import SplitReader, unaugmented
 
 NEAR = 0.07  # between thumbnails of unit length: a correlation of 0.9975
 CLEARLY_NEAREST = 0.2  # of the distance to the next image; plain images such as digits have many close neighbours
 LEAST_NEAR_SHARE = 0.02  # public datasets hold a few near copies
-_MOST_QUERIES, _MOST_KNOWN = 500, 20_000
+_MOST_QUERIES = 500
+_MOST_KNOWN = 20_000
 
 
-def check_leakage(train: Split, val: Split) -> Iterator[Finding]:
+def check_leakage(train: SplitReader, val: SplitReader) -> Iterator[Finding]:
     if train.order is not None and val.order is not None:
-        known, asked = (set(origins(s.feed.dataset, o.indices)) for s, o in ((train, train.order), (val, val.order)))
-        if shared := len(known & asked):
+        asked = val.adapter.origins(val.order.indices)
+        if shared := len(asked & train.adapter.origins(train.order.indices)):
             yield _finding(shared, len(asked), "are the very entries or files that training reads")
             return
     one, other = unaugmented(train, val)
@@ -43,20 +43,22 @@ def _finding(shared: int, total: int, how: str) -> Finding:
     )
 
 
-def _patterns(survey: Survey, most: int) -> np.ndarray:
+def _patterns(stats: SampleStatistics, most: int) -> np.ndarray:
     """The thumbnails of different images, freed of each channel's offset and scale."""
-    rows = np.unique(np.array(survey.digests, np.uint64), return_index=True)[1]
-    small = survey.thumbnails[rows[survey.distinctive[rows]][:most]]
+    rows = stats.unique_rows
+    small = stats.thumbnails[rows[stats.distinctive[rows]][:most]]
     small = small - small.mean(2, keepdims=True)
     small /= np.linalg.norm(small, axis=2, keepdims=True) * 3**0.5 + 1e-12
     return small.reshape(-1, 3, SIDE, SIDE)
 
 
-def _near_copies(train: Survey, val: Survey) -> tuple[int, int] | None:
-    known, asked = _patterns(train, _MOST_KNOWN), _patterns(val, _MOST_QUERIES)
+def _near_copies(train: SampleStatistics, val: SampleStatistics) -> tuple[int, int] | None:
+    known = _patterns(train, _MOST_KNOWN)
+    asked = _patterns(val, _MOST_QUERIES)
     if len(known) < 20 or not len(asked):
         return None
     distances = np.hstack([nearest(views, known, 2)[0] for views in (asked, asked[..., ::-1].copy())])
-    closest, next_closest = distances[:, ::2].min(1), distances[:, 1::2].min(1)
+    closest = distances[:, ::2].min(1)
+    next_closest = distances[:, 1::2].min(1)
     count = int(((closest < NEAR) & (closest < CLEARLY_NEAREST * next_closest) & (next_closest > NEAR)).sum())
     return (count, len(asked)) if count >= max(3, LEAST_NEAR_SHARE * len(asked)) else None

@@ -9,15 +9,15 @@ from itertools import islice
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
 
+from loaderbench.diagnosis.dataset_transforms import map_transforms, step_name
 from loaderbench.diagnosis.fields import batch_digest
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.loader_adapter import Feed
-from loaderbench.diagnosis.rewiring import rewired, step_name
-from loaderbench.diagnosis.snapshot import Snapshot, preserved
-from loaderbench.diagnosis.speed.step_timing import Step
+from loaderbench.diagnosis.loader_adapter import LoaderAdapter
+from loaderbench.diagnosis.snapshot import Snapshot, restored_on_exit
+from loaderbench.diagnosis.speed.replay import Step
 from loaderbench.randomness import borrowed_globals, seed_globals
+from loaderbench.torch_internals import tree_map
 
 _SAMPLES = 16
 _REPEATED_SEED = 1
@@ -27,75 +27,79 @@ _REMEDY = (
 )
 
 
-def check_mutation(feed: Feed, snapshot: Snapshot, step: Step | None = None) -> Iterator[Finding]:
-    """If transforms are at fault, `feed` hands them copies from now on, and the finding is `contained`."""
-    if feed.one_shot or feed.ffcv is not None:
+def check_mutation(adapter: LoaderAdapter, snapshot: Snapshot, step: Step | None = None) -> Iterator[Finding]:
+    """If transforms are at fault, `adapter` hands them copies from now on, and the finding is `contained`."""
+    if adapter.one_shot or adapter.ffcv is not None:
         return
-    batches = _first_batches(feed)
-    step = None if feed.indexed else step  # collation gives it a copy
-    if not _changes_data(feed, batches, snapshot, step):
+    batches = _first_batches(adapter)
+    step = None if adapter.indexed else step  # collation gives it a copy
+    if not _changes_data(adapter, batches, snapshot, step):
         return
     culprits: list[str] = []
     contained = False
-    if feed.indexed:
+    if adapter.indexed:
         snapshot.restore()
-        guarded = rewired(feed.dataset, partial(_OnCopies, in_place=culprits), targets=True)
-        contained = not _changes_data(feed.but(dataset=guarded), batches, snapshot, None)
+        guarded = map_transforms(adapter.dataset, partial(_OnCopies, in_place=culprits), targets=True)
+        contained = not _changes_data(adapter.copy_with(dataset=guarded), batches, snapshot, None)
     if contained:
-        feed.replace_dataset(rewired(feed.dataset, partial(_guard, culprits), targets=True))
+        adapter.replace_dataset(map_transforms(adapter.dataset, partial(_guard, culprits), targets=True))
     culprits = list(dict.fromkeys(culprits)) if contained else []
-    suspects = "__getitem__ or collate_fn" if feed.indexed else "the loader or step" if step else "the loader"
+    suspects = "__getitem__ or collate_fn" if adapter.indexed else "the loader or step" if step else "the loader"
     yield Finding(
         "modified-data",
-        f"Reading {feed.name} changes the stored data, so each epoch starts from the last one's result: "
+        f"Reading {adapter.name} changes the stored data, so each epoch starts from the last one's result: "
         f"{' and '.join(culprits) if culprits else suspects} works in place. The data is as it was before this check.",
         _REMEDY,
-        {"loader": feed.name, "transforms": culprits, "contained": contained},
+        {"loader": adapter.name, "transforms": culprits, "contained": contained},
     )
 
 
-def _first_batches(feed: Feed) -> list[list[Any]] | None:
+def _first_batches(adapter: LoaderAdapter) -> list[list[Any]] | None:
     """The first few samples of an indexed loader."""
-    if not feed.indexed:
+    if not adapter.indexed:
         return None
     batches: list[list[Any]] = []
-    for batch in islice(feed.loader.batch_sampler, _SAMPLES):
+    for batch in islice(adapter.loader.batch_sampler, _SAMPLES):
         batches.append(list(batch))
         if sum(map(len, batches)) >= _SAMPLES:
             break
     return batches
 
 
-def _changes_data(feed: Feed, batches: list[list[Any]] | None, snapshot: Snapshot, step: Step | None) -> bool:
+def _changes_data(
+    adapter: LoaderAdapter, batches: list[list[Any]] | None, snapshot: Snapshot, step: Step | None
+) -> bool:
     """Whether one seed gives other batches than before, and stored memory keeps changing.
 
     Either alone is harmless: an augmentation may not follow the seed, and a scratch buffer changes too.
     """
-    read = partial(_read, feed, batches, snapshot, step)
+    read = partial(_read, adapter, batches, snapshot, step)
     read(0)  # fills caches
     first, _, _, again = map(read, (_REPEATED_SEED, 2, 3, _REPEATED_SEED))  # an odd distance, or flips would cancel
     if first == again:
         return False
-    with preserved(feed.loader, snapshot.maps.files) as before:
+    with restored_on_exit(adapter.loader, snapshot.maps.files) as before:
         for seed in (4, 5, 6):
             read(seed)
-        return before.backup.changed() if feed.indexed else before.backup.changed_values()
+        return before.backup.changed() if adapter.indexed else before.backup.changed_values()
 
 
 def _read(
-    feed: Feed, batches: list[list[Any]] | None, snapshot: Snapshot, step: Step | None, seed: int
+    adapter: LoaderAdapter, batches: list[list[Any]] | None, snapshot: Snapshot, step: Step | None, seed: int
 ) -> list[tuple[int, ...]]:
     """Digests of the first batches, made in this process, where their side effects can be seen."""
     if batches is not None:  # a TensorizedLoader without a seed follows the global one
-        feed = feed.but(batch_sampler=batches, num_workers=0, seed=None)
+        adapter = adapter.copy_with(batch_sampler=batches, num_workers=0, seed=None)
     else:
-        feed = feed.but(num_workers=0) if feed.standard else Feed(feed.loader, feed.name)
+        adapter = (
+            adapter.copy_with(num_workers=0) if adapter.is_dataloader else LoaderAdapter(adapter.loader, adapter.name)
+        )
     if seed == _REPEATED_SEED:
         snapshot.rewind_generators()
     digests = []
-    with borrowed_globals(), closing(feed.batches()) as reading:
+    with borrowed_globals(), closing(adapter.batches()) as epoch:
         seed_globals(seed)
-        for batch in islice(reading, len(batches) if batches else 2):
+        for batch in islice(epoch, len(batches) if batches else 2):
             digests.append(batch_digest(batch))
             if step is not None:
                 step(batch)

@@ -6,65 +6,71 @@ from itertools import permutations
 
 import numpy as np
 
-from loaderbench.diagnosis.checks.color_probe import SWATCHES, swatch_colours
+from loaderbench.diagnosis.checks.color_probe import PROBE_COLORS, probe_colors
 from loaderbench.diagnosis.finding import Finding
-from loaderbench.diagnosis.sample_statistics import Survey
-from loaderbench.diagnosis.split import Split, unaugmented
+from loaderbench.diagnosis.sample_statistics import SampleStatistics
+from loaderbench.diagnosis.split_reader import SplitReader, unaugmented
 
 # Strong augmentation moves the mean by up to about 0.8 deviations, and the deviation by a factor of about 1.4.
-LEAST_SHIFT, LEAST_RATIO = 1.2, 1.7
-SWATCH_TOLERANCE = 0.02
-_FEWEST, _MOST = 8, 2_000
+LEAST_SHIFT = 1.2
+LEAST_RATIO = 1.7
+PROBE_TOLERANCE = 0.02
+_FEWEST = 8
+_MOST = 2_000
 _SAME_STEPS = "End both pipelines with the same conversion, channel order and Normalize, defined once."
 
 
-def check_scale(train: Split, val: Split | None) -> Iterator[Finding]:
+def check_scale(train: SplitReader, val: SplitReader | None) -> Iterator[Finding]:
     for split in filter(None, (train, val)):
-        if _normalised_bytes(split.fed):
+        if _normalised_bytes(split.loaded):
             yield Finding(
                 "scale-mismatch",
-                f"The inputs of {split.feed.name} run from {split.fed.low:.3g} to {split.fed.high:.4g}, as 0..255 "
-                "values do when they are normalised with a mean and deviation meant for 0..1.",
+                f"The inputs of {split.adapter.name} run from {split.loaded.low:.3g} to {split.loaded.high:.4g}, "
+                "as 0..255 values do when they are normalised with a mean and deviation meant for 0..1.",
                 "Divide by 255 before Normalize: ToTensor, or ToDtype(torch.float32, scale=True).",
-                {"low": split.fed.low, "high": split.fed.high},
+                {"low": split.loaded.low, "high": split.loaded.high},
             )
             return
-    if val is None or not len(train.fed) or not len(val.fed):
+    if val is None or not len(train.loaded) or not len(val.loaded):
         return
-    one, other = swatch_colours(train), swatch_colours(val)
-    surveys = train.fed, val.fed
+    one = probe_colors(train)
+    other = probe_colors(val)
+    both = train.loaded, val.loaded
     if one is not None and other is not None and one[0] == other[0] and one[1].shape == other[1].shape:
-        if finding := _different_swatches(one[1], other[1]):
+        if finding := _different_colors(one[1], other[1]):
             yield finding
             return
-        surveys = unaugmented(train, val)  # the pipelines agree, so only what is stored can differ
-    if min(map(len, surveys)) >= _FEWEST and (finding := _different_levels(*surveys) or _swapped_channels(*surveys)):
+        both = unaugmented(train, val)  # the pipelines agree, so only what is stored can differ
+    if min(map(len, both)) >= _FEWEST and (finding := _different_levels(*both) or _swapped_channels(*both)):
         yield finding
 
 
-def _normalised_bytes(fed: Survey) -> bool:
+def _normalised_bytes(loaded: SampleStatistics) -> bool:
     """Such values start just below zero or lie on a grid of 256 steps of 1 / std, and reach several hundred."""
-    if fed.first is None or not fed.images or "float" not in fed.dtype or not (fed.low > -20 and 300 < fed.high < 5000):
+    if loaded.first is None or not loaded.images or "float" not in loaded.dtype:
         return False
-    gaps = np.diff(np.unique(fed.first[:, 0]))
+    if not (loaded.low > -20 and 300 < loaded.high < 5000):
+        return False
+    gaps = np.diff(np.unique(loaded.first[:, 0]))
     step = float(gaps.min()) if len(gaps) > 8 else 0.0
-    return (1.5 < step < 20 and fed.high / step < 300) or (fed.low < 0 and fed.first.shape[1] == 3 and fed.high < 1400)
+    on_grid = 1.5 < step < 20 and loaded.high / step < 300
+    return on_grid or (loaded.low < 0 and loaded.first.shape[1] == 3 and loaded.high < 1400)
 
 
-def _different_swatches(train: np.ndarray, val: np.ndarray) -> Finding | None:
-    tolerance = SWATCH_TOLERANCE * max(np.ptp(train), np.ptp(val)) + 1e-6
+def _different_colors(train: np.ndarray, val: np.ndarray) -> Finding | None:
+    tolerance = PROBE_TOLERANCE * max(np.ptp(train), np.ptp(val)) + 1e-6
     if np.abs(train - val).max() <= tolerance:
         return None
     worst = int(np.abs(train - val).max(1).argmax())
-    # Which channel rises most from the grey swatch to each coloured one, whatever the normalisation.
+    # Which channel rises most from the grey probe to each coloured one, whatever the normalisation.
     routes = [(colours[1:] - colours[0]).argmax(1).tolist() for colours in (train, val)]
     what = "normalise differently" if routes[0] == routes[1] else "order their channels differently"
     return Finding(
         "scale-mismatch",
-        f"Training and validation {what}. With augmentation off, the colour {SWATCHES[worst]} becomes "
+        f"Training and validation {what}. With augmentation off, the colour {PROBE_COLORS[worst]} becomes "
         f"{_triple(train[worst])} in training and {_triple(val[worst])} in validation.",
         _SAME_STEPS,
-        {"colour": SWATCHES[worst], "train": train[worst].tolist(), "val": val[worst].tolist()},
+        {"colour": PROBE_COLORS[worst], "train": train[worst].tolist(), "val": val[worst].tolist()},
     )
 
 
@@ -72,40 +78,39 @@ def _triple(values: np.ndarray) -> str:
     return f"({', '.join(f'{value:.3g}' for value in values)})"
 
 
-def _like_classes(train: Survey, val: Survey) -> bool:
+def _like_classes(train: SampleStatistics, val: SampleStatistics) -> bool:
     """Whether the classes come in like proportions. If not, their own colours could explain a difference."""
     if train.labels is None or val.labels is None:
         return True
-    one, other = Counter(train.labels.tolist()), Counter(val.labels.tolist())
+    one = Counter(train.labels.tolist())
+    other = Counter(val.labels.tolist())
     shared = sum(min(count / len(train), other[label] / len(val)) for label, count in one.items())
     return shared > 0.75 or len(one) > len(train) / 5
 
 
-def _levels(survey: Survey, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _levels(stats: SampleStatistics, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The mean and deviation of all values, in each of 200 resamplings of the samples."""
-    rows = random.integers(len(survey), size=(200, min(len(survey), _MOST)))
-    means, deviations = survey.means.astype(float)[rows], survey.deviations.astype(float)[rows]
+    rows = random.integers(len(stats), size=(200, min(len(stats), _MOST)))
+    means = stats.means.astype(float)[rows]
+    deviations = stats.deviations.astype(float)[rows]
     return means.mean((1, 2)), np.sqrt((deviations**2).mean((1, 2)) + means.var((1, 2))) + 1e-12
 
 
-def _different_levels(train: Survey, val: Survey) -> Finding | None:
+def _different_levels(train: SampleStatistics, val: SampleStatistics) -> Finding | None:
     if not train.images and "float" not in train.dtype + val.dtype:  # identifiers have no scale
         return None
-    random, slack = np.random.default_rng(0), 1 if _like_classes(train, val) else 2.5
-    (mean, deviation), (val_mean, val_deviation) = _levels(train, random), _levels(val, random)
+    random = np.random.default_rng(0)
+    slack = 1 if _like_classes(train, val) else 2.5
+    (mean, deviation) = _levels(train, random)
+    (val_mean, val_deviation) = _levels(val, random)
     shifts = np.abs(mean - val_mean) / np.sqrt(deviation * val_deviation)
     ratios = np.maximum(deviation / val_deviation, val_deviation / deviation)
     if shifts.min() < slack * LEAST_SHIFT and ratios.min() < slack * LEAST_RATIO:
         return None
-    figures = [float(np.median(values)) for values in (mean, deviation, val_mean, val_deviation)]
-    return Finding(
-        "scale-mismatch",
-        "Training inputs have mean {:.3g} and deviation {:.3g}, but validation inputs {:.3g} and {:.3g}.".format(
-            *figures
-        ),
-        _SAME_STEPS,
-        dict(zip(("train_mean", "train_deviation", "val_mean", "val_deviation"), figures, strict=True)),
-    )
+    levels = {"train_mean": mean, "train_deviation": deviation, "val_mean": val_mean, "val_deviation": val_deviation}
+    evidence = {name: float(np.median(values)) for name, values in levels.items()}
+    message = "Training inputs have mean {:.3g} and deviation {:.3g}, but validation inputs {:.3g} and {:.3g}."
+    return Finding("scale-mismatch", message.format(*evidence.values()), _SAME_STEPS, evidence)
 
 
 def _colour_features(middles: np.ndarray) -> np.ndarray:
@@ -115,21 +120,23 @@ def _colour_features(middles: np.ndarray) -> np.ndarray:
 
 
 def _hotelling(one: np.ndarray, other: np.ndarray) -> float:
-    gap, noise = one.mean(0) - other.mean(0), np.cov(one.T) / len(one) + np.cov(other.T) / len(other)
+    gap = one.mean(0) - other.mean(0)
+    noise = np.cov(one.T) / len(one) + np.cov(other.T) / len(other)
     return float(gap @ np.linalg.pinv(noise, hermitian=True) @ gap)
 
 
-def _swapped_channels(train: Survey, val: Survey) -> Finding | None:
+def _swapped_channels(train: SampleStatistics, val: SampleStatistics) -> Finding | None:
     """The colours must differ beyond chance, and another order of the channels must remove most of the difference."""
     if not (train.images and val.images and min(len(train), len(val)) >= 50 and _like_classes(train, val)):
         return None
     # Channels may have been swapped after they were normalised, or before, which validation's black and white undo.
-    low, high = (ends.astype(float)[:, None] for ends in val.ranges)
+    low, high = (ends.astype(float)[:, None] for ends in (val.lows.min(0), val.highs.max(0)))
     for offset, span in ((0.0, 1.0), (low, high - low + 1e-12)):
-        one, other = ((survey.middles[:_MOST].astype(float) - offset) / span for survey in (train, val))
+        one, other = ((stats.middles[:_MOST].astype(float) - offset) / span for stats in (train, val))
         reference = _colour_features(one)
         distances = {way: _hotelling(reference, _colour_features(other[:, way])) for way in permutations(range(3))}
-        best, as_given = min(distances, key=distances.__getitem__), distances[0, 1, 2]
+        best = min(distances, key=distances.__getitem__)
+        as_given = distances[0, 1, 2]
         if as_given > 70 and distances[best] < as_given / 5:  # 70 is past ALPHA for six features of 50 samples
             break
     else:

@@ -15,11 +15,11 @@ from typing import Any
 
 from line_profiler import LineProfiler
 
-from loaderbench.diagnosis.loader_adapter import Feed
+from loaderbench.diagnosis.loader_adapter import LoaderAdapter
 from loaderbench.diagnosis.ownership import is_users_file
 
-Place = tuple[str, int]
-_SCOUTED = 4
+Line = tuple[str, int]
+_BATCH_SIZE = 4
 
 
 @dataclass(frozen=True)
@@ -36,20 +36,21 @@ class HotLine:
         return f"{Path(self.file).name}:{self.number} in {self.function}, {self.share:.0%} of loading: {self.source}"
 
 
-def find_hot_line(feed: Feed, seconds: float) -> HotLine | None:
+def find_hot_line(adapter: LoaderAdapter, seconds: float) -> HotLine | None:
     """None if no code of the user's runs for a sample."""
-    indices = [index for batch in islice(feed.loader.batch_sampler, 50) for index in batch]
+    indices = [index for batch in islice(adapter.loader.batch_sampler, 50) for index in batch]
 
     def load(chosen: list[Any], limit: float) -> None:
-        dataset, end, size = feed.dataset, perf_counter() + limit, _SCOUTED
-        for start in range(0, len(chosen), size):
-            part = chosen[start : start + size]
+        dataset = adapter.dataset
+        end = perf_counter() + limit
+        for start in range(0, len(chosen), _BATCH_SIZE):
+            part = chosen[start : start + _BATCH_SIZE]
             many = getattr(dataset, "__getitems__", None)
-            feed.loader.collate_fn(many(part) if many else [dataset[index] for index in part])
+            adapter.loader.collate_fn(many(part) if many else [dataset[index] for index in part])
             if perf_counter() > end:
                 return
 
-    callers = _users_calls(lambda: load(indices[: 4 * _SCOUTED], seconds / 4))
+    callers = _users_calls(lambda: load(indices[: 4 * _BATCH_SIZE], seconds / 4))
     functions = [one for one in gc.get_referrers(*callers) if isinstance(one, FunctionType)] if callers else []
     if not functions:
         return None
@@ -64,21 +65,22 @@ def find_hot_line(feed: Feed, seconds: float) -> HotLine | None:
     return _hottest(profiler.get_stats(), callers, total)
 
 
-def _users_calls(work: Callable[[], None]) -> dict[CodeType, Counter[Place]]:
+def _users_calls(work: Callable[[], None]) -> dict[CodeType, Counter[Line]]:
     """The user's functions that `work` runs, each with the user's lines that call it."""
-    callers: dict[CodeType, Counter[Place]] = defaultdict(Counter)
+    callers: dict[CodeType, Counter[Line]] = defaultdict(Counter)
     outermost = sys._getframe()
 
-    def note(frame: FrameType, event: str, _: Any) -> None:
+    def on_call(frame: FrameType, event: str, _: Any) -> None:
         if event == "call" and is_users_file(frame.f_code.co_filename):
-            sites, above = callers[frame.f_code], frame.f_back
+            sites = callers[frame.f_code]
+            above = frame.f_back
             while above is not None and above is not outermost and not is_users_file(above.f_code.co_filename):
                 above = above.f_back
             if above is not None and above is not outermost:
                 sites[above.f_code.co_filename, above.f_lineno] += 1
 
     before = sys.getprofile()
-    sys.setprofile(note)
+    sys.setprofile(on_call)
     try:
         work()
     finally:
@@ -86,18 +88,19 @@ def _users_calls(work: Callable[[], None]) -> dict[CodeType, Counter[Place]]:
     return callers
 
 
-def _hottest(stats: Any, callers: dict[CodeType, Counter[Place]], total: float) -> HotLine | None:
-    own: dict[Place, float] = defaultdict(float)
-    names: dict[Place, str] = {}
+def _hottest(stats: Any, callers: dict[CodeType, Counter[Line]], total: float) -> HotLine | None:
+    own: dict[Line, float] = defaultdict(float)
+    names: dict[Line, str] = {}
     codes = {(code.co_filename, code.co_firstlineno): code for code in callers}
     for (file, first, name), lines in stats.timings.items():
         for number, _, ticks in lines:
             own[file, number] += ticks * stats.unit
             names[file, number] = name
-        sites, spent = callers[codes[file, first]], sum(ticks for _, _, ticks in lines) * stats.unit
-        for place, calls in sites.items():
-            own[place] -= spent * calls / sites.total()
+        sites = callers[codes[file, first]]
+        spent = sum(ticks for _, _, ticks in lines) * stats.unit
+        for line, calls in sites.items():
+            own[line] -= spent * calls / sites.total()
     if not names:
         return None
-    place = max(names, key=own.__getitem__)
-    return HotLine(*place, names[place], linecache.getline(*place).strip(), min(1.0, own[place] / total))
+    line = max(names, key=own.__getitem__)
+    return HotLine(*line, names[line], linecache.getline(*line).strip(), min(1.0, own[line] / total))

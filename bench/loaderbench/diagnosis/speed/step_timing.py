@@ -1,27 +1,24 @@
 """Seconds a batch: of the loader alone, of the step on replayed batches, and of both together."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import cycle, islice
+from functools import partial
+from itertools import cycle, repeat
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from torch.utils._pytree import tree_map
-
-from loaderbench.diagnosis.loader_adapter import Feed
+from loaderbench.diagnosis.loader_adapter import LoaderAdapter
+from loaderbench.diagnosis.speed.replay import Step, cache_batches, run_steps, time_pairs, time_steps
 from loaderbench.system.timing import Clock
 
-Step = Callable[[Any], object]
-ROUNDS = 3
+ROUNDS = 4  # even, so that each order of a pair counts alike
 _MOST_BATCHES = 2_000
 _REPLAYED = 4
 
 
 @dataclass(frozen=True)
-class Pace:
+class StepTiming:
     """Medians over the rounds. `gains` has each round's time together over its time on replayed batches."""
 
     loader: float
@@ -35,85 +32,80 @@ class Pace:
         return max(1.0, median(self.gains)) if self.gains else None
 
 
-def time_feed(feed: Feed, step: Step | None, seconds: float, clock: Clock) -> float | None:
-    """The mean over an epoch, from a fresh pass of about `seconds`. None if the feed has no batch left.
+class FirstBatches(NamedTuple):
+    batches: list[Any]  # copies
+    wait: float  # the median, for one of them
+
+
+def time_epoch(
+    adapter: LoaderAdapter, step: Step | None, seconds: float, clock: Clock, most: int = _MOST_BATCHES
+) -> float:
+    """The mean over an epoch, from its first `seconds` or `most` batches. 0 if the loader has no batch left.
 
     Workers finish their batches together, so whole bursts are timed. The first burst is the start of the epoch, which
     is spread over the epoch's length, unless the workers would have persisted.
     """
-    burst, persistent = max(1, feed.workers), feed.workers > 0 and feed.loader.persistent_workers
+    burst = max(1, adapter.workers)
+    persistent = adapter.workers > 0 and adapter.loader.persistent_workers
     if persistent:  # these would go on prefetching into the next timing
-        feed = feed.but(persistent_workers=False)
-    start, length = clock(), feed.length
-    with closing(feed.batches()) as batches:
-        first = _take(batches, step, burst)
-        began, count, took = clock(), 0, first
-        now = began
-        while took == burst and (count < 2 * burst or (now - began < seconds and count < _MOST_BATCHES)):
-            took = _take(batches, step, burst)
-            count, now = count + took, clock()
+        adapter = adapter.copy_with(persistent_workers=False)
+    start = clock()
+    count = 0
+    with closing(adapter.batches()) as batches:
+        first = took = run_steps(batches, step, burst)
+        began = now = clock()
+        while took == burst and (count < 2 * burst or (now - began < seconds and count < most)):
+            took = run_steps(batches, step, burst)
+            count += took
+            now = clock()
     if not count:
-        return (now - start) / first if first else None
-    steady, length = (now - began) / count, first + count if took < burst else length
-    if persistent or feed.one_shot or not length:
+        return (now - start) / first if first else 0.0
+    steady = (now - began) / count
+    length = first + count if took < burst else adapter.length
+    if persistent or adapter.one_shot or not length:
         return steady
     return (began - start + max(0, length - first) * steady) / length
 
 
-def _take(batches: Generator[Any, None, None], step: Step | None, count: int) -> int:
-    taken = 0
-    for batch in islice(batches, count):
-        taken += 1
-        if step is not None:
-            step(batch)
-    return taken
+def first_batches(adapter: LoaderAdapter, clock: Clock) -> FirstBatches:
+    """Reading them also warms the loader up."""
+    waits = []
 
-
-def replayable(feed: Feed, clock: Clock) -> tuple[list[Any], float]:
-    """Copies of the first batches, and the median wait for one. Reading them also warms the loader up."""
-    copies, waits, start = [], [], clock()
-    with closing(feed.batches()) as batches:
-        for batch in islice(batches, _REPLAYED):
+    def timed(batches: Iterator[Any]) -> Iterator[Any]:
+        start = clock()
+        for batch in batches:
             waits.append(clock() - start)
-            copies.append(tree_map(_copy, batch))
+            yield batch
             start = clock()
-    return copies, median(waits or [0.0])
+
+    with closing(adapter.batches()) as batches:
+        return FirstBatches(cache_batches(timed(batches), _REPLAYED), median(waits or [0.0]))
 
 
-def _copy(leaf: Any) -> Any:
-    if isinstance(leaf, torch.Tensor):
-        return leaf.clone().pin_memory() if leaf.is_pinned() else leaf.clone()
-    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+def measure_step_timing(
+    adapter: LoaderAdapter, cached: FirstBatches, step: Step | None, seconds: float, clock: Clock
+) -> StepTiming:
+    """Each round times the loader alone, and then a pair of blocks with the step.
 
-
-def time_replay(cached: list[Any], step: Step, seconds: float, clock: Clock) -> float:
-    start, count, size, batches = clock(), 0, 2, cycle(cached)
-    while True:  # the clock waits for the device, so it is read seldom
-        for batch in islice(batches, size):
-            step(batch)
-        count, spent = count + size, clock() - start
-        if spent >= seconds or count >= _MOST_BATCHES:
-            return spent / count
-        size = max(1, min(count, round(count * (seconds - spent) / max(spent, 1e-9))))
-
-
-def measure_pace(feed: Feed, cached: list[Any], wait: float, step: Step | None, seconds: float, clock: Clock) -> Pace:
-    """Rounds of the three timings, next to each other so that the machine's drift cancels.
-
-    Where a generator runs out, `wait` stands in for the loader's time, and the sum for the time together.
+    The loader's block is a new epoch, so that its start counts, and no worker takes cores from replay. Where a
+    generator runs out, its first wait stands in for its time, and the sum for the time together.
     """
-    for batch in cached if step is not None else ():
-        step(batch)  # type: ignore[misc]  # compiling, and the first allocations
-    block, end = seconds / (ROUNDS * (1 if step is None else 3)), clock() + 1.5 * seconds
-    alone, replayed, together = [], [], []
+    block = seconds / (ROUNDS * (1 if step is None else 3))
+    pairs: Iterator[tuple[float, float]] = repeat((0.0, 0.0))
+    if step is not None:
+        replay = partial(time_steps, cycle(cached.batches), step, clock)
+        replay(len(cached.batches))  # compiling, and the first allocations
+        loader = partial(time_epoch, adapter, step, block, clock)
+        pairs = time_pairs(loader, replay, clock, block_seconds=block, block_steps=range(2, _MOST_BATCHES))
+    end = clock() + 1.5 * seconds
+    rounds = []
     for _ in range(ROUNDS):
-        alone.append(time_feed(feed, None, block, clock) or wait)
-        if step is not None:
-            replayed.append(max(time_replay(cached, step, block, clock), 1e-9))
-            together.append(time_feed(feed, step, block, clock) or alone[-1] + replayed[-1])
+        alone = time_epoch(adapter, None, block, clock) or cached.wait
+        together, replayed = next(pairs)
+        rounds.append((alone, replayed, together or alone + replayed))
         if clock() > end:
             break
+    alone, replayed, together = map(median, zip(*rounds, strict=True))
     if step is None:
-        return Pace(median(alone))
-    gains = tuple(both / one for both, one in zip(together, replayed, strict=True))
-    return Pace(median(alone), median(replayed), median(together), gains)
+        return StepTiming(alone)
+    return StepTiming(alone, replayed, together, tuple(both / one for _, one, both in rounds))

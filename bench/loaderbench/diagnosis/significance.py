@@ -1,4 +1,4 @@
-"""How unlikely a coincidence is. A check speaks only below `ALPHA`, and only about an effect large enough to matter."""
+"""How unlikely a coincidence is. A check reports only below `ALPHA`, and only an effect large enough to matter."""
 
 import math
 from collections import Counter

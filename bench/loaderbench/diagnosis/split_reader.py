@@ -1,36 +1,40 @@
-"""The evidence about one loader, gathered when a check first asks for it."""
+"""Reading the training or validation split for the checks, when one first asks for it."""
 
 from collections.abc import Generator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
+from loaderbench.diagnosis.dataset_transforms import map_transforms, unchanged
 from loaderbench.diagnosis.fields import Fields
-from loaderbench.diagnosis.loader_adapter import Feed, Order
-from loaderbench.diagnosis.rewiring import rewired, unchanged
-from loaderbench.diagnosis.sample_statistics import MOST_SAMPLES, Survey, survey
+from loaderbench.diagnosis.loader_adapter import LoaderAdapter, Order
+from loaderbench.diagnosis.sample_statistics import MOST_SAMPLES, SampleStatistics, read_statistics
+from loaderbench.torch_internals import tree_map_only
 
 ONE_SHOT_SAMPLES = 10_000
 _RUN_SAMPLES = 64
 
 
-class Split:
+@dataclass
+class SplitReader:
     """`seconds` limits each reading. Where the sampler is at hand, a reading cut short still spans the whole epoch."""
 
-    def __init__(self, feed: Feed, fields: Fields, seconds: float, notes: list[str]) -> None:
-        self.feed, self.fields, self.seconds, self.notes = feed, fields, seconds, notes
+    adapter: LoaderAdapter
+    fields: Fields
+    seconds: float
+    notes: list[str]
 
     @cached_property
     def order(self) -> Order | None:
-        return self.feed.order()
+        return self.adapter.order()
 
     @cached_property
-    def visits(self) -> list[int]:
+    def batch_numbers(self) -> list[int]:
         """The numbers of the order's batches, as they are read: short runs, from all over the epoch."""
         sizes = self.order.sizes if self.order else []
         run = max(1, _RUN_SAMPLES // max(1, sizes[0])) if sizes else 1
@@ -39,30 +43,31 @@ class Split:
         return list(islice(numbers, MOST_SAMPLES))  # a reading stops there
 
     @cached_property
-    def fed(self) -> Survey:
+    def loaded(self) -> SampleStatistics:
         """The batches as the model gets them."""
-        feed = self.feed
+        adapter = self.adapter
         if self.order is not None:
-            feed = feed.but(batch_sampler=self.order.batches(self.visits))
-        result = survey(feed.batches(), self.fields, self.seconds, ONE_SHOT_SAMPLES if feed.one_shot else MOST_SAMPLES)
+            adapter = adapter.copy_with(batch_sampler=self.order.batches(self.batch_numbers))
+        most = ONE_SHOT_SAMPLES if adapter.one_shot else MOST_SAMPLES
+        result = read_statistics(adapter.batches(), self.fields, self.seconds, most)
         if not result.batches:
-            raise no_batches(feed)
+            raise adapter.no_batches()
         result.complete &= self.order is None or self.order.complete
         return result
 
     @cached_property
-    def stored(self) -> Survey | None:
+    def stored(self) -> SampleStatistics | None:
         """Each sample once, in random order and before its transform. None if the dataset cannot give that."""
         if self.order is None:
             return None
         try:
-            result = survey(self._untransformed(self.order), self.fields, self.seconds)
+            result = read_statistics(self._untransformed(self.order), self.fields, self.seconds)
         except Exception:  # the dataset's own code needs what its transform returns
             return None
         return result if len(result) else None
 
     def _untransformed(self, order: Order) -> Generator[Any, None, None]:
-        dataset = rewired(self.feed.dataset, lambda step: unchanged)
+        dataset = map_transforms(self.adapter.dataset, lambda step: unchanged)
         indices = np.random.default_rng(0).permutation(np.unique(order.indices)).tolist()
         for start in range(0, len(indices), 32):
             samples = [tree_map_only(Image.Image, _pixels, dataset[index]) for index in indices[start : start + 32]]
@@ -77,15 +82,10 @@ def _pixels(image: Image.Image) -> np.ndarray:
     return np.array(image if image.mode in ("L", "RGB") else image.convert("RGB"))
 
 
-def unaugmented(train: Split, val: Split) -> tuple[Survey, Survey]:
-    """Both splits before their transforms if they are stored alike, and otherwise both as they are fed."""
-    one, other = train.stored, val.stored
+def unaugmented(train: SplitReader, val: SplitReader) -> tuple[SampleStatistics, SampleStatistics]:
+    """Both splits before their transforms if they are stored alike, and otherwise both as they are loaded."""
+    one = train.stored
+    other = val.stored
     if one is not None and other is not None and (one.dtype, one.images) == (other.dtype, other.images):
         return one, other
-    return train.fed, val.fed
-
-
-def no_batches(feed: Feed) -> ValueError:
-    return ValueError(
-        f"{feed.name} gives no batch. Pass a fresh generator, or a batch_size no larger than the dataset."
-    )
+    return train.loaded, val.loaded
