@@ -1,10 +1,12 @@
 """Copying a dataset with other transforms. The original is never changed."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
+from torch import nn
 from torch.utils.data import ConcatDataset, Dataset
+
+from loaderbench.transforms import compose
 
 Change = Callable[[Any], Any]
 _NAMES = ("transform", "transforms")
@@ -23,23 +25,16 @@ def map_transforms(
         elif name == "datasets" and isinstance(dataset, ConcatDataset):
             value = [map_transforms(part, change, whole, targets) for part in value]
         elif name == "target_transform":
-            value = _changed(value, change) if targets and value is not None else value
+            value = compose.map_steps(value, change) if targets and value is not None else value
         elif callable(value) and (name in _NAMES or _is_compose(value)):
-            value = whole(_changed(value, change))
+            value = whole(compose.map_steps(value, change))
         vars(clone)[name] = value
     return clone
 
 
-def _is_compose(transform: Any) -> bool:
-    return type(transform).__name__ == "Compose" and type(transform).__module__.startswith("torchvision.")
-
-
-def _changed(transform: Any, change: Change) -> Any:
-    if not _is_compose(transform):
-        return change(transform)
-    clone = copy.copy(transform)
-    clone.transforms = [_changed(step, change) for step in transform.transforms]
-    return clone
+def _is_compose(value: Any) -> bool:
+    """Under another name than `transform`, a Sequential may well be a model."""
+    return not isinstance(value, nn.Sequential) and compose.parts(value) is not None
 
 
 def unchanged(*args: Any, **kwargs: Any) -> Any:
