@@ -4,11 +4,10 @@ import argparse
 import inspect
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from loaderbench.system.signals import interruptible
 
@@ -37,25 +36,20 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {metadata.version('loaderbench')}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    def command(name: str, handler: Any, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, handler: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(handler=handler)
         return subparser
+
+    def parameters(of: argparse.ArgumentParser, text: str) -> None:
+        of.add_argument("-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help=text)
 
     bundled = ", ".join(sorted(path.stem for path in Path(__file__).with_name("suites").glob("*.yaml")))
     run = command("run", _run, "Run a suite, one process and one record a run, and print its tables.")
     run.add_argument("suite", nargs="?", default="quick", help=f"{bundled}, or a YAML or TOML file (default: quick)")
     run.add_argument("--data", metavar="PATH", help="a dataset's name or path, in place of the suite's")
     run.add_argument("--out", metavar="DIR", type=Path, help="the folder for the results (default: runs/SUITE)")
-    run.add_argument(
-        "-p",
-        "--parameter",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "VALUE"),
-        help="set a notebook parameter for every run; loader and seed also take a list, such as '[0, 1]'",
-    )
+    parameters(run, "set a notebook parameter for every run; loader and seed also take a list, such as '[0, 1]'")
     run.add_argument("--time-limit", metavar="SECONDS", type=float, help="for each run, in place of the suite's")
 
     report = command("report", _report, "Write report.html, report.md and report.csv from a folder's records.")
@@ -70,9 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--all", action="store_true", help="list every finding, however many")
 
     pack = command("pack", _pack, "Pack images into one file, which open_dataset reads.")
-    pack.add_argument(
-        "source", metavar="SRC", nargs="+", help="a folder, a CSV, tar shards, an .npz or a dataset's name"
-    )
+    pack.add_argument("source", metavar="SRC", nargs="+", help="a folder, CSV, tar shards, .npz or dataset's name")
     pack.add_argument("destination", metavar="DST", type=Path)
     pack.add_argument("--max-side", metavar="N", type=int, help="shrink images whose longer side is over N pixels")
     pack.add_argument("--quality", metavar="Q", type=int, help="re-encode as JPEG at this quality, from 1 to 100")
@@ -96,9 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("folder", metavar="DIR", type=Path, help="a new folder, or a clone of that repository")
     export.add_argument("--data", metavar="PATH", default="cifar10", help="CIFAR-10 as an .npz (default: download it)")
     export.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="only from these of our notebooks")
-    export.add_argument(
-        "-p", "--parameter", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="such as epochs 10"
-    )
+    parameters(export, "such as epochs 10")
     export.add_argument("--overwrite", action="store_true", help="replace earlier exports")
 
     colab = command("colab", _colab, "Give a checkout's notebooks their Colab badge, set-up cells and form fields.")

@@ -31,7 +31,7 @@ def photo_job(folder, transform, **options):
 
 
 def epoch(loader):
-    """All the images and labels of one pass. They are copied, since FFCV writes over its batches."""
+    """All the images and labels of one epoch. They are copied, since FFCV writes over its batches."""
     images, labels = zip(*((images.clone(), labels.clone()) for images, labels in loader), strict=True)
     return torch.cat(images), torch.cat(labels)
 

@@ -1,6 +1,7 @@
 """What every contender owes: the dataset's own samples, each once an epoch."""
 
 import importlib.util
+import os
 import sys
 
 import pytest
@@ -9,7 +10,7 @@ from torchvision import transforms
 from torchvision.transforms import v2
 
 from loaderbench.contenders import make_contender
-from loaderbench.contenders.contender import Storage, UnavailableError, UnsupportedError
+from loaderbench.contenders.contender import Job, Storage, UnavailableError, UnsupportedError
 from tests.contenders.jobs import array_job, by_torchvision, epoch, normalised, photo_job
 
 FFCV = pytest.param("ffcv", marks=pytest.mark.skipif(not importlib.util.find_spec("ffcv"), reason="needs FFCV"))
@@ -82,7 +83,7 @@ def test_a_new_loader_follows_a_changed_transform(name, tmp_path):
     assert (images - by_torchvision(job)[labels]).abs().mean() < 0.05
 
 
-def test_without_ffcv_its_row_gives_the_cure_and_the_rest_runs(monkeypatch):
+def test_without_ffcv_its_row_gives_the_fix_and_the_rest_runs(monkeypatch):
     monkeypatch.setitem(sys.modules, "ffcv", None)
     job = array_job(normalised())
     with pytest.raises(UnavailableError, match=r"ffcv cannot be imported.*environment\.yml.*pip install ffcv"):
@@ -111,3 +112,18 @@ def test_the_copy_ceiling_converts_the_data_into_batches_of_the_jobs_shape():
     assert images.shape == (24, 3, 6, 6) and images.dtype == torch.float32
     assert images.flatten().tolist() == job.dataset.data.ravel()[: images.numel()].tolist()
     assert torch.get_num_threads() == threads
+
+
+class ProcessIds(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return torch.zeros(1), os.getpid()
+
+
+@pytest.mark.parametrize("name", ["stock", "tensorized"])
+def test_worker_processes_last_from_epoch_to_epoch(name):
+    loader = make_contender(name, Job(ProcessIds(), 2, shuffle=True)).loader(1)
+    first, second = (set(epoch(loader)[1].tolist()) for _ in range(2))
+    assert first == second != {os.getpid()}

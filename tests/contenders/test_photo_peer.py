@@ -68,7 +68,7 @@ def test_turboloader_says_what_it_cannot_match(colours):
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_a_missing_peer_gives_the_cure(colours, name, monkeypatch):
+def test_a_missing_peer_gives_the_fix(colours, name, monkeypatch):
     monkeypatch.setitem(sys.modules, MODULES[name], None)
     with pytest.raises(UnavailableError, match="pip install"):
         make_contender(name, Job(colours, 4))

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from torchvision import transforms
 
-from loaderbench.measuring.array_workloads import ArrayStudy
-from loaderbench.measuring.operations import TRANSFORMS
+from loaderbench.measuring.array_workloads import TRANSFORMS, ArrayStudy
 from loaderbench.measuring.photo_workloads import photo_workloads
 from loaderbench.measuring.workload import measure_workload, select
 from tests.contenders.jobs import photo_job

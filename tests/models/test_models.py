@@ -47,7 +47,7 @@ def test_first_weights_follow_the_seed_alone():
 
 
 @pytest.mark.parametrize(("name", "side"), [("lenet", 16), ("resnet9", 11), ("densenet-40-36", 4)])
-def test_images_that_are_too_small_are_refused_with_the_cure(name, side):
+def test_images_that_are_too_small_are_refused_with_the_fix(name, side):
     assert build_model(name, (1, side, side), 3)(torch.randn(2, 1, side, side)).shape == (2, 3)
     with pytest.raises(ValueError, match=r"Use (a ResNet|resnet-small)"):
         build_model(name, (1, side - 1, side), 3)

@@ -12,7 +12,7 @@ def test_a_bad_count_is_named(ranks):
         use_ranks(ranks)
 
 
-def test_outside_a_notebook_the_cure_is_torchrun():
+def test_outside_a_notebook_the_fix_is_torchrun():
     with pytest.raises(RuntimeError, match="torchrun --nproc-per-node 2"):
         use_ranks(2)
 

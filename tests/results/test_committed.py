@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loaderbench.reporting.page.headline import headline_svg
+from loaderbench.reporting.page.opening import headline_svg
 from loaderbench.reporting.rules.check import check
 from loaderbench.reporting.tables.report import report_files
 from loaderbench.results.folder import MANIFEST, load_results

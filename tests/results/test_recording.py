@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from loaderbench.reporting.tables.report import report_files, write_report
+from loaderbench.reporting.tables.report import report_files
+from loaderbench.reporting.writing import write_reports
 from loaderbench.results.folder import load_results
 from loaderbench.results.record import Case, Epoch, Record, Training
 from loaderbench.results.recording import save_record
@@ -41,7 +42,7 @@ def test_notebooks_run_alone_can_be_reported_together(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for loader in ("stock", "tensorized"):
         save_record(None, "mine", {"loader": loader, "data": "mnist", "model": "lenet"}, cases=CASES)
-    text = write_report(Path("runs/mine"))
+    text = write_reports(Path("runs/mine"))
     assert "mnist-lenet" in text and "8,100" in text and "1.00x" in text
 
 

@@ -5,9 +5,8 @@ import torch
 
 from loaderbench.models import build_model
 from loaderbench.own.data import open_splits
-from loaderbench.own.paths import data_fingerprint
-from loaderbench.suites import dry_run as rehearsal
-from loaderbench.suites.dry_run import BlamedError, rehearse
+from loaderbench.own.fingerprint import data_fingerprint
+from loaderbench.suites.dry_run import BlamedError, _open, dry_run
 
 JOB = """
 import numpy as np, torch
@@ -45,15 +44,15 @@ def project(tmp_path, monkeypatch):
             if str(vars(module).get("__file__")).startswith(str(tmp_path)):
                 del sys.modules[name]
         sys.path_importer_cache.clear()
-        rehearsal._stage.cache_clear()
+        _open.cache_clear()
 
     yield write
     write()
 
 
-def rehearsed(**paths):
+def dry_run_of(**paths):
     job = {name: f"job.py:{name}" for name in ("data", "model", "loader")}
-    return rehearse([job | {"batch_size": 8, "channels_last": False} | paths], train=True)
+    return dry_run([job | {"batch_size": 8, "channels_last": False} | paths], train=True)
 
 
 @pytest.mark.parametrize(
@@ -80,25 +79,25 @@ def rehearsed(**paths):
         ("def loader(dataset, **options): return [{'x': 1}] * 3", "Its batch is dict"),
     ],
 )
-def test_a_fault_is_named_with_its_cure(project, change, expected):
+def test_a_fault_is_named_with_its_fix(project, change, expected):
     project(job=JOB + change)
     with pytest.raises(BlamedError, match=expected):
-        rehearsed()
+        dry_run_of()
 
 
 def test_a_missing_or_hidden_file_is_named(project):
     project(job=JOB, json=JOB)
     with pytest.raises(BlamedError, match=r"jbo\.py is not a file"):
-        rehearsed(model="jbo.py:model")
+        dry_run_of(model="jbo.py:model")
     with pytest.raises(BlamedError, match="hidden by another module called json"):
-        rehearsed(model="json.py:model")
+        dry_run_of(model="json.py:model")
 
 
 def test_the_digest_follows_the_data(project):
     digests = []
     for text in (JOB, JOB, JOB.replace("% 4", "% 3")):
         project(job=text)
-        digests.append(rehearsed())
+        digests.append(dry_run_of())
     assert digests[0] == digests[1] != digests[2]
 
 
@@ -106,7 +105,7 @@ def test_packages_installed_names_and_pil_images(project):
     pictures = "def data(split): return lb.ArrayDataset(np.zeros((9, 32, 32, 3), 'uint8'), np.arange(9) % 3)"
     project(pack_in___init__="", pack_in_base=JOB + pictures, pack_in_job="from .base import data")
     installed = {"model": "torchvision.models:squeezenet1_1", "loader": "torch.utils.data:DataLoader"}
-    assert rehearsed(data="pack/job.py:data", **installed)
+    assert dry_run_of(data="pack/job.py:data", **installed)
     assert data_fingerprint("pack.job:data") == data_fingerprint("pack/job.py:data")
     assert build_model(installed["model"], (3, 32, 32), 7)(torch.zeros(1, 3, 32, 32)).shape == (1, 7)
 

@@ -56,16 +56,23 @@ def test_the_report_is_labelled_as_a_smoke_run(folder):
     assert "A smoke run: one seed, fixed workers, no sweep." in (folder / "report.md").read_text(encoding="utf-8")
 
 
-def test_a_model_that_really_learns_less_is_caught(tmp_path):
-    results = run_quick(tmp_path, "tensorized", "-p", "learning_rate", "0.001")
-    (finding,) = accuracy_verdicts(results, "tensorized")
+@pytest.fixture(scope="module")
+def impaired(tmp_path_factory):
+    """A run with too low a learning rate, on a machine whose FFCV cannot be imported."""
+    path = tmp_path_factory.mktemp("impaired")
+    (path / "ffcv.py").write_text("raise ImportError('libturbojpeg.so.0: cannot open shared object file')")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(path), prepend=":")
+        run_quick(path / "out", "[ffcv, tensorized, replay]", "-p", "learning_rate", "0.001")
+    return path / "out"
+
+
+def test_a_model_that_really_learns_less_is_caught(impaired):
+    (finding,) = accuracy_verdicts(load_results(impaired), "tensorized")
     assert finding.verdict == "fail" and "learning_rate is 0.001" in finding.message
 
 
-def test_without_ffcv_the_rest_runs_and_its_row_gives_the_cure(tmp_path, monkeypatch, capsys):
-    (tmp_path / "ffcv.py").write_text("raise ImportError('libturbojpeg.so.0: cannot open shared object file')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    results = run_quick(tmp_path / "out", "[ffcv, replay]", "-p", "epochs", "1")
-    assert [record.status for record in results.records.values()] == ["unavailable", "ok"]
-    printed = capsys.readouterr().out
-    assert "ffcv: unavailable" in printed and "libopencv-dev" in printed
+def test_without_ffcv_the_rest_runs_and_its_row_gives_the_fix(impaired):
+    assert [record.status for record in load_results(impaired).records.values()] == ["unavailable", "ok", "ok"]
+    report = (impaired / "report.md").read_text("utf-8")
+    assert "ffcv: unavailable" in report and "libopencv-dev" in report

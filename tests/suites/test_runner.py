@@ -16,6 +16,7 @@ from loaderbench.results.folder import load_results
 from tests.suites.toy import write_toy_suite
 
 OUT = Path("runs/toy")
+LABEL = 'é"; import os \\ {x}'
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +29,8 @@ def run(*arguments):
     return main(["run", "toy.yaml", *arguments])
 
 
-def started():
-    return [line.split(maxsplit=3) for line in Path("started.txt").read_text().splitlines()]
+def started(folder="."):
+    return [line.split(maxsplit=3) for line in Path(folder, "started.txt").read_text().splitlines()]
 
 
 def records(folder=OUT):
@@ -80,24 +81,30 @@ def test_a_dead_kernel_fails_its_run_alone_and_nothing_stale_is_reused(capsys):
     assert len({line[2] for line in started()}) == 5
 
 
-def test_the_kernel_is_the_callers_interpreter_and_text_stays_text(tmp_path, monkeypatch):
-    impostor = tmp_path / "jupyter" / "kernels" / "python3"
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """One suite in which `a` is unavailable, with awkward text and another kernel registered under the usual name."""
+    folder = tmp_path_factory.mktemp("finished")
+    impostor = folder / "jupyter" / "kernels" / "python3"
     impostor.mkdir(parents=True)
-    (impostor / "kernel.json").write_text(
-        json.dumps({"argv": ["false"], "display_name": "Other", "language": "python"})
-    )
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-    label, out = 'é"; import os \\ {x}', Path("my {runs}")
-    assert run("-p", "loader", "a", "-p", "label", label, "--out", str(out)) == 0
-    assert started()[0][3] == sys.executable
-    assert records(out)["a"].parameters["label"] == label
+    (impostor / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "", "language": "python"}))
+    (folder / "a.order").write_text("unavailable")
+    write_toy_suite(folder, "loaders: [a, b]")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JUPYTER_PATH", str(folder / "jupyter"))
+        patch.chdir(folder)
+        assert run("-p", "label", LABEL, "--out", "my {runs}") == 0
+    return folder / "my {runs}"
 
 
-def test_an_unavailable_loader_gives_its_cure_and_the_rest_runs(capsys):
-    Path("a.order").write_text("unavailable")
-    assert run("-p", "loader", "[a, b]") == 0
-    assert "a: unavailable: It is not built. Install its libraries." in capsys.readouterr().out
-    assert records()["b"].status == "ok"
+def test_the_kernel_is_the_callers_interpreter_and_text_stays_text(finished):
+    assert started(finished.parent)[0][3] == sys.executable
+    assert records(finished)["b"].parameters["label"] == LABEL
+
+
+def test_an_unavailable_loader_gives_its_fix_and_the_rest_runs(finished):
+    assert "a: unavailable: It is not built. Install its libraries." in (finished / "report.md").read_text("utf-8")
+    assert records(finished)["b"].status == "ok"
 
 
 def test_an_error_after_the_record_or_no_record_is_a_failure():
@@ -136,13 +143,12 @@ def test_an_interrupted_suite_goes_on_where_it_stopped(stop, status):
     assert [line[0] for line in started()] == ["a", "b", "b"]
 
 
-def test_a_folder_in_other_use_is_left_alone(tmp_path, capsys):
+def test_a_folder_in_other_use_is_left_alone(finished, tmp_path, capsys):
     Path("report.md").write_text("mine")
     assert run("--out", ".") == 2 and Path("report.md").read_text() == "mine"
     OUT.mkdir(parents=True)
     with FileLock(OUT / ".lock"):
         assert run() == 2
     assert "Another `loaderbench run`" in capsys.readouterr().err
-    assert run("-p", "loader", "a") == 0
-    assert main(["run", str(write_toy_suite(tmp_path, name="other.yaml")), "--out", str(OUT)]) == 2
+    assert main(["run", str(write_toy_suite(tmp_path, name="other.yaml")), "--out", str(finished)]) == 2
     assert "holds the results of the suite toy" in capsys.readouterr().err

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 CONTENDERS = {
     "stock": "stock.Stock",
-    "tensorized": "tensorized.Tensorized",
+    "tensorized": "tensorized.TensorizedContender",
     "ffcv": "ffcv.contender.Ffcv",
     "turboloader": "turboloader.TurboLoader",
     "spdl": "spdl.Spdl",
@@ -20,7 +20,7 @@ CONTENDERS = {
     "pyg": "graphs.pyg.Pyg",
     "dgl": "graphs.dgl.Dgl",
     "graphbolt": "graphs.dgl.GraphBolt",
-    "replay": "replay.Replay",
+    "replay": "replay.ReplayContender",
     "copy": "ceiling.CopyCeiling",
 }
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 
-from loaderbench.contenders.contender import Batches, Contender, Job, UnsupportedError
+from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, UnsupportedError, torch_threads_kept
 
 
 class CopyCeiling(Contender):
@@ -28,35 +27,23 @@ class CopyCeiling(Contender):
     def loader(self, workers: int) -> Batches:
         image = self.job.dataset[0][0]
         shape = (self.job.batch_size, *image.shape)
-        copies = math.ceil(math.prod(shape) / len(self._source))
+        size = math.prod(shape)
+        copies = math.ceil(size / len(self._source))
         source = self._source if copies == 1 else self._source.repeat(copies)
-        return _Copies(source, _buffers(shape, image.dtype), self.job.batches, max(workers, 1))
+        buffers = _buffers(shape, image.dtype)
+
+        def epoch(number: int) -> Iterator[Any]:
+            pieces = source[: len(source) // size * size].view(-1, *shape).unbind()
+            labels = torch.zeros(shape[0], dtype=torch.int64)
+            with torch_threads_kept():
+                torch.set_num_threads(max(workers, 1))
+                for batch in range(self.job.batches):
+                    yield buffers[batch % 2].copy_(pieces[batch % len(pieces)]), labels
+
+        return EpochLoader(epoch, self.job.batches)
 
 
 @lru_cache(maxsize=4)
 def _buffers(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
     """Two, since the loop still holds one batch while the next is made."""
     return tuple(torch.empty(shape, dtype=dtype) for _ in range(2))
-
-
-@dataclass(frozen=True)
-class _Copies:
-    source: torch.Tensor
-    buffers: tuple[torch.Tensor, ...]
-    length: int
-    threads: int
-
-    def __iter__(self) -> Iterator[Any]:
-        shape, size = self.buffers[0].shape, self.buffers[0].numel()
-        pieces = self.source[: len(self.source) // size * size].view(-1, *shape).unbind()
-        labels = torch.zeros(shape[0], dtype=torch.int64)
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self.threads)
-        try:
-            for batch in range(self.length):
-                yield self.buffers[batch % 2].copy_(pieces[batch % len(pieces)]), labels
-        finally:
-            torch.set_num_threads(threads)
-
-    def __len__(self) -> int:
-        return self.length

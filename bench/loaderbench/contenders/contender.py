@@ -3,8 +3,10 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, Protocol
@@ -15,7 +17,7 @@ from loaderbench.system.machine import cores_per_rank
 
 
 class UnavailableError(RuntimeError):
-    """The contender cannot run on this machine. The message gives the cure."""
+    """The contender cannot run on this machine. The message gives the fix."""
 
 
 class UnsupportedError(RuntimeError):
@@ -48,12 +50,19 @@ class Storage:
 class Job:
     """One torchvision dataset, with its transform, and how to batch it: the specification for every contender.
 
-    `content` is a digest of the samples, such as the source's fingerprint with the split. It names prepared files,
-    and is computed by reading every sample if left out. `device` and `channels_last` say what the training step will
-    want: a contender that can deliver it does, and the step converts the others' batches.
-
-    With several `ranks`, each gets batches of `batch_size` from its own share. A shuffled job is split anew each epoch,
-    and every rank takes as many steps. Any other gives each sample to exactly one rank.
+    Args:
+        dataset: It gives `(image, label)`.
+        batch_size: Of one rank.
+        shuffle: Whether each epoch has a new order.
+        drop_last: Whether a short last batch is left out.
+        seed: Of the order, and of the augmentation where the loader takes one.
+        device: Where the step wants batches. A contender that can deliver them does, and the step moves the others'.
+        channels_last: The memory format that the step wants, likewise.
+        storage: How photos are kept.
+        batch_transform: Such as `v2.MixUp`.
+        content: A digest of the samples, which names prepared files. Without it, every sample is read to make one.
+        ranks: A shuffled job is split among them anew each epoch, and every rank takes as many steps. Any other gives
+            each sample to exactly one rank.
     """
 
     dataset: Any
@@ -79,6 +88,10 @@ class Job:
         """In an epoch, over all ranks."""
         return min(len(self.dataset), self.batches * self.batch_size * self.ranks)
 
+    @property
+    def memory_format(self) -> torch.memory_format:
+        return torch.channels_last if self.channels_last else torch.contiguous_format
+
 
 @dataclass(frozen=True)
 class Preparation:
@@ -91,11 +104,25 @@ class Preparation:
 
 
 class Batches(Protocol):
-    """Each pass is one epoch of `(images, labels)`: N x C x H x W in either memory format, and N int64."""
+    """Each iterator is one epoch of `(images, labels)`: N x C x H x W in either memory format, and N int64."""
 
     def __iter__(self) -> Iterator[Any]: ...
 
     def __len__(self) -> int: ...
+
+
+class EpochLoader:
+    """A loader of `length` batches, whose iterators are `epoch(0)`, `epoch(1)` and so on."""
+
+    def __init__(self, epoch: Callable[[int], Iterator[Any]], length: int) -> None:
+        self._epochs = map(epoch, count())
+        self._length = length
+
+    def __iter__(self) -> Iterator[Any]:
+        return next(self._epochs)
+
+    def __len__(self) -> int:
+        return self._length
 
 
 class Contender(ABC):
@@ -103,9 +130,21 @@ class Contender(ABC):
 
     The constructor is quick, and raises `UnavailableError` or `UnsupportedError`. `notes` says where the contender
     departs from the job. An iterator that is dropped in mid-epoch must stop its work.
+
+    Args:
+        job: What to load.
+
+    Example:
+        ```python
+        class DeepQueue(Contender):
+            def loader(self, workers):
+                batching = {"shuffle": self.job.shuffle, "drop_last": self.job.drop_last, "prefetch_factor": 8}
+                return DataLoader(self.job.dataset, self.job.batch_size, num_workers=workers, **batching)
+        ```
     """
 
     shards = False  # whether it can split a job among ranks
+    workers_optional = False  # whether it also runs with no workers
 
     def __init__(self, job: Job) -> None:
         if job.ranks > 1 and not self.shards:
@@ -113,6 +152,11 @@ class Contender(ABC):
         self.job = job
         self.notes: list[str] = []
         self._preparation: Preparation | None = None
+
+    def note(self, text: str) -> None:
+        """Add to `notes`, once."""
+        if text not in self.notes:
+            self.notes.append(text)
 
     def prepare(self) -> Preparation:
         """Make what the loader reads, or find it in the cache."""
@@ -136,7 +180,8 @@ class Contender(ABC):
     def worker_counts(self) -> list[int]:
         """The worker counts worth trying on this machine: powers of two, and all the cores of a rank."""
         most = cores_per_rank()
-        return sorted({2**power for power in range(most.bit_length())} | {most})
+        counts = sorted({2**power for power in range(most.bit_length())} | {most})
+        return [0, *counts] if self.workers_optional else counts
 
     def warm_up(self, workers: int) -> int:
         """How many batches a new iterator gives before it is at its steady speed."""
@@ -147,9 +192,19 @@ class Contender(ABC):
         return None
 
 
-def require(module: str, cure: str) -> ModuleType:
+def require(module: str, fix: str) -> ModuleType:
     """Import a peer. A native library that is missing or mismatched counts as not installed."""
     try:
         return import_module(module)
     except (ImportError, OSError) as error:
-        raise UnavailableError(f"{module} cannot be imported ({error}). {cure}") from error
+        raise UnavailableError(f"{module} cannot be imported ({error}). {fix}") from error
+
+
+@contextmanager
+def torch_threads_kept() -> Iterator[None]:
+    """FFCV sets torch's thread count when it is imported, built and iterated, which would change the model's speed."""
+    threads = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -5,20 +5,18 @@ from typing import Any
 
 import torch
 
-from loaderbench.contenders.contender import Batches, Job, UnsupportedError, require
-from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
+from loaderbench.contenders.contender import Batches, EpochLoader, Job, require
+from loaderbench.contenders.photo_peer import PhotoPeer
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 
-_CURE = "On Linux, run `pip install nvidia-dali-cuda130`. Its CPU operators need no GPU."
+_FIX = "On Linux, run `pip install nvidia-dali-cuda130`. Its CPU operators need no GPU."
 PREFETCH = 2  # its default
 
 
 class Dali(PhotoPeer):
     def __init__(self, job: Job) -> None:
-        self._peer = require("nvidia.dali", _CURE)
+        self._peer = require("nvidia.dali", _FIX)
         super().__init__(job)
-        if job.storage.format == "raw":
-            raise UnsupportedError("DALI has no raw store.")
         self.notes.append("Reads JPEG files, with CPU operators only.")
 
     def warm_up(self, workers: int) -> int:
@@ -38,7 +36,7 @@ class Dali(PhotoPeer):
                     yield images[:size], labels[:size, 0].long()
             idle.append(pipeline)
 
-        return Epochs(epoch, job.batches)
+        return EpochLoader(epoch, job.batches)
 
     def _pipeline(self, recipe: PhotoRecipe, workers: int, seed: int) -> Any:
         dali, fn, job = self._peer, self._peer.fn, self.job

@@ -1,4 +1,4 @@
-"""Each contender's way to give an epoch again, for the snapshot passes of variance reduction."""
+"""Each contender's way to give an epoch again, for the snapshots of variance reduction."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,21 +13,22 @@ from loaderbench.randomness import GlobalStates, derive
 
 CACHES = "Locks by keeping a whole epoch of finished batches."
 CANNOT_LOCK = (
-    "Cannot lock: its augmentation takes no seed. A snapshot pass sees the same batches with other augmentation, "
-    "and a resumed run does not repeat the first. It runs on one thread a pass."
+    "Cannot lock: its augmentation takes no seed. A snapshot sees the same batches with other augmentation, "
+    "and a resumed run does not repeat the first. It runs on one thread an iterator."
 )
 
 
 def replaying_loader(contender: Contender, workers: int, locking: bool) -> Any:
     """A loader with `replay(epoch, batches, redraw)`. The contender's notes say how it locks, or that it cannot."""
     if isinstance(contender, Stock):
-        contender.notes += [CACHES] * (locking and CACHES not in contender.notes)
+        if locking:
+            contender.note(CACHES)
         return StockEpochs(contender.job, workers, cache=locking)
     if hasattr(loader := contender.loader(workers), "replay"):
         return loader
     if not hasattr(loader, "in_order"):
         raise UnsupportedError(f"{type(contender).__name__} cannot repeat an epoch. Use stock, tensorized or ffcv.")
-    contender.notes += [CANNOT_LOCK] * (CANNOT_LOCK not in contender.notes)
+    contender.note(CANNOT_LOCK)
     return FfcvEpochs(contender)
 
 
@@ -92,10 +93,10 @@ class _SeededBatches(Dataset[Any]):
 
 
 class FfcvEpochs:
-    """The same samples in the same batches at every pass, and always a new augmentation."""
+    """The same samples in the same batches in every replay, and always a new augmentation."""
 
     def __init__(self, contender: Contender) -> None:
-        # Passes overlap, and Numba's fallback threading layer aborts if two threads enter parallel code at once.
+        # Iterators overlap, and Numba's fallback threading layer aborts if two threads enter parallel code at once.
         self._loader: Any = contender.loader(1)
         self._job = contender.job
 

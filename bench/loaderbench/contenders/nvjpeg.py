@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 from torchvision import io
 
-from loaderbench.contenders.contender import Batches, Job, UnavailableError, UnsupportedError
-from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
+from loaderbench.contenders.contender import Batches, EpochLoader, Job, UnavailableError
+from loaderbench.contenders.photo_peer import PhotoPeer
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 from loaderbench.randomness import Draws, derive
 from loaderbench.transforms.kernels.resize import BILINEAR
@@ -26,8 +26,6 @@ class NvJpeg(PhotoPeer):
         if not hasattr(io, "decode_jpeg"):
             raise UnavailableError("This torchvision has no decode_jpeg. Install a release that has, such as 0.29.")
         super().__init__(job)
-        if job.storage.format == "raw":
-            raise UnsupportedError("nvJPEG has no raw store.")
         decoder = "nvJPEG" if job.device.type == "cuda" else "torchvision's CPU decoder, for want of a GPU"
         self.notes.append(f"Reads JPEG files, and decodes them whole with {decoder}.")
         warnings.filterwarnings("ignore", "The image decoding and encoding capabilities", DeprecationWarning)
@@ -39,8 +37,6 @@ class NvJpeg(PhotoPeer):
         job, paths, workers = self.job, self.paths, max(workers, 1)
         recipe, labels = photo_recipe(job.dataset.transform), self.labels.to(job.device)
         mean, std = (torch.tensor(values, device=job.device).view(3, 1, 1) for values in (recipe.mean, recipe.std))
-        layout = torch.channels_last if job.channels_last else torch.contiguous_format
-
         side = torch.cuda.Stream(job.device) if job.device.type == "cuda" else None
         consumer = None if side is None else torch.cuda.current_stream(job.device)
 
@@ -56,9 +52,8 @@ class NvJpeg(PhotoPeer):
             return photos
 
         def epoch(number: int) -> Iterator[Any]:
-            order, size = np.arange(len(paths)), job.batch_size
-            if job.shuffle:
-                np.random.default_rng([job.seed, number]).shuffle(order)
+            order = self.order(number)
+            size = job.batch_size
             targets, starts = labels[torch.from_numpy(order).to(job.device)], range(0, job.batches * size, size)
             flips = np.random.default_rng([job.seed, number, 1]).random(len(order)) < recipe.flip
             flipped = torch.from_numpy(flips).to(job.device).view(-1, 1, 1, 1)
@@ -72,11 +67,11 @@ class NvJpeg(PhotoPeer):
                     draws = Draws(derive(job.seed, number), np.arange(start, start + len(photos)))
                     images = _crops(photos, recipe, draws)
                     images = torch.where(flipped[part], images.flip(3), images) if recipe.flip else images
-                    yield images.sub_(mean).div_(std).contiguous(memory_format=layout), targets[part]
+                    yield images.sub_(mean).div_(std).contiguous(memory_format=job.memory_format), targets[part]
             finally:
                 pool.shutdown(cancel_futures=True)
 
-        return Epochs(epoch, job.batches)
+        return EpochLoader(epoch, job.batches)
 
 
 def _crops(photos: list[Tensor], recipe: PhotoRecipe, draws: Draws) -> Tensor:

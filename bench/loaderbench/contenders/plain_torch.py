@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from loaderbench.contenders.contender import Batches, Contender, Job, UnsupportedError
-from loaderbench.contenders.photo_peer import Epochs
-from loaderbench.contenders.steps import kind, split_scaling, unsupported
+from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, UnsupportedError
+from loaderbench.contenders.steps import kind, refuse_other_transforms, split_scaling, unsupported
 from loaderbench.data.arrays import ArrayDataset
 
 _SLAB_BYTES = 2**30  # of results that are made at once: all of CIFAR-10
@@ -27,8 +26,7 @@ class PlainTorch(Contender):
         super().__init__(job)
         if not isinstance(job.dataset, ArrayDataset) or job.dataset.extras:
             raise UnsupportedError("It is entered for an array of images with labels only.")
-        if job.batch_transform is not None or job.dataset.target_transform is not None:
-            raise UnsupportedError("It has no operation for a batch transform or a target transform.")
+        refuse_other_transforms(job)
         _Recipe(job.dataset.transform)
         self.notes.append("Keeps the set on the device in float32, padded and mirrored, and never looks at it again.")
 
@@ -59,7 +57,7 @@ class PlainTorch(Contender):
                     _erase(images, recipe.erasing, uniform(2 * _TRIES + 3, len(rows)))
                 yield from zip(images.split(job.batch_size), labels[rows].split(job.batch_size), strict=True)
 
-        return Epochs(epoch, job.batches)
+        return EpochLoader(epoch, job.batches)
 
 
 class _Recipe:

@@ -18,6 +18,7 @@ from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.photos import PhotoDataset
 from loaderbench.diagnosis.ownership import is_users_module
+from loaderbench.results.storage import write_text
 from loaderbench.system.atomic_files import atomic_path
 from loaderbench.system.cache_folder import cache_dir
 
@@ -30,7 +31,6 @@ def prepared(job: Job, name: str, settings: object, write: Callable[[Path], obje
     """
     key = digest_of([job.content or content_digest(job.dataset), settings])
     path = cache_dir() / "prepared" / f"{key}-{name}"
-    path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(cache_dir() / "locks" / f"{path.name}.lock"):
         return _found_or_written(path, write)
 
@@ -47,8 +47,7 @@ def _found_or_written(path: Path, write: Callable[[Path], object]) -> Preparatio
         write(temporary)
         seconds = time.perf_counter() - start
     size = sum(file.stat().st_size for file in files_of(path))
-    with atomic_path(receipt) as temporary:
-        temporary.write_text(json.dumps({"seconds": seconds, "size": size}))
+    write_text(json.dumps({"seconds": seconds, "size": size}), receipt)
     return Preparation(path, seconds, size)
 
 

@@ -1,45 +1,29 @@
 """The floor: batches made beforehand and handed out again, so that training pays nothing for data."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
-import torch
-
-from loaderbench.contenders.contender import Batches, Contender, Job, Storage
+from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, Storage
 from loaderbench.contenders.stock import Stock
 
 MOST_BATCHES = 32
 MOST_BYTES = 2**28
 
 
-@dataclass(frozen=True)
-class Replayed:
-    """An epoch of `length` batches that goes round `batches`."""
-
-    batches: list[tuple[torch.Tensor, torch.Tensor]]
-    length: int
-
-    def __iter__(self) -> Iterator[Any]:
-        return islice(cycle(self.batches), self.length)
-
-    def __len__(self) -> int:
-        return self.length
-
-
-def replayed(loader: Iterable[Any], job: Job) -> Replayed:
+def replayed(loader: Iterable[Any], job: Job) -> Batches:
     """Copies of a loader's first batches, already on the device and in the memory format that the step wants."""
-    layout = torch.channels_last if job.channels_last else torch.contiguous_format
     batches = []
     for images, labels in loader:
-        batches.append((images.to(job.device, memory_format=layout, copy=True), labels.to(job.device, copy=True)))
+        images = images.to(job.device, memory_format=job.memory_format, copy=True)
+        batches.append((images, labels.to(job.device, copy=True)))
         if len(batches) == MOST_BATCHES or len(batches) * images.nbytes >= MOST_BYTES:
             break
-    return Replayed(batches, job.batches)
+    return EpochLoader(lambda _: islice(cycle(batches), job.batches), job.batches)
 
 
-class Replay(Contender):
+class ReplayContender(Contender):
     """A shuffled job is training, and is replayed. Any other is validation, which needs every sample."""
 
     shards = True

@@ -4,27 +4,24 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torchvision.transforms import RandomResizedCrop
 
-from loaderbench.contenders.contender import Batches, Job, UnavailableError, UnsupportedError, require
-from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
+from loaderbench.contenders.contender import Batches, EpochLoader, Job, UnavailableError, require
+from loaderbench.contenders.photo_peer import PhotoPeer
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 
-_CURE = "Run `pip install spdl`, and install FFmpeg's libraries (`apt install ffmpeg`, or conda-forge's `ffmpeg`)."
+_FIX = "Run `pip install spdl`, and install FFmpeg's libraries (`apt install ffmpeg`, or conda-forge's `ffmpeg`)."
 
 
 class Spdl(PhotoPeer):
     def __init__(self, job: Job) -> None:
-        self._pipeline, self._io = require("spdl.pipeline", _CURE), require("spdl.io", _CURE)
+        self._pipeline, self._io = require("spdl.pipeline", _FIX), require("spdl.io", _FIX)
         try:
-            require("spdl.io.utils", _CURE).set_ffmpeg_log_level(8)  # fatal only; this is what loads FFmpeg
+            require("spdl.io.utils", _FIX).set_ffmpeg_log_level(8)  # fatal only; this is what loads FFmpeg
         except RuntimeError as error:
-            raise UnavailableError(f"spdl.io cannot load FFmpeg ({error}). {_CURE}") from error
+            raise UnavailableError(f"spdl.io cannot load FFmpeg ({error}). {_FIX}") from error
         super().__init__(job)
-        if job.storage.format == "raw":
-            raise UnsupportedError("SPDL has no raw store.")
         self.notes.append("Reads JPEG files, and decodes and resizes them with FFmpeg.")
 
     def loader(self, workers: int) -> Batches:
@@ -32,12 +29,9 @@ class Spdl(PhotoPeer):
         load = partial(self._load, photo_recipe(job.dataset.transform), self.paths)
 
         def epoch(number: int) -> Iterator[Any]:
-            order = np.arange(len(self.labels))
-            if job.shuffle:
-                np.random.default_rng([job.seed, number]).shuffle(order)
             pipeline = (
                 self._pipeline.PipelineBuilder()
-                .add_source(order.tolist())
+                .add_source(self.order(number).tolist())
                 .aggregate(job.batch_size, drop_last=job.drop_last)
                 .pipe(load, concurrency=workers, output_order="completion" if job.shuffle else "input")
                 .add_sink(workers)
@@ -46,7 +40,7 @@ class Spdl(PhotoPeer):
             with pipeline.auto_stop():
                 yield from pipeline.get_iterator()
 
-        return Epochs(epoch, job.batches)
+        return EpochLoader(epoch, job.batches)
 
     def _load(self, recipe: PhotoRecipe, paths: list[str], indices: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
         frames = []

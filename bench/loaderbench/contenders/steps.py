@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from loaderbench.contenders.contender import UnsupportedError
+from loaderbench.contenders.contender import Job, UnsupportedError
+from loaderbench.transforms.compose import flatten
 
 
 def kind(step: Any) -> str | None:
@@ -13,16 +14,14 @@ def kind(step: Any) -> str | None:
     return type(step).__name__ if type(step).__module__.startswith("torchvision.transforms") else None
 
 
-def steps_of(transform: Any) -> list[Any]:
-    """The steps in order, without the `Compose`s that hold them."""
-    if kind(transform) == "Compose":
-        return [step for part in transform.transforms for step in steps_of(part)]
-    return [] if transform is None else [transform]
-
-
 def unsupported(step: Any, detail: str = "") -> UnsupportedError:
     name = getattr(step, "__name__", type(step).__name__)
     return UnsupportedError(f"No operation for {name}{' ' if detail else ''}{detail}.")
+
+
+def refuse_other_transforms(job: Job) -> None:
+    if job.batch_transform is not None or job.dataset.target_transform is not None:
+        raise UnsupportedError("It has no operation for a batch transform or a target transform.")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def split_scaling(transform: Any) -> tuple[list[Any], Scaling | None, list[Any]]
     before: list[Any] = []
     after: list[Any] = []
     scaling, tensor = None, False
-    for step in steps_of(transform):
+    for step in flatten(transform):
         name = kind(step)
         if name in ("ToImage", "PILToTensor", "ToPureTensor"):
             tensor = True

@@ -1,4 +1,4 @@
-"""torch's `DataLoader`, which runs the dataset and its transform as they are: the reference answer."""
+"""torch's `DataLoader`, which runs the dataset and its transform unfused: the reference answer."""
 
 import math
 import shutil
@@ -24,6 +24,7 @@ class Stock(Contender):
     """Persistent workers, pinned batches for a GPU, and a batch transform run in the workers."""
 
     shards = True
+    workers_optional = True
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -35,10 +36,9 @@ class Stock(Contender):
         return jpeg_folder(self.job) if reencode else Preparation()
 
     def worker_counts(self) -> list[int]:
-        counts = [0, *super().worker_counts()]
-        shortage = self._shortage(counts[-1])
-        if shortage and shortage not in self.notes:
-            self.notes.append(shortage)
+        counts = super().worker_counts()
+        if shortage := self._shortage(counts[-1]):
+            self.note(shortage)
         return [workers for workers in counts if not self._shortage(workers)]
 
     def loader(self, workers: int) -> Batches:

@@ -4,6 +4,8 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+from torch.utils.data import Dataset
+
 from loaderbench.contenders.contender import Contender, Preparation
 from loaderbench.contenders.jpeg_folder import jpeg_folder, with_jpeg_folder
 from loaderbench.contenders.prepared import holds_photos, prepared
@@ -12,8 +14,9 @@ from loaderbench.data.packed.writer import pack
 from loaderbench.loading.loader import TensorizedLoader
 
 
-class Tensorized(Contender):
+class TensorizedContender(Contender):
     shards = True
+    workers_optional = True
 
     def _prepare(self) -> Preparation:
         job, storage = self.job, self.job.storage
@@ -21,16 +24,12 @@ class Tensorized(Contender):
             return Preparation()
         if storage.format == "folder":
             return jpeg_folder(job) if storage.reencodes else Preparation()
-        raw = storage.format == "raw"
-        settings: dict[str, Any] = {
-            "max_side": storage.max_side,
-            "quality": None if raw else storage.quality,
-            "raw": raw,
-        }
+        settings: dict[str, Any] = {"max_side": storage.max_side, "raw": storage.format == "raw"}
+        settings["quality"] = None if settings["raw"] else storage.quality
         write = partial(pack, job.dataset, **settings)
         return prepared(job, "photos.lbp", (settings, version("loaderbench")), write)
 
-    def _dataset(self) -> Any:
+    def dataset(self) -> Dataset[Any]:
         source, preparation = self.job.dataset, self.prepare()
         if preparation.path is None:
             return source
@@ -41,12 +40,13 @@ class Tensorized(Contender):
     def loader(self, workers: int) -> TensorizedLoader:
         job = self.job
         return TensorizedLoader(
-            self._dataset(),
+            self.dataset(),
             batch_size=job.batch_size,
             shuffle=job.shuffle,
             drop_last=job.drop_last,
             seed=job.seed,
             num_workers=workers,
+            persistent_workers=workers > 0,  # as the stock loader has, where the fallback needs processes
             channels_last=job.channels_last,
             device=None if job.device.type == "cpu" else job.device,
             batch_transform=job.batch_transform,
@@ -57,9 +57,6 @@ class Tensorized(Contender):
         loader = self.loader(workers)
         loader.set_epoch(epoch)
         return loader
-
-    def worker_counts(self) -> list[int]:
-        return [0, *super().worker_counts()]
 
     def warm_up(self, workers: int) -> int:
         return 2 * workers + 5 if workers else 3  # until its threads have started and each buffer has been written

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.contenders.contender import Batches, Job, Preparation, UnsupportedError, require
-from loaderbench.contenders.photo_peer import Epochs, PhotoPeer
+from loaderbench.contenders.contender import Batches, EpochLoader, Job, Preparation, UnsupportedError, require
+from loaderbench.contenders.photo_peer import PhotoPeer
 from loaderbench.contenders.prepared import prepared
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 from loaderbench.data.image_file import open_photo
@@ -23,6 +23,8 @@ PREFETCH = 4  # its default
 
 
 class TurboLoader(PhotoPeer):
+    has_raw_store = True
+
     def __init__(self, job: Job) -> None:
         self._peer = require("turboloader", "Run `pip install turboloader`.")
         super().__init__(job)
@@ -61,7 +63,7 @@ class TurboLoader(PhotoPeer):
                 for index, source in enumerate(self.paths):
                     archive.add(source, f"{index:09}.jpg")
 
-        seconds, storage = self._jpegs[0].seconds, self.job.storage
+        seconds, storage = self.jpegs[0].seconds, self.job.storage
         tar = prepared(self.job, "turboloader.tar", (storage.max_side, storage.quality), write)
         return replace(tar, seconds=tar.seconds + seconds)
 
@@ -102,4 +104,4 @@ class TurboLoader(PhotoPeer):
             finally:
                 loader.close()
 
-        return Epochs(epoch, job.batches)
+        return EpochLoader(epoch, job.batches)

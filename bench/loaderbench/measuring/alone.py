@@ -1,13 +1,17 @@
 """A contender with no model behind it: its best worker count, speed, first batch and memory."""
 
+import mmap
 import os
 import time
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+
+from loaderbench.arguments import whole_number
 from loaderbench.contenders.contender import Contender, UnsupportedError
 from loaderbench.contenders.prepared import files_of
 from loaderbench.parallel.collectives import gathered, wait_for_all
@@ -31,13 +35,13 @@ class Effort:
     epochs: int = 3
     least: float = 2.0  # short epochs are repeated until they fill this
     longest_epoch: float = 30.0
-    memory: float = 1.5  # the longest that the untimed pass for peak memory lasts; 0 leaves it out
+    memory: float = 1.5  # the longest that the untimed epoch for peak memory lasts; 0 leaves it out
     first_batch: bool = True  # it means something only for the first loader of a process
-    cold: bool = False  # empty the page cache of the prepared files before each epoch
+    cold: bool = False  # empty the page cache of the files before each epoch
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _SweepPoint:
     timing: Timing
     first_batch: float
     fused: bool | None
@@ -45,8 +49,8 @@ class _Trial:
 
 def worker_choices(contender: Contender, workers: int | None) -> list[int]:
     """The count that was asked for, or all that are worth trying."""
-    if workers is not None and (not isinstance(workers, int) or workers < 0):
-        raise ValueError(f"workers is {workers!r}. Give a whole number, 0 or more, or None to try several.")
+    if workers is not None:
+        workers = whole_number("workers", workers, 0, otherwise="None to try several")
     first, *others = gathered(contender.worker_counts() if workers is None else [workers])  # machines may differ
     return [count for count in first if all(count in counts for counts in others)]
 
@@ -66,12 +70,12 @@ def measure_alone(
         release_memory()
     before = memory_in_use().held if effort.memory else 0
 
-    trials = {count: _try(contender, count, effort, clock) for count in counts}
-    best = max(trials, key=lambda count: trials[count].timing.speed)
-    timing, notes = trials[best].timing, []
+    points = {count: _time_count(contender, count, effort, clock) for count in counts}
+    best = max(points, key=lambda count: points[count].timing.speed)
+    timing, notes = points[best].timing, []
     fields: dict[str, Any] = {}
     if effort.first_batch:  # the first loader pays for compiling, and the best may have more workers to start
-        fields["first_batch_seconds"] = max(gathered(max(trials[counts[0]].first_batch, trials[best].first_batch)))
+        fields["first_batch_seconds"] = max(gathered(max(points[counts[0]].first_batch, points[best].first_batch)))
     if preparation.path:
         fields |= {"preparation_seconds": preparation.seconds, "file_bytes": preparation.size}
     if effort.memory:
@@ -90,21 +94,21 @@ def measure_alone(
         epoch_images=contender.job.images,
         epoch_seconds=timing.seconds,
         workers=best,
-        sweep={count: trial.timing.speed for count, trial in trials.items()} if len(trials) > 1 else {},
-        tags=("fused",) if trials[best].fused else (),
+        sweep={count: point.timing.speed for count, point in points.items()} if len(points) > 1 else {},
+        tags=("fused",) if points[best].fused else (),
         notes=tuple(dict.fromkeys([*contender.notes, *notes])),
         **fields,
     )
 
 
 def _together(timing: Timing) -> Timing:
-    """Training goes at the pace of its slowest rank."""
+    """Training is as slow as its slowest rank."""
     timings = gathered(timing)
     slowest = min(timings, key=lambda each: each.speed)
     return Timing(slowest.images * len(timings), slowest.seconds)
 
 
-def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _Trial:
+def _time_count(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _SweepPoint:
     start = clock()
     loader = contender.loader(workers)
     with closing(endless(loader)) as batches:
@@ -112,7 +116,7 @@ def _try(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _T
         first_batch = clock() - start
         wait_for_all()  # or a rank could be timed while another, still compiling, leaves it the machine
         timing = time_windows(stream, contender.warm_up(workers), max(workers, 1), effort.window, effort.windows, clock)
-    return _Trial(_together(timing), first_batch, contender.fused(loader))
+    return _SweepPoint(_together(timing), first_batch, contender.fused(loader))
 
 
 def _memory(contender: Contender, workers: int, seconds: float, before: int, clock: Clock) -> dict[str, int]:
@@ -140,20 +144,23 @@ def _warm_epochs(contender: Contender, workers: int, speed: float, effort: Effor
 
 
 def _cold_epochs(contender: Contender, workers: int, count: int, clock: Clock) -> Timing:
-    path = contender.prepare().path
+    pixels: Any = getattr(contender.job.dataset, "data", None)
+    path = contender.prepare().path or getattr(pixels, "filename", None)
     if path is None or not hasattr(os, "posix_fadvise"):
-        raise UnsupportedError("Cold reads are measured on prepared files, on Linux.")
+        raise UnsupportedError("Cold reads are measured on prepared files and memory-mapped arrays, on Linux.")
     timings = []
     for _ in range(count):
         release_memory()  # pages that an earlier loader still maps cannot be evicted
         loader = contender.loader(workers)
-        evict(path)
+        if isinstance(pixels, np.memmap):
+            cast(mmap.mmap, pixels.base).madvise(mmap.MADV_DONTNEED)  # nor can those of the dataset's own mapping
+        _evict(Path(path))
         timings.append(time_epochs(loader, 1, 0, clock))
         del loader
     return Timing(timings[0].images, tuple(timing.seconds[0] for timing in timings))
 
 
-def evict(path: Path) -> None:
+def _evict(path: Path) -> None:
     """Drop a file or a folder from the page cache, which needs no privilege and touches no other file."""
     for file in files_of(path):
         with file.open("rb") as opened:

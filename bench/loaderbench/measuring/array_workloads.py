@@ -1,27 +1,39 @@
 """The `transforms` study: every transform at each image and batch size, tensors, and larger datasets."""
 
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import TensorDataset
+from torchvision import transforms
+from torchvision.transforms import v2
 
 from loaderbench.contenders.contender import Job
 from loaderbench.contenders.prepared import prepared
 from loaderbench.data.arrays import ArrayDataset
 from loaderbench.data.fingerprint import digest_of, fingerprint
 from loaderbench.data.opening import open_dataset
+from loaderbench.data.spread import spread_indices
 from loaderbench.measuring.alone import Effort
-from loaderbench.measuring.operations import BATCH_TRANSFORMS, TRANSFORMS
 from loaderbench.measuring.workload import Workload
-from loaderbench.training.augmentations import spread_indices
+from loaderbench.training.augmentations import build_transform
 
 CIFAR_SIDE, CIFAR_BATCH, CIFAR_RECIPE = 32, 128, "recipe flip-crop"
 DISTINCT_IMAGES = 2000
 FEWEST_BATCHES = 18  # room in one epoch for the longest warm-up and the windows after it
+MEAN, STD = (0.4914, 0.4822, 0.4465), (0.247, 0.2435, 0.2616)
+
+
+def memory_mapped(job: Job) -> Job:
+    """The job with its array in a file. Every page is touched, as from a second epoch on and as FFCV's are."""
+    stored = prepared(job, "images.npy", (), lambda path: np.save(path, job.dataset.data))
+    pixels = np.load(str(stored.path), mmap_mode="r")
+    pixels.reshape(-1)[:: mmap.PAGESIZE].max()
+    return replace(job, dataset=ArrayDataset(pixels, job.dataset.targets, transform=job.dataset.transform))
 
 
 @dataclass
@@ -90,18 +102,70 @@ class ArrayStudy:
         return self._job(CIFAR_RECIPE, CIFAR_SIDE, min(CIFAR_BATCH, self.images), self.images * times)
 
     def _mapped(self, times: int) -> Job:
-        job = self._scaled(times)
-        stored = prepared(job, "images.npy", (), lambda path: np.save(path, job.dataset.data)).path
-        assert stored is not None
+        job = memory_mapped(self._scaled(times))
         self._held = None
-        mapped = ArrayDataset(np.load(stored, mmap_mode="r"), job.dataset.targets, transform=job.dataset.transform)
-        mapped.data.reshape(-1)[
-            :: mmap.PAGESIZE
-        ].max()  # as from a second epoch on, which FFCV's mapping is granted too
-        return replace(job, dataset=mapped)
+        return job
 
     def _tensors(self, batch_size: int) -> Job:
         """Rows of 20 numbers, twice as many as the images."""
         rows, generator = max(2 * self.images, batch_size), torch.Generator().manual_seed(0)
         tensors = torch.randn(rows, 20, generator=generator), torch.randint(10, (rows,), generator=generator)
         return Job(TensorDataset(*tensors), batch_size, shuffle=True, drop_last=True, seed=self.seed)
+
+
+def _then_tensor(step: Any) -> transforms.Compose:
+    return transforms.Compose([step, transforms.ToTensor()])
+
+
+def _after_tensor(step: Any) -> transforms.Compose:
+    return transforms.Compose([transforms.ToTensor(), step])
+
+
+def _crop(**options: Any) -> Callable[[int], Any]:
+    return lambda side: _then_tensor(transforms.RandomCrop(side, padding=4, **options))
+
+
+def _recipe(augmentation: str) -> Callable[[int], Any]:
+    return lambda side: build_transform(augmentation, (side, side), MEAN, STD)
+
+
+# By the images' side. Each gives float32, but for ToImage. The first API is used wherever it has the operation,
+# because on small PIL images it is the faster one for the stock loader.
+TRANSFORMS: dict[str, Callable[[int], Any]] = {
+    "recipe flip-crop": _recipe("flip-crop"),
+    "recipe resized-crop": _recipe("resized-crop"),
+    "recipe trivial-augment": _recipe("trivial-augment"),
+    "ToTensor": lambda side: transforms.ToTensor(),
+    "ToImage": lambda side: v2.ToImage(),
+    "ToDtype": lambda side: v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]),
+    "Normalize": lambda side: _after_tensor(transforms.Normalize(MEAN, STD)),
+    "RandomHorizontalFlip": lambda side: _then_tensor(transforms.RandomHorizontalFlip()),
+    "RandomVerticalFlip": lambda side: _then_tensor(transforms.RandomVerticalFlip()),
+    "RandomCrop constant": _crop(),
+    "RandomCrop fill": _crop(fill=(125, 123, 114)),
+    "RandomCrop edge": _crop(padding_mode="edge"),
+    "RandomCrop reflect": _crop(padding_mode="reflect"),
+    "RandomCrop symmetric": _crop(padding_mode="symmetric"),
+    "Pad": lambda side: _then_tensor(transforms.Pad(4)),
+    "CenterCrop": lambda side: _then_tensor(transforms.CenterCrop(side * 3 // 4)),
+    "Resize": lambda side: _then_tensor(transforms.Resize(side * 3 // 4)),
+    "RandomResizedCrop": lambda side: _then_tensor(transforms.RandomResizedCrop(side)),
+    "RandomErasing": lambda side: _after_tensor(transforms.RandomErasing()),
+    "ColorJitter": lambda side: _then_tensor(transforms.ColorJitter(0.4, 0.4, 0.4)),
+    "ColorJitter hue": lambda side: _then_tensor(transforms.ColorJitter(0.4, 0.4, 0.4, 0.1)),
+    "Grayscale": lambda side: _then_tensor(transforms.Grayscale()),
+    "RandomGrayscale": lambda side: _then_tensor(transforms.RandomGrayscale(0.2)),
+    "RandomAffine": lambda side: _then_tensor(transforms.RandomAffine(15, (0.1, 0.1), (0.9, 1.1), 5)),
+    "RandomRotation": lambda side: _then_tensor(transforms.RandomRotation(15)),
+    "RandomApply": lambda side: _then_tensor(transforms.RandomApply([transforms.ColorJitter(0.4)], p=0.8)),
+    "TrivialAugmentWide": lambda side: _then_tensor(transforms.TrivialAugmentWide()),
+    "RandAugment": lambda side: _then_tensor(transforms.RandAugment()),
+    "MixUp": lambda side: transforms.ToTensor(),
+    "CutMix": lambda side: transforms.ToTensor(),
+}
+
+# What runs on the whole batch afterwards, by the number of classes.
+BATCH_TRANSFORMS: dict[str, Callable[[int], Any]] = {
+    "MixUp": lambda classes: v2.MixUp(num_classes=classes),
+    "CutMix": lambda classes: v2.CutMix(num_classes=classes),
+}

@@ -14,24 +14,25 @@ from loaderbench.measuring import synthetic
 from loaderbench.models import build_model
 from loaderbench.results.record import Metric
 
+Batch = Sequence[Tensor]
 TOLERANCE = 0.2
 ROUNDS = 3
 BATCH_SIZE = 64
 
 
-def measure_gain(model_name: str, jitter: float, batches: int, seed: int) -> list[Metric]:
+def measure_gain(model_name: str, jitter: float, batches: int, seconds: float, seed: int) -> list[Metric]:
     """The real gains come from a plain loop that shares no timing code with the doctor."""
     dataset = synthetic.array_dataset(batches * BATCH_SIZE, 32, 32)
     dataset.transform = transforms.Compose([transforms.ColorJitter(jitter, jitter, jitter), dataset.transform])
     model = build_model(model_name, (3, 32, 32), synthetic.CLASSES, seed)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9)
 
-    def step(batch: Sequence[Tensor]) -> None:
+    def step(batch: Batch) -> None:
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(batch[0]), batch[1]).backward()
         optimizer.step()
 
-    def epoch(loader: Iterable[Sequence[Tensor]]) -> float:
+    def epoch(loader: Iterable[Batch]) -> float:
         start = perf_counter()
         for batch in loader:
             step(batch)
@@ -39,18 +40,14 @@ def measure_gain(model_name: str, jitter: float, batches: int, seed: int) -> lis
 
     stock = DataLoader(dataset, BATCH_SIZE, shuffle=True)
     ours = lb.TensorizedLoader(dataset, BATCH_SIZE, shuffle=True)
-    loaders: dict[str, Iterable[Sequence[Tensor]]] = {
-        "stock": stock,
-        "no loading": list(ours),
-        "TensorizedLoader": ours,
-    }
-    speed = lb.diagnose(stock, step, seconds=5, correctness=False).speed
+    loaders: dict[str, Iterable[Batch]] = {"stock": stock, "no loading": list(ours), "TensorizedLoader": ours}
+    speed = lb.diagnose(stock, step, seconds=seconds, correctness=False).speed
     assert speed and speed.pace.gain and speed.pace.together and speed.tensorized and speed.tensorized.seconds
     predictions = {"no loading": speed.pace.gain, "TensorizedLoader": speed.pace.together / speed.tensorized.seconds}
     rounds = [{name: epoch(loader) for name, loader in loaders.items()} for _ in range(ROUNDS)]
     metrics = []
     for name, predicted in predictions.items():
-        real = median(seconds["stock"] / seconds[name] for seconds in rounds)
+        real = median(times["stock"] / times[name] for times in rounds)
         error = predicted / real - 1
         metrics += [
             Metric(name=f"{name}: predicted gain", value=predicted),

@@ -24,13 +24,8 @@ def measure_where_installed(loader: str, **parameters: Any) -> list[Case]:
         # It gets this very package, and none of those that are installed beside it.
         Path(folder, "loaderbench").symlink_to(Path(__file__).parents[1])
         answer = Path(folder, "answer.json")
-        command = [
-            os.path.expanduser(python),
-            "-m",
-            __name__,
-            json.dumps({"loader": loader, **parameters}),
-            str(answer),
-        ]
+        request = json.dumps({"loader": loader, **parameters})
+        command = [os.path.expanduser(python), "-m", __name__, request, str(answer)]
         environment = os.environ | {"PYTHONPATH": folder, "DGLBACKEND": "pytorch"}
         try:
             done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import numpy as np
 import torch
 
+from loaderbench.arguments import whole_number
 from loaderbench.contenders import make_contender
-from loaderbench.contenders.contender import Contender, Job, UnsupportedError
+from loaderbench.contenders.contender import Contender, Job
 from loaderbench.contenders.graphs.stock import StockGraphs
-from loaderbench.contenders.graphs.task import Ids, Sampling
+from loaderbench.contenders.graphs.task import Ids, NeighborTask
 from loaderbench.contenders.graphs.tensorized import TensorizedGraphs
-from loaderbench.measuring.alone import Effort, measure_alone
-from loaderbench.measuring.power_law import power_law_edges
-from loaderbench.measuring.workload import Workload, select
+from loaderbench.measuring.alone import Effort
+from loaderbench.measuring.workload import Workload, measure_workload, select
 from loaderbench.results.record import Case
 
 DEGREE, FEATURES = 20, 100
@@ -21,29 +22,26 @@ SMALL = {"nodes": 2708, "degree": 4, "features": 1433}  # Cora's
 
 def graph_workloads(nodes: int, seed: int, window: float) -> list[Workload]:
     """`nodes` is the size of the large graph, and the number of ids."""
-    if not 3 <= nodes < 2**31:
-        raise ValueError(f"nodes is {nodes}. Use from 3 to {2**31 - 1:,}.")
+    nodes = whole_number("nodes", nodes, 3, 2**31 - 1)
     edges = cache(power_law_edges)
     # Ids are timed in whole epochs, so that each pays for its shuffle.
     epochs = Effort(window=window / 4, epochs=2, least=2 * window, memory=0, first_batch=False)
     windows = Effort(window=window, epochs=0, memory=0, first_batch=False)
 
-    def workload(name: str, task: Callable[[], Ids | Sampling], size: int, effort: Effort) -> Workload:
+    def workload(name: str, task: Callable[[], Ids | NeighborTask], size: int, effort: Effort) -> Workload:
         return Workload(f"{name}, batch {size}", lambda: Job(task(), size, shuffle=True, seed=seed), effort)
 
     def sampling(name: str, fanouts: tuple[int, ...], size: int, nodes: int, degree: int, features: int) -> Workload:
-        def task() -> Sampling:
+        def task() -> NeighborTask:
             attributes = {"x": torch.rand(nodes, features), "y": torch.randint(10, (nodes,))} if features else {}
-            return Sampling(nodes, edges(nodes, degree), attributes, fanouts)
+            return NeighborTask(nodes, edges(nodes, degree), attributes, fanouts)
 
         hops = "-".join("all" if count < 0 else str(count) for count in fanouts)
         return workload(f"{name}, fan-out {hops}", task, size, windows)
 
     def typed() -> Ids:
-        parts = torch.arange(nodes).tensor_split(3)
-        return Ids(
-            {key: torch.arange(len(part)) for key, part in zip(("paper", "author", "venue"), parts, strict=True)}
-        )
+        parts = zip(("paper", "author", "venue"), torch.arange(nodes).tensor_split(3), strict=True)
+        return Ids({key: torch.arange(len(part)) for key, part in parts})
 
     return [
         workload("ids in a tensor", lambda: Ids(torch.arange(nodes)), 1024, epochs),
@@ -63,17 +61,26 @@ def measure_graphs(
 ) -> list[Case]:
     """A row for each case that matches. A loader that cannot run at all raises `UnavailableError`."""
     torch.manual_seed(seed)
-    return [_measure(loader, workload, workers) for workload in select(graph_workloads(nodes, seed, window), cases)]
+    workloads = select(graph_workloads(nodes, seed, window), cases)
+    return [measure_workload(loader, workload, workers, make_graph_contender) for workload in workloads]
 
 
-def enter_graphs(loader: str, job: Job) -> Contender:
+def make_graph_contender(loader: str, job: Job) -> Contender:
     """The stock and tensorized loaders have contenders of their own for graphs."""
     kind = {"stock": StockGraphs, "tensorized": TensorizedGraphs}.get(loader)
     return kind(job) if kind else make_contender(loader, job)
 
 
-def _measure(loader: str, workload: Workload, workers: int | None) -> Case:
-    try:
-        return measure_alone(enter_graphs(loader, workload.job()), workers, workload.effort, workload.name)
-    except UnsupportedError as error:
-        return Case(name=workload.name, status="unavailable", images=0, message=str(error))
+def power_law_edges(nodes: int, degree: int) -> torch.Tensor:
+    """Chung and Lu's model with exponent 2.5: both directions of each edge, sorted by target, without loops or repeats.
+
+    `degree` is the mean before those are removed. Nodes are numbered at random, so that the hubs do not share pages.
+    """
+    random = np.random.RandomState(0)  # its stream never changes
+    uniform = random.random_sample((2, nodes * degree // 2))
+    first, second = random.permutation(nodes)[(uniform * uniform * uniform * nodes).astype(np.int64)]
+    pairs = np.concatenate([first << 32 | second, second << 32 | first])
+    pairs.sort()
+    sources, targets = pairs & 0xFFFFFFFF, pairs >> 32
+    keep = (sources != targets) & np.append(True, pairs[1:] != pairs[:-1])
+    return torch.from_numpy(np.stack([sources[keep], targets[keep]]))

@@ -15,7 +15,7 @@ MOST_EXTRA_MB = 10
 
 @dataclass(frozen=True)
 class LockingCost:
-    """Seconds a pass, in adjacent pairs, and how much more memory a locked epoch held in its second pass."""
+    """Seconds to read the data once, in adjacent pairs, and how much more memory a locked epoch held at most."""
 
     unlocked: tuple[float, ...]
     locked: tuple[float, ...]
@@ -27,15 +27,15 @@ class LockingCost:
 
 
 def measure_locking(ordinary: Any, replaying: Any, seconds: float, clock: Clock | None = None) -> LockingCost:
-    """Ordinary passes of a loader against locked epochs, with the batches thrown away, in turn for about `seconds`.
+    """Ordinary epochs of a loader against locked epochs, with the batches thrown away, in turn for about `seconds`.
 
-    A locked epoch is two passes, the snapshot's and the steps'. A loader that caches pays only for the first.
+    A locked epoch reads the data twice, for the snapshot and for the steps. A cache pays only for the first.
     """
     read = clock or finished_clock()
 
-    def run(passes: list[Callable[[], Iterable[Any]]], length: int, held: list[int] | None) -> float:
+    def run(epochs: list[Callable[[], Iterable[Any]]], length: int, held: list[int] | None) -> float:
         spent = 0.0
-        for begin in passes:
+        for begin in epochs:
             start, batches = read(), iter(begin())
             drain(batches, length - 1)
             if held is not None:  # at its fullest, with the iterator alive. It is slow to read, so the clock stops
@@ -44,7 +44,7 @@ def measure_locking(ordinary: Any, replaying: Any, seconds: float, clock: Clock 
                 start = read()
             drain(batches)
             spent += read() - start
-        return spent / len(passes)
+        return spent / len(epochs)
 
     def unlocked(held: list[int] | None = None) -> float:
         return run([lambda: ordinary], len(ordinary), held)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import ceil
 from pathlib import Path
 from time import perf_counter
 
@@ -20,7 +21,6 @@ from loaderbench.measuring import synthetic
 from loaderbench.results.record import Metric
 
 Timings = Iterator[tuple[str, float]]
-DOCTOR_SECONDS = 2
 _FIRST_BATCH = """\
 import time, loaderbench as lb
 from loaderbench.measuring.synthetic import array_dataset
@@ -31,13 +31,15 @@ print(time.perf_counter() - start)
 """
 
 
-def measure_overheads(parts: list[str]) -> list[Metric]:
-    """One timing of each thing that the named parts do."""
+def measure_overheads(parts: list[str], scale: float = 1) -> list[Metric]:
+    """One timing of each thing that the named parts do, on `scale` times the usual amount of data."""
     known = {part.__name__: part for part in (starting, opening, packing, diagnosing, commands)}
     if unknown := set(parts) - set(known):
         raise ValueError(f"parts has {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
+    if not 0 < scale <= 10:
+        raise ValueError(f"scale is {scale}. Give a number above 0, up to 10.")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return [Metric(name=f"{name}, s", value=value) for part in parts for name, value in known[part]()]
+        return [Metric(name=f"{name}, s", value=value) for part in parts for name, value in known[part](scale)]
 
 
 def _seconds(action: Callable[..., object], *arguments: object, **options: object) -> float:
@@ -46,15 +48,15 @@ def _seconds(action: Callable[..., object], *arguments: object, **options: objec
     return perf_counter() - start
 
 
-def starting() -> Timings:
+def starting(scale: float) -> Timings:
     environment = os.environ | {"NUMBA_CACHE_DIR": os.path.abspath("compiled")}
     for cache in ("empty", "filled"):
         printed = subprocess.check_output([sys.executable, "-c", _FIRST_BATCH], env=environment)
         yield f"first batch, {cache} compile cache", float(printed)
 
 
-def opening() -> Timings:
-    for count in (5_000, 50_000):
+def opening(scale: float) -> Timings:
+    for count in (ceil(5_000 * scale), 10 * ceil(5_000 * scale)):
         folder = synthetic.folder(Path(f"many-{count}"), count, 8, 8, linked=True).absolute()
         files = lb.open_dataset(folder)
         images, labels = synthetic.arrays(count, 28, 28)
@@ -66,39 +68,43 @@ def opening() -> Timings:
             yield f"open_dataset, {name}, {count:,} samples", _seconds(lb.open_dataset, source)
 
 
-def packing() -> Timings:
+def packing(scale: float) -> Timings:
     """What the `breadth` and `photos` studies do not pack."""
     pack = partial(lb.pack, destination="packed.lbp", overwrite=True, progress=False)
     pack(synthetic.folder(Path("compiling"), 1, 37, 53))
-    huge = synthetic.folder(Path("huge"), 4, 3001, 4001)
-    yield "pack, 4 JPEGs of 4001 x 3001 to 500", _seconds(pack, huge, max_side=500)
-    yield "pack, a tar of 3,000 JPEGs of 53 x 37", _seconds(pack, synthetic.shard(Path("a.tar"), 3000, 37, 53))
-    yield "pack, 10,000 gray arrays of 28 x 28", _seconds(pack, lb.ArrayDataset(*synthetic.arrays(10_000, 28, 28)))
+    huge, small, gray = (ceil(count * scale) for count in (4, 3000, 10_000))
+    photos = synthetic.folder(Path("huge"), huge, 3001, 4001)
+    yield f"pack, {huge} JPEGs of 4001 x 3001 to 500", _seconds(pack, photos, max_side=500)
+    yield f"pack, a tar of {small:,} JPEGs of 53 x 37", _seconds(pack, synthetic.shard(Path("a.tar"), small, 37, 53))
+    yield f"pack, {gray:,} gray arrays of 28 x 28", _seconds(pack, lb.ArrayDataset(*synthetic.arrays(gray, 28, 28)))
 
 
-def diagnosing() -> Timings:
-    photos = synthetic.folder(Path("to-diagnose"), 300, 333, 517)
-    for name, dataset, batch_size in [
-        ("30 samples", synthetic.array_dataset(30), 7),
-        ("500,000 samples, batch 1", synthetic.array_dataset(500_000, 9, 9, 1), 1),
-        ("50,000 samples, batch 3,000", synthetic.array_dataset(50_000), 3000),
-        ("300 photos", lb.open_dataset(photos, transform=synthetic.recipe(177, photos=True)), 25),
+def diagnosing(scale: float) -> Timings:
+    photos = synthetic.folder(Path("to-diagnose"), ceil(300 * scale), 333, 517)
+    seconds = 2 * scale
+    for kind, dataset, batch_size in [
+        ("arrays", synthetic.array_dataset(30), 7),
+        ("tiny arrays", synthetic.array_dataset(ceil(500_000 * scale), 9, 9, 1), 1),
+        ("arrays", synthetic.array_dataset(ceil(50_000 * scale)), 3000),
+        ("photos", lb.open_dataset(photos, transform=synthetic.recipe(177, photos=True)), 25),
     ]:
         stock = DataLoader(dataset, batch_size, shuffle=True)
         ours = lb.TensorizedLoader(dataset, batch_size, shuffle=True)
-        given = f"given {DOCTOR_SECONDS} s, {name}"
-        yield f"diagnose {given}", _seconds(lb.diagnose, stock, lambda batch: batch[0].sum(), seconds=DOCTOR_SECONDS)
-        yield f"compare {given}", _seconds(lb.compare, stock, ours, seconds=DOCTOR_SECONDS)
+        given = f"given {seconds:g} s, {len(dataset):,} {kind}, batch {batch_size:,}"
+        yield f"diagnose {given}", _seconds(lb.diagnose, stock, lambda batch: batch[0].sum(), seconds=seconds)
+        yield f"compare {given}", _seconds(lb.compare, stock, ours, seconds=seconds)
+    steps = range(ceil(100_000 * scale))
     trainer = Engine(lambda _, batch: None)
-    plain = _seconds(trainer.run, range(100_000))
+    plain = _seconds(trainer.run, steps)
     lb.TimeProfiler().attach(trainer)
-    yield "TimeProfiler, added to 100,000 steps", _seconds(trainer.run, range(100_000)) - plain
+    yield f"TimeProfiler, added to {len(steps):,} steps", _seconds(trainer.run, steps) - plain
 
 
-def commands() -> Timings:
+def commands(scale: float) -> Timings:
     run = partial(subprocess.run, check=True, capture_output=True)
-    synthetic.folder(Path("200-photos"), 200, 333, 517)
+    count = ceil(200 * scale)
+    photos = synthetic.folder(Path(f"{count}-photos"), count, 333, 517)
     for program in ("import loaderbench", "import torchvision", "from loaderbench import TensorizedLoader"):
         yield program, _seconds(run, [sys.executable, "-c", program])
-    for command in ("--help", "pack 200-photos photos.lbp"):
+    for command in ("--help", f"pack {photos} photos.lbp"):
         yield f"loaderbench {command}", _seconds(run, [sys.executable, "-m", "loaderbench", *command.split()])

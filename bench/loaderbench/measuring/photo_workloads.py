@@ -11,9 +11,9 @@ from loaderbench.data.fingerprint import digest_of, fingerprint
 from loaderbench.data.opening import open_dataset
 from loaderbench.measuring.alone import Effort
 from loaderbench.measuring.workload import Workload
+from loaderbench.training.imagenet import MEAN, STD
 
 SIDE, BATCH, MAX_SIDE, QUALITY = 224, 64, 500, 90
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def photo_workloads(data: str, images: int, seed: int, window: float) -> list[Workload]:

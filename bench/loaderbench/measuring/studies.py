@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from loaderbench.measuring.array_workloads import ArrayStudy
-from loaderbench.measuring.breadth_workloads import breadth_workloads
-from loaderbench.measuring.fallback_workloads import fallback_workloads
+from loaderbench.measuring.generated_workloads import breadth_workloads, fallback_workloads
 from loaderbench.measuring.photo_workloads import photo_workloads
 from loaderbench.measuring.workload import Workload
 

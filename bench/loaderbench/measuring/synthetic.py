@@ -39,7 +39,7 @@ def folder(root: Path, count: int, height: int, width: int, linked: bool = False
     files = [image_file(height, width, seed, **options) for seed in range(min(count, _DISTINCT))]
     suffix = options.get("format", "jpg").lower()
     paths = [f"{root}/{number % CLASSES}/{number}.{suffix}" for number in range(count)]
-    for label in range(CLASSES):
+    for label in range(min(count, CLASSES)):
         (root / str(label)).mkdir(parents=True)
     for number, path in enumerate(paths):
         if linked and number >= _DISTINCT:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from loaderbench.contenders import make_contender
-from loaderbench.contenders.contender import Job, UnsupportedError
+from loaderbench.contenders.contender import Contender, Job, UnsupportedError
 from loaderbench.contenders.prepared import discard
 from loaderbench.measuring.alone import Effort, measure_alone
 from loaderbench.results.record import Case
@@ -32,15 +32,17 @@ def select(workloads: Sequence[Workload], patterns: str | Sequence[str]) -> list
     return [each for each in workloads if any(each.name in names for names in matches.values())]
 
 
-def measure_workload(loader: str, workload: Workload, workers: int | None = None) -> Case:
+def measure_workload(
+    loader: str, workload: Workload, workers: int | None = None, make: Callable[[str, Job], Contender] = make_contender
+) -> Case:
     """One row. A contender that lacks an operation gives a row that says so; one that cannot run at all raises."""
     job = workload.job()
     try:
-        contender = make_contender(loader, job)
+        contender = make(loader, job)
         preparation = contender.prepare()
         if workload.repack and preparation.cached and preparation.path and preparation.path.is_file():
             discard(preparation.path)
-            contender = make_contender(loader, job)
+            contender = make(loader, job)
         case = measure_alone(contender, workers, workload.effort, workload.name)
     except UnsupportedError as error:
         return Case(name=workload.name, status="unavailable", images=0, message=str(error))

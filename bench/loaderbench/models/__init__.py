@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-import torch
 from torch import nn
 
+from loaderbench.models.building import require_known, seeded
 from loaderbench.models.densenet import densenet
 from loaderbench.models.lenet import lenet
-from loaderbench.models.own import own_model
 from loaderbench.models.resnet import resnet
 from loaderbench.models.resnet9 import resnet9
-from loaderbench.own.paths import is_import_path
+from loaderbench.own.paths import call, is_import_path, load
 
 _resnet_small = partial(resnet, widths=(8, 16, 32), blocks=3)
 _resnet110 = partial(resnet, widths=(16, 32, 64), blocks=18)
@@ -32,10 +31,17 @@ MODELS: dict[str, Callable[[tuple[int, int, int], int], nn.Module]] = {
 
 
 def build_model(name: str, shape: tuple[int, int, int], classes: int, seed: int = 0) -> nn.Module:
-    """A model whose first weights depend on the seed alone, so that every loader starts from the same ones."""
-    build = partial(own_model, name) if is_import_path(name) else MODELS.get(name)
-    if build is None:
-        raise ValueError(f"model is {name!r}, which is not known. Choose from {', '.join(MODELS)}.")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return build(shape, classes)
+    """A model by name or import path, whose first weights depend on the seed alone."""
+    if is_import_path(name):
+        return seeded(seed, _own_model, name, shape, classes)
+    require_known("model", name, MODELS)
+    return seeded(seed, MODELS[name], shape, classes)
+
+
+def _own_model(path: str, shape: tuple[int, int, int], classes: int) -> nn.Module:
+    channels = dict.fromkeys(("in_channels", "in_chans", "channels"), shape[0])
+    counts = dict.fromkeys(("classes", "n_classes"), classes)
+    model = call(load(path), usual={"num_classes": classes}, offered={"shape": shape} | channels | counts)
+    if not isinstance(model, nn.Module):
+        raise ValueError(f"It gave a {type(model).__name__}. Return a torch.nn.Module.")
+    return model

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from loaderbench.models.activation import activation
+from loaderbench.models.building import activation, require_side
 
 BLOCKS = 3
 SMALLEST_SIDE = 4
@@ -16,18 +16,13 @@ class DenseLayer(nn.Sequential):
 
 def densenet(shape: tuple[int, int, int], classes: int, growth: int, layers: int, batch_norm: bool = True) -> nn.Module:
     """Three blocks of `layers` bottleneck layers. Between blocks, the channels and the image are halved."""
-    channels, height, width = shape
-    if min(height, width) < SMALLEST_SIDE:
-        raise ValueError(
-            f"DenseNet needs images of at least {SMALLEST_SIDE} pixels a side, not {height} x {width}. "
-            "Use resnet-small."
-        )
+    require_side("DenseNet", shape, SMALLEST_SIDE)
 
     def unit(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
         return [*activation(inputs, batch_norm), nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)]
 
     features = 2 * growth
-    parts: list[nn.Module] = [nn.Conv2d(channels, features, 3, padding=1, bias=False)]
+    parts: list[nn.Module] = [nn.Conv2d(shape[0], features, 3, padding=1, bias=False)]
     for block in range(BLOCKS):
         if block:
             parts += [*unit(features, features // 2, 1), nn.AvgPool2d(2)]

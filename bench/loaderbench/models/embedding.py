@@ -1,10 +1,10 @@
 """The network of the Siamese study: a backbone without its classifier, then 512-256-10."""
 
-import torch
 from torch import nn
 from torchvision import models
 
 from loaderbench.models import MODELS
+from loaderbench.models.building import require_known, seeded
 
 FEATURES = 512
 TORCHVISION_BACKBONES = {"resnet18": models.resnet18, "resnet34": models.resnet34}
@@ -12,19 +12,18 @@ TORCHVISION_BACKBONES = {"resnet18": models.resnet18, "resnet34": models.resnet3
 
 def build_embedder(backbone: str, shape: tuple[int, int, int], seed: int = 0) -> nn.Module:
     """The first weights depend on the seed alone. Any of `MODELS` serves too, with its last layer widened to 512."""
-    known = [*TORCHVISION_BACKBONES, *MODELS]
-    if backbone not in known:
-        raise ValueError(f"backbone is {backbone!r}, which is not known. Choose from {', '.join(known)}.")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        if backbone in TORCHVISION_BACKBONES:
-            body = TORCHVISION_BACKBONES[backbone]()
-            body.fc = nn.Identity()
-            if shape[0] != 3:
-                body.conv1 = nn.Conv2d(shape[0], 64, 7, stride=2, padding=3, bias=False)
-        else:
-            body = MODELS[backbone](shape, FEATURES)
+    require_known("backbone", backbone, TORCHVISION_BACKBONES, MODELS)
+
+    def build() -> nn.Module:
+        if backbone in MODELS:
+            return with_head(MODELS[backbone](shape, FEATURES))
+        body = TORCHVISION_BACKBONES[backbone]()
+        body.fc = nn.Identity()
+        if shape[0] != 3:
+            body.conv1 = nn.Conv2d(shape[0], 64, 7, stride=2, padding=3, bias=False)
         return with_head(body)
+
+    return seeded(seed, build)
 
 
 def with_head(backbone: nn.Module) -> nn.Module:

@@ -3,7 +3,6 @@
 Their weights load into PyG's own `GCN` and `GraphSAGE`, which give the same outputs in evaluation.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -14,21 +13,20 @@ from torch.nn.functional import dropout, embedding_bag, linear
 from torch_geometric.nn import GCNConv, SAGEConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
+from loaderbench.arguments import whole_number
+from loaderbench.models.building import require_known, seeded
 
-class _Network(nn.Module, ABC):
+
+class _Network(nn.Module):
     """Two layers with a ReLU between them, and dropout before each."""
 
-    def __init__(self, features: int, hidden: int, classes: int, dropout: float) -> None:
+    def __init__(self, layer: type[nn.Module], features: int, hidden: int, classes: int, dropout: float) -> None:
         super().__init__()
-        if not isinstance(hidden, int) or hidden < 1:
-            raise ValueError(f"hidden is {hidden!r}. Give a whole number, 1 or more.")
+        hidden = whole_number("hidden", hidden)
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout is {dropout!r}. Give a share from 0 to below 1.")
-        self.convs = nn.ModuleList(self._layer(*widths) for widths in pairwise((features, hidden, classes)))
+        self.convs = nn.ModuleList(layer(*widths) for widths in pairwise((features, hidden, classes)))
         self.dropout = dropout
-
-    @abstractmethod
-    def _layer(self, inputs: int, outputs: int) -> nn.Module: ...
 
     def _project(self, x: Tensor, weight: Tensor) -> Tensor:
         """Dropout, then a linear map. Dropping a zero changes nothing, so only the stored values draw a mask."""
@@ -42,13 +40,22 @@ class _Network(nn.Module, ABC):
 
 
 class GCN(_Network):
-    """Symmetric normalisation with self-loops."""
+    """Two layers of graph convolution, with symmetric normalisation and self-loops.
+
+    Args:
+        features: Of each node.
+        classes: The number of outputs.
+        hidden: The width between the layers.
+        dropout: The probability, before each layer.
+
+    Example:
+        ```python
+        logits = GCN(features=8, classes=3)(torch.rand(2, 8), torch.tensor([[0, 1], [1, 0]]))
+        ```
+    """
 
     def __init__(self, features: int, classes: int, hidden: int = 64, dropout: float = 0.5) -> None:
-        super().__init__(features, hidden, classes, dropout)
-
-    def _layer(self, inputs: int, outputs: int) -> nn.Module:
-        return GCNConv(inputs, outputs)
+        super().__init__(GCNConv, features, hidden, classes, dropout)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         edge_index, weights = gcn_norm(edge_index, None, x.shape[0], dtype=x.dtype)  # once for both layers
@@ -60,13 +67,10 @@ class GCN(_Network):
 
 
 class GraphSAGE(_Network):
-    """The mean of the neighbours. It is taken after the linear map, where it is the same and far narrower."""
+    """`GCN`'s arguments, for the neighbours' mean. It is taken after the linear map, where it is far narrower."""
 
     def __init__(self, features: int, classes: int, hidden: int = 128, dropout: float = 0.5) -> None:
-        super().__init__(features, hidden, classes, dropout)
-
-    def _layer(self, inputs: int, outputs: int) -> nn.Module:
-        return SAGEConv(inputs, outputs)
+        super().__init__(SAGEConv, features, hidden, classes, dropout)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         conv: SAGEConv
@@ -82,8 +86,5 @@ GRAPH_MODELS: dict[str, Callable[..., nn.Module]] = {"gcn": GCN, "graphsage": Gr
 
 def build_graph_model(name: str, features: int, classes: int, seed: int = 0, **options: Any) -> nn.Module:
     """A model whose first weights depend on the seed alone. `options` are `hidden` and `dropout`."""
-    if name not in GRAPH_MODELS:
-        raise ValueError(f"model is {name!r}, which is not known. Choose from {', '.join(GRAPH_MODELS)}.")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return GRAPH_MODELS[name](features, classes, **options)
+    require_known("model", name, GRAPH_MODELS)
+    return seeded(seed, GRAPH_MODELS[name], features, classes, **options)

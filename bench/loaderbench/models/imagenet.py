@@ -5,23 +5,31 @@ from torch import Tensor, nn
 from torchvision import models
 
 from loaderbench.models import MODELS, build_model
+from loaderbench.models.building import require_known, seeded
 
 PHOTO_MODELS = {"resnet18": models.resnet18, "resnet50": models.resnet50}
 
 
 def build_photo_model(name: str, classes: int, blur: bool = True, seed: int = 0, side: int = 224) -> nn.Module:
-    """The first weights depend on the seed alone, and have torchvision's names with or without the blur.
+    """A ResNet whose weights have torchvision's names, with or without the blur.
 
-    The models for small images can be named too. Of those, LeNet takes only images of `side` pixels.
+    Args:
+        name: "resnet18", "resnet50", or a model for small images.
+        classes: The number of outputs.
+        blur: Whether to blur before each strided convolution but the first.
+        seed: It alone decides the first weights.
+        side: Of the images, for LeNet, which takes only one size.
+
+    Example:
+        ```python
+        model = build_photo_model("resnet18", classes=10)
+        ```
     """
+    require_known("model", name, PHOTO_MODELS, MODELS)
     if name in MODELS:
         model = build_model(name, (3, side, side), classes, seed)
-    elif name in PHOTO_MODELS:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            model = PHOTO_MODELS[name](num_classes=classes)
     else:
-        raise ValueError(f"model is {name!r}, which is not known. Choose from {', '.join([*PHOTO_MODELS, *MODELS])}.")
+        model = seeded(seed, PHOTO_MODELS[name], num_classes=classes)
     _stem, *convolutions = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
     for layer in convolutions:
         if blur and max(layer.stride) > 1:

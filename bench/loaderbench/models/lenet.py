@@ -2,13 +2,13 @@
 
 from torch import nn
 
+from loaderbench.models.building import require_side
+
 SMALLEST_SIDE = 16
 
 
 def lenet(shape: tuple[int, int, int], classes: int, batch_norm: bool = False) -> nn.Module:
-    channels, height, width = shape
-    if min(height, width) < SMALLEST_SIDE:
-        raise ValueError(f"LeNet needs at least {SMALLEST_SIDE} pixels a side, not {height} x {width}. Use a ResNet.")
+    require_side("LeNet", shape, SMALLEST_SIDE)
 
     def convolution(inputs: int, outputs: int) -> list[nn.Module]:
         norm = [nn.BatchNorm2d(outputs)] if batch_norm else []
@@ -18,9 +18,9 @@ def lenet(shape: tuple[int, int, int], classes: int, batch_norm: bool = False) -
         norm = [nn.BatchNorm1d(outputs)] if batch_norm else []
         return [nn.Linear(inputs, outputs), *norm, nn.ReLU(inplace=True)]
 
-    rows, columns = (((side - 4) // 2 - 4) // 2 for side in (height, width))
+    rows, columns = (((side - 4) // 2 - 4) // 2 for side in shape[1:])
     return nn.Sequential(
-        *convolution(channels, 6),
+        *convolution(shape[0], 6),
         *convolution(6, 16),
         nn.Flatten(),
         *dense(16 * rows * columns, 120),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from loaderbench.models.activation import activation
+from loaderbench.models.building import activation
 
 
 class PreActivationBlock(nn.Module):

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from loaderbench.models.building import require_side
+
 LOGIT_SCALE = 0.2
 SMALLEST_SIDE = 11
 
@@ -22,13 +24,9 @@ def _unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, padding: 
 
 
 def resnet9(shape: tuple[int, int, int], classes: int) -> nn.Module:
-    channels, height, width = shape
-    if min(height, width) < SMALLEST_SIDE:
-        raise ValueError(
-            f"resnet9 needs images of at least {SMALLEST_SIDE} pixels a side, not {height} x {width}. Use resnet-small."
-        )
+    require_side("resnet9", shape, SMALLEST_SIDE)
     return nn.Sequential(
-        _unit(channels, 64),
+        _unit(shape[0], 64),
         _unit(64, 128, kernel=5, stride=2, padding=2),
         Residual(_unit(128, 128), _unit(128, 128)),
         _unit(128, 256),

@@ -6,18 +6,18 @@ from typing import Any, TypeVar, cast
 import torch.distributed as dist  # not ignite's: importing that would count in every contender's memory
 from torch import Tensor
 
-from loaderbench.system.process_group import has_group
+from loaderbench.system.process_group import rank_and_world_size
 
 Value = TypeVar("Value")
 Items = TypeVar("Items", bound=Sequence[Any] | Tensor)
 
 
 def rank_count() -> int:
-    return dist.get_world_size() if has_group() else 1
+    return rank_and_world_size(grouped=True)[1]
 
 
 def own_rank() -> int:
-    return dist.get_rank() if rank_count() > 1 else 0
+    return rank_and_world_size(grouped=True)[0]
 
 
 def wait_for_all() -> None:

@@ -1,5 +1,6 @@
 """One IPython kernel a rank, which torchrun starts and watches."""
 
+import json
 import os
 import re
 import signal
@@ -14,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 import zmq
+from jupyter_client.session import Session
 
-from loaderbench.parallel.client import KernelClient
 from loaderbench.system.machine import cores
 
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 10.0  # after one rank's error, for the others to reach the end of the cell
-CURE = "The other ranks were stopped. Run the notebook again: it goes on from its last checkpoint, if it kept one."
+FIX = "The other ranks were stopped. Run the notebook again: it goes on from its last checkpoint, if it kept one."
 
 
 class RankError(RuntimeError):
@@ -37,7 +38,7 @@ class RankKernels:
     def __init__(self, ranks: int) -> None:
         self.stopped = False
         self._ranks = ranks
-        self._clients: list[KernelClient] = []
+        self._clients: list[_KernelClient] = []
         self._folder = tempfile.TemporaryDirectory(prefix="loaderbench-ranks-")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # stop() closes it
         torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
@@ -90,7 +91,7 @@ class RankKernels:
             while not connection.exists():
                 self._check_alive()
                 time.sleep(POLL_SECONDS / 4)
-            client = KernelClient(connection)
+            client = _KernelClient(connection)
             self._clients.append(client)
             while not client.answers(POLL_SECONDS):
                 self._check_alive()
@@ -103,7 +104,7 @@ class RankKernels:
         while busy:
             self._check_alive()
             if time.monotonic() > deadline:
-                raise RankError(f"{errors[0]}\n{CURE}", errors[0].details)
+                raise RankError(f"{errors[0]}\n{FIX}", errors[0].details)
             zmq.select([client.output for client in self._clients], [], [], POLL_SECONDS)
             messages = [(rank, each) for rank, client in enumerate(self._clients) if (each := client.receive())]
             for rank, message in messages:
@@ -123,7 +124,7 @@ class RankKernels:
         if self._torchrun.poll() is not None:
             self._log.seek(0)
             log = self._log.read().decode(errors="replace")
-            raise RankError(f"{cause_of_death(log, self._ranks)} {CURE}", "\n".join(log.splitlines()[-40:]))
+            raise RankError(f"{cause_of_death(log, self._ranks)} {FIX}", "\n".join(log.splitlines()[-40:]))
 
 
 def cause_of_death(log: str, ranks: int) -> str:
@@ -136,3 +137,43 @@ def cause_of_death(log: str, ranks: int) -> str:
         return f"Rank {rank} of {ranks} exited with status {code}."
     hint = ", perhaps for want of memory" if code == -signal.SIGKILL else ""
     return f"Rank {rank} of {ranks} was killed by signal {-code} ({signal.strsignal(-code)}){hint}."
+
+
+class _KernelClient:
+    """jupyter_client's own need an event loop in release 7, which Colab has, and the notebook's is busy."""
+
+    def __init__(self, connection_file: Path) -> None:
+        self._connection = json.loads(connection_file.read_text())
+        self._session = Session(key=self._connection["key"].encode())
+        self._context = zmq.Context()
+        self._shell = self._connect(zmq.DEALER, "shell")
+        self._control = self._connect(zmq.DEALER, "control")
+        self.output = self._connect(zmq.SUB, "iopub")
+        self.output.subscribe(b"")
+
+    def answers(self, seconds: float) -> bool:
+        """Whether the kernel's output arrives yet. What it publishes before that is lost."""
+        self._session.send(self._shell, "kernel_info_request")
+        return bool(self.output.poll(int(1000 * seconds)))
+
+    def execute(self, code: str) -> str:
+        """Returns the request's id, which the output's parent header repeats."""
+        content = {"code": code, "silent": False, "stop_on_error": False, "allow_stdin": False}
+        request = self._session.msg("execute_request", content)
+        self._session.send(self._shell, request)
+        return str(request["msg_id"])
+
+    def receive(self) -> dict[str, Any] | None:
+        """The next message of the output, if one is waiting."""
+        return self._session.recv(self.output, zmq.NOBLOCK)[1]
+
+    def shut_down(self) -> None:
+        self._session.send(self._control, "shutdown_request", {"restart": False})
+
+    def close(self) -> None:
+        self._context.destroy(linger=0)
+
+    def _connect(self, kind: int, channel: str) -> zmq.Socket[bytes]:
+        socket = self._context.socket(kind)
+        socket.connect(f"tcp://{self._connection['ip']}:{self._connection[f'{channel}_port']}")
+        return socket

@@ -10,7 +10,7 @@ from loaderbench.parallel.collectives import gathered
 def rank_fields(profile: Mapping[str, float]) -> dict[str, Any]:
     """The fields `profile`, `rank_profiles` and `straggler` of a `Training`, from this rank's profile.
 
-    The straggler is the rank that waited least for the others. It sets the pace, so its profile stands for the run.
+    The straggler is the rank that waited least for the others. It sets the speed, so its profile stands for the run.
     """
     profiles = gathered(dict(profile))
     if len(profiles) == 1:

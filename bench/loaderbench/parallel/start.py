@@ -2,6 +2,7 @@
 
 import os
 
+from loaderbench.arguments import whole_number
 from loaderbench.system.machine import local_ranks
 
 MOST_LOCAL_RANKS = 256
@@ -12,9 +13,17 @@ def use_ranks(ranks: int, device: str = "auto") -> None:
 
     A process that torchrun started joins the others. Any other notebook has torchrun start them on this machine, and
     shows the output of rank 0.
+
+    Args:
+        ranks: The number of processes over all machines. With 1 the call does nothing.
+        device: "cpu" keeps the ranks off the GPUs, and anything else gives each its own if there are any.
+
+    Example:
+        ```python
+        use_ranks(1, "cpu")
+        ```
     """
-    if isinstance(ranks, bool) or not isinstance(ranks, int) or ranks < 1:
-        raise ValueError(f"ranks is {ranks!r}. Give a whole number, 1 or more.")
+    ranks = whole_number("ranks", ranks)
     if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
         _join(ranks, device)
     elif ranks > 1:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from loaderbench.reporting.rows import Comparison, Row
+from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.results.manifest import COPY, PEERS, Floor
 
 MEASURE_NAMES = {
@@ -25,7 +25,7 @@ class Outcome:
     met: bool
 
 
-def apply_floor(floor: Floor, comparisons: Sequence[Comparison]) -> list[Outcome]:
+def apply_floor(floor: Floor, comparisons: Sequence[CaseRows]) -> list[Outcome]:
     """One outcome for each selected row that has both figures, the worst first."""
     outcomes = []
     for comparison in comparisons:

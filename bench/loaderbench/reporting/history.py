@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
+from loaderbench.results.environment import git
 from loaderbench.results.folder import MANIFEST, Results, load_results
-from loaderbench.results.git import git
 from loaderbench.results.manifest import Manifest
 from loaderbench.results.record import Record, Slot
 from loaderbench.results.storage import read_json
@@ -19,7 +19,7 @@ MOST_SNAPSHOTS = 30
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class PastResults:
     source: str
     results: Results
     records: Sequence[Record] = field(repr=False)  # those that succeeded, the latest last
@@ -34,16 +34,16 @@ class Snapshot:
         return f"{environment.commit[:7]}{'+' * environment.modified}" if environment.commit else ""
 
 
-def find_history(folder: Path, present: Results, others: Sequence[Path] = ()) -> list[Snapshot]:
+def find_history(folder: Path, present: Results, others: Sequence[Path] = ()) -> list[PastResults]:
     """The present results and the latest others of the same suite, oldest first. Each measurement counts once."""
     found = [("this folder", present), *_in_folders([*others, *_beside(folder)], present), *_in_git(folder)]
-    snapshots: list[Snapshot] = []
+    snapshots: list[PastResults] = []
     seen: set[tuple[Slot, str]] = set()
     for source, results in [*found, *_replaced(folder, present)]:
         records = [record for record in results.records.values() if record and record.status == "ok"]
         runs = {(record.slot, record.environment.date) for record in records}
         if results.manifest.suite == present.manifest.suite and not runs <= seen:
-            snapshots.append(Snapshot(source, results, sorted(records, key=lambda record: record.environment.date)))
+            snapshots.append(PastResults(source, results, sorted(records, key=lambda record: record.environment.date)))
             seen |= runs
     latest = sorted(snapshots, key=lambda each: (each.results is present, each.date))[-MOST_SNAPSHOTS:]
     return sorted(latest, key=lambda each: each.date)

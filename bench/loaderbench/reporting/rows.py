@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import median
 
-from loaderbench.reporting.machines import machine_of
-from loaderbench.reporting.statistics import Accuracy, Speed
+from loaderbench.reporting.statistics import Accuracy, Throughput
 from loaderbench.results.folder import Results
 from loaderbench.results.manifest import BOUNDS, OURS, PEERS, REPLAY, STOCK, Measure
 from loaderbench.results.record import Case, Record, Training
@@ -55,10 +54,17 @@ class Row:
 
     def workers(self, measure: str) -> list[int]:
         """The counts that the rounds chose."""
-        parts: Iterable[Case | Training] = self.cases.values() if measure == "alone" else self.trainings.values()
-        return sorted({part.workers for part in parts if part.workers is not None})
+        return sorted({part.workers for part in self._rounds(measure) if part.workers is not None})
 
-    def speed(self, measure: str) -> Speed | None:
+    def sweep(self, measure: str) -> dict[int, float]:
+        """The median over the rounds at each worker count: of speed alone, or of the ratio to replay in training."""
+        sweeps = [part.sweep for part in self._rounds(measure)]
+        return {n: median(each[n] for each in sweeps if n in each) for n in sorted(set().union(*sweeps))}
+
+    def _rounds(self, measure: str) -> Iterable[Case | Training]:
+        return self.cases.values() if measure == "alone" else self.trainings.values()
+
+    def speed(self, measure: str) -> Throughput | None:
         if measure == "alone":
             rounds = {seed: [case.images / s for s in case.epoch_seconds] for seed, case in self.cases.items()}
         else:  # The first epoch warms up allocators and kernels, so it counts only when there is no other.
@@ -67,7 +73,7 @@ class Row:
                 for seed, training in self.trainings.items()
                 if (epochs := training.timed_epochs)
             }
-        return Speed(rounds) if rounds else None
+        return Throughput(rounds) if rounds else None
 
     @property
     def replay_ratios(self) -> list[float]:
@@ -108,12 +114,21 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CaseRows:
     """All loaders on one case."""
 
     experiment: str
     case: str
     rows: dict[str, Row]
+
+    @property
+    def loaders(self) -> dict[str, Row]:
+        """The rows without the bounds, which load nothing."""
+        return {name: row for name, row in self.rows.items() if name not in BOUNDS}
+
+    @property
+    def accuracies(self) -> dict[str, Accuracy]:
+        return {name: value for name, row in self.loaders.items() if (value := row.accuracy())}
 
     @property
     def trains(self) -> bool:
@@ -148,18 +163,18 @@ def is_peer(loader: str) -> bool:
     return loader not in (STOCK, OURS, *BOUNDS)
 
 
-def every_row(comparisons: Sequence[Comparison]) -> Iterator[Row]:
+def every_row(comparisons: Sequence[CaseRows]) -> Iterator[Row]:
     return (row for comparison in comparisons for row in comparison.rows.values())
 
 
-def by_experiment(comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+def by_experiment(comparisons: Sequence[CaseRows]) -> dict[str, list[CaseRows]]:
     groups = defaultdict(list)
     for comparison in comparisons:
         groups[comparison.experiment].append(comparison)
     return groups
 
 
-def gather(results: Results) -> list[Comparison]:
+def gather(results: Results) -> list[CaseRows]:
     """An experiment with records from several machines becomes one for each, so that no figure mixes them."""
     machines: dict[str, dict[str, None]] = defaultdict(dict)
     for slot, record in results.records.items():
@@ -176,7 +191,7 @@ def gather(results: Results) -> list[Comparison]:
         records = [record for runs in loaders.values() for record in runs.values() if record]
         for case in dict.fromkeys(case.name for record in records for case in record.cases) or [DEFAULT_CASE]:
             rows = {loader: _row(Row(experiment, case, loader), runs) for loader, runs in loaders.items()}
-            comparisons.append(Comparison(experiment, case, rows))
+            comparisons.append(CaseRows(experiment, case, rows))
     return comparisons
 
 
@@ -207,3 +222,9 @@ def _row(row: Row, runs: dict[int, Record | None]) -> Row:
 
 def _only_own_figures(record: Record) -> bool:
     return bool(record.metrics or record.curves) and not record.cases
+
+
+def machine_of(record: Record) -> str:
+    """Memory is left out: virtual machines of one kind report slightly different amounts."""
+    hardware = record.environment.hardware
+    return ", ".join(filter(None, [hardware.accelerator, hardware.cpu, f"{hardware.cores} cores", hardware.system]))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from loaderbench.reporting.rows import Comparison, Row, every_row
+from loaderbench.reporting.rows import CaseRows, Row, every_row
 from loaderbench.reporting.statistics import Accuracy
 from loaderbench.results.record import Curve, Metric, Record
 
@@ -26,18 +26,16 @@ class Series(Generic[Definition]):
         return self.definition.name
 
 
-def metric_series(comparisons: Sequence[Comparison]) -> list[Series[Metric]]:
+def metric_series(comparisons: Sequence[CaseRows]) -> list[Series[Metric]]:
     return _gather(comparisons, lambda record: ((metric, None, metric.value) for metric in record.metrics))
 
 
-def curve_series(comparisons: Sequence[Comparison]) -> list[Series[Curve]]:
-    return _gather(
-        comparisons, lambda record: ((c, x, y) for c in record.curves for x, y in zip(c.x, c.y, strict=True))
-    )
+def curve_series(comparisons: Sequence[CaseRows]) -> list[Series[Curve]]:
+    return _gather(comparisons, lambda run: ((c, x, y) for c in run.curves for x, y in zip(c.x, c.y, strict=True)))
 
 
 def _gather(
-    comparisons: Sequence[Comparison], points: Callable[[Record], Iterable[tuple[Definition, float | None, float]]]
+    comparisons: Sequence[CaseRows], points: Callable[[Record], Iterable[tuple[Definition, float | None, float]]]
 ) -> list[Series[Definition]]:
     series: list[Series[Definition]] = []
     # A record stands in one row for each of its cases, and must count once.

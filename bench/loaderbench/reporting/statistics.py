@@ -11,7 +11,7 @@ NOISY_SPREAD = 0.15
 
 
 @dataclass(frozen=True)
-class Speed:
+class Throughput:
     """Images a second in each timed epoch, by round."""
 
     rounds: dict[int, list[float]]

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from loaderbench.markdown import Bullets, to_terminal
 from loaderbench.reporting.history import find_history
-from loaderbench.reporting.page.headline import headline_svg
+from loaderbench.reporting.page.opening import headline_svg
 from loaderbench.reporting.page.page import SIGNATURE, SuitePage, suite_page, to_html
-from loaderbench.reporting.tables.report import write_report
+from loaderbench.reporting.tables.report import report_blocks, report_files
 from loaderbench.results.folder import MANIFEST, load_results
 from loaderbench.results.storage import write_text
 
@@ -33,10 +33,12 @@ def write_reports(folder: Path, history: Sequence[Path] = (), plot: Path | None 
 
 
 def _write_suite(folder: Path, earlier: Sequence[Path]) -> tuple[str, SuitePage]:
-    text, results = write_report(folder), load_results(folder)
+    results = load_results(folder)
+    for name, text in report_files(results).items():
+        write_text(text, folder / name)
     page = suite_page(folder.resolve().name, results, find_history(folder, results, earlier))
     write_text(to_html(results.manifest.title, [page]), folder / PAGE)
-    return text, page
+    return to_terminal(report_blocks(results, brief=True)), page
 
 
 def _holds_results(folder: Path) -> bool:

@@ -1,1 +1,1 @@
-"""Records of runs, the tables made from them, and the regression rules."""
+"""Records of runs, and how they are stored."""

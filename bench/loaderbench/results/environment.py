@@ -3,12 +3,13 @@
 import json
 import platform
 import re
+import shutil
+import subprocess
 import sys
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-from loaderbench.results.git import git
 from loaderbench.results.record import Environment, Hardware
 from loaderbench.system.machine import cores, memory_bytes
 
@@ -65,3 +66,11 @@ def _commit() -> tuple[str | None, bool]:
         return commit, bool(git(PACKAGE, "status", "--porcelain", ".", "../../notebooks"))
     origin = json.loads(metadata.distribution("loaderbench").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id"), False
+
+
+def git(folder: Path, *arguments: str) -> bytes:
+    """What the command prints. Empty if it fails, as outside a repository, or without git."""
+    if not shutil.which("git"):
+        return b""
+    result = subprocess.run(["git", "--no-optional-locks", *arguments], cwd=folder, capture_output=True, check=False)
+    return result.stdout if result.returncode == 0 else b""

@@ -155,7 +155,7 @@ class Record(Frozen):
     notebook: str
     slot: Slot
     status: Status = "ok"
-    message: str = ""  # why it failed, or why the loader is unavailable and the cure
+    message: str = ""  # why it failed, or why the loader is unavailable and the fix
     parameters: dict[str, Any]
     data_fingerprint: str | None = None
     key: str | None = None  # the runner's digest of code, data and parameters

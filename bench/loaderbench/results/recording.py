@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from loaderbench.own.paths import data_fingerprint, short_name
+from loaderbench.own.fingerprint import data_fingerprint
+from loaderbench.own.paths import short_name
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.folder import record_path
 from loaderbench.results.record import VERSION, Case, Curve, Metric, Record, Slot, Status, Training
@@ -27,9 +28,24 @@ def save_record(
 ) -> Record:
     """Write the record of this run, with the commit, versions, hardware and data fingerprint, and return it.
 
-    `parameters` must hold "loader"; "data", "seed", "device" and "ranks" are read when present. Only rank 0 writes.
-    Without a `path` the record goes under runs/NOTEBOOK, where `loaderbench report` can tabulate it. `unavailable` says
-    why the loader cannot run here, and the cure. A loss that is not finite marks the run as failed.
+    Only rank 0 writes. A loss that is not finite marks the run as failed.
+
+    Args:
+        path: The JSON file. With None it goes under runs/NOTEBOOK, where `loaderbench report` can tabulate it.
+        notebook: The notebook's name.
+        parameters: It must hold "loader". "data", "seed", "device" and "ranks" are read when present.
+        training: A model's epochs and time profile.
+        cases: Timings of the loader alone.
+        metrics: The notebook's own figures.
+        curves: The notebook's own series.
+        notes: Where this loader cannot match the recipe.
+        unit: What the speeds count.
+        unavailable: Why the loader cannot run here, and the fix.
+
+    Example:
+        ```python
+        save_record(None, "mine", {"loader": "stock"}, cases=[Case(images=50_000, epoch_seconds=[9.1, 8.9])])
+        ```
     """
     data = parameters.get("data")
     stored = portable(parameters)

@@ -22,7 +22,6 @@ def write_json(value: Frozen, path: Path) -> None:
 
 
 def write_text(text: str, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
 

@@ -1,4 +1,4 @@
-"""One batch and one step of training, as compare_loaders will take them. `trial.py` runs this as a program."""
+"""One batch and one step of training, as compare_loaders will take them. `preflight.py` runs this as a program."""
 
 import json
 import os
@@ -18,11 +18,12 @@ from torch.utils.data import default_collate
 from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job, UnavailableError, UnsupportedError
 from loaderbench.data.fingerprint import digest_of
+from loaderbench.data.spread import spread_indices
 from loaderbench.diagnosis.ownership import is_users_file
 from loaderbench.models import build_model
 from loaderbench.own.data import describe_tensors, gives_tensors, open_splits, sample_digest
 from loaderbench.own.paths import import_paths, is_import_path, load
-from loaderbench.training.augmentations import build_transform, describe_images, spread_indices
+from loaderbench.training.augmentations import build_transform, describe_images
 from loaderbench.training.placement import Placement
 from loaderbench.training.recipes import Recipe, recipe_for
 
@@ -32,7 +33,7 @@ class BlamedError(Exception):
 
 
 @dataclass(frozen=True)
-class Stage:
+class OpenedData:
     train: Any
     val: Any
     shape: tuple[int, int, int]
@@ -40,7 +41,7 @@ class Stage:
     digest: str
 
 
-def rehearse(jobs: Sequence[Mapping[str, Any]], train: bool) -> str:
+def dry_run(jobs: Sequence[Mapping[str, Any]], train: bool) -> str:
     """Returns a digest of the user's datasets."""
     paths = {value: name for job in jobs for name, value in import_paths(job).items()}
     digests = set()
@@ -49,19 +50,19 @@ def rehearse(jobs: Sequence[Mapping[str, Any]], train: bool) -> str:
             load(path)
     for job in jobs if train else ():
         with _blame("data", job["data"]):
-            stage = _stage(job["data"], job.get("augmentation"))
-        digests.add(stage.digest)
-        model, loader = job.get("model") or stage.recipe.model, job["loader"]
+            opened = _open(job["data"], job.get("augmentation"))
+        digests.add(opened.digest)
+        model, loader = job.get("model") or opened.recipe.model, job["loader"]
         with _blame("model", model):
-            _step(stage, model, Placement(job.get("device", "auto"), channels_last=job.get("channels_last", True)))
+            _step(opened, model, Placement(job.get("device", "auto"), channels_last=job.get("channels_last", True)))
         if is_import_path(loader):
             with _blame("loader", loader):
-                _first_batch(stage, loader, job.get("batch_size") or stage.recipe.batch_size)
+                _first_batch(opened, loader, job.get("batch_size") or opened.recipe.batch_size)
     return digest_of(sorted(digests))
 
 
 @cache
-def _stage(data: str, augmentation: str | None) -> Stage:
+def _open(data: str, augmentation: str | None) -> OpenedData:
     train, val = open_splits(data)
     recipe = recipe_for(data, train.classes, augmentation=augmentation)
     digest = sample_digest([train, val]) if is_import_path(data) else ""
@@ -69,20 +70,20 @@ def _stage(data: str, augmentation: str | None) -> Stage:
         if augmentation:
             raise ValueError("It has a transform of its own, so leave `augmentation` out.")
         describe_tensors(val)
-        return Stage(train, val, describe_tensors(train)[0], recipe, digest)
+        return OpenedData(train, val, describe_tensors(train)[0], recipe, digest)
     if len({split[index][0].size for split in (train, val) for index in spread_indices(len(split), 1000)}) > 1:
         raise ValueError("Its images have different sizes. Give it a transform that resizes them and ends in ToTensor.")
     shape, mean, std = describe_images(train)
     train.transform = val.transform = build_transform(recipe.augmentation, shape[1:], mean, std)
     if not gives_tensors(train):
         raise ValueError(f"{type(train).__name__} does not apply its .transform. Call it in __getitem__.")
-    return Stage(train, val, shape, recipe, digest)
+    return OpenedData(train, val, shape, recipe, digest)
 
 
-def _step(stage: Stage, model: str, place: Placement) -> None:
-    classes = len(stage.train.classes)
-    network = place.model(build_model(model, stage.shape, classes))
-    images, labels = place.batch(default_collate([stage.train[0], stage.train[len(stage.train) - 1]]))
+def _step(opened: OpenedData, model: str, place: Placement) -> None:
+    classes = len(opened.train.classes)
+    network = place.model(build_model(model, opened.shape, classes))
+    images, labels = place.batch(default_collate([opened.train[0], opened.train[len(opened.train) - 1]]))
     logits = network(images)
     if not isinstance(logits, torch.Tensor) or logits.ndim != 2 or logits.shape[1] < classes:
         found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else f"a {type(logits).__name__}"
@@ -90,9 +91,9 @@ def _step(stage: Stage, model: str, place: Placement) -> None:
     cross_entropy(logits, labels).backward()
 
 
-def _first_batch(stage: Stage, loader: str, batch_size: int) -> None:
-    training = Job(stage.train, min(batch_size, len(stage.train)), shuffle=True, drop_last=True)
-    for job in (training, replace(training, dataset=stage.val, shuffle=False, drop_last=False)):
+def _first_batch(opened: OpenedData, loader: str, batch_size: int) -> None:
+    training = Job(opened.train, min(batch_size, len(opened.train)), shuffle=True, drop_last=True)
+    for job in (training, replace(training, dataset=opened.val, shuffle=False, drop_last=False)):
         try:
             contender = make_contender(loader, job)
             batch = next(iter(contender.loader(contender.worker_counts()[0])))
@@ -122,7 +123,7 @@ def _blame(name: str, value: object) -> Iterator[None]:
 if __name__ == "__main__":
     _exchange = Path(sys.argv[1])
     try:
-        _answer = {"digest": rehearse(**json.loads(_exchange.read_text()))}
+        _answer = {"digest": dry_run(**json.loads(_exchange.read_text()))}
     except BlamedError as _error:
         _answer = {"error": str(_error)}
     _exchange.write_text(json.dumps(_answer))

@@ -3,7 +3,7 @@ description: >
   Each loader alone on pipelines that run the user's own code for each sample, without workers and with two.
 notebook: loader_speed
 loaders: [stock, tensorized]
-seeds: [0, 1, 2]
+seeds: [0, 1]
 parameters: {study: fallback, cases: "*"}
 experiments:
   no-workers: {parameters: {workers: 0}}

@@ -1,7 +1,7 @@
 title: Graph loaders
 description: >
   Each loader alone: batching a million ids, and neighbour sampling on generated power-law graphs of a million nodes and
-  of Cora's size. docs/graph-loaders.md says how to install the compiled peers.
+  of Cora's size. docs/benchmark.md says how to install the compiled peers.
 notebook: graph_speed
 loaders: [stock, tensorized, pyg, dgl, graphbolt]
 seeds: [0, 1]

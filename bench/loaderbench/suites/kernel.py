@@ -35,7 +35,7 @@ def execute(
 
     `variables` are added to the kernel's environment.
     """
-    deadline, progress = time.monotonic() + time_limit, _Progress(show)
+    deadline, progress = time.monotonic() + time_limit, _NotebookProgress(show)
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile() as log:
         try:
@@ -87,7 +87,7 @@ def _manager(log: IO[bytes], environment: dict[str, str]) -> type[AsyncKernelMan
     return OwnInterpreter
 
 
-class _Progress:
+class _NotebookProgress:
     """Passes on each section's heading, and the last line that the notebook printed."""
 
     def __init__(self, show: Callable[[str], None]) -> None:

@@ -47,8 +47,8 @@ def find_notebook(name: str, suite_folder: Path) -> Path:
     own = suite_folder / Path(name).expanduser()
     path = own if own.suffix == ".ipynb" and own.is_file() else bundled.get(name.removesuffix(".ipynb"))
     if path is None:
-        cure = suggest(name, bundled)
-        raise FileNotFoundError(f"{name} is neither a bundled notebook nor an .ipynb in {suite_folder}. {cure}")
+        fix = suggest(name, bundled)
+        raise FileNotFoundError(f"{name} is neither a bundled notebook nor an .ipynb in {suite_folder}. {fix}")
     return path.resolve()
 
 
@@ -60,5 +60,5 @@ def read_notebook(path: Path) -> Notebook:
     except (ValueError, SyntaxError, AttributeError, nbformat.ValidationError) as error:
         raise ValueError(f"{path} cannot be read as a notebook with a plain parameters cell: {error}") from None
     if lacking := [name for name in RUNNER_PARAMETERS if name not in parameters]:
-        raise ValueError(f"{path} needs a cell tagged `parameters` that sets {', '.join(lacking)}: see docs/suites.md.")
+        raise ValueError(f"{path} needs a cell tagged `parameters` that sets {', '.join(lacking)}.")
     return Notebook(path, [cell.source for cell in cells], parameters)

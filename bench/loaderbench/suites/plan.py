@@ -17,10 +17,9 @@ from loaderbench.results.environment import PACKAGE, describe_hardware, package_
 from loaderbench.results.manifest import Entry, Manifest
 from loaderbench.results.record import VERSION, Slot
 from loaderbench.suites.dependencies import file_state
-from loaderbench.suites.dry_run_process import try_own_code
 from loaderbench.suites.grid import OWN_JOB_NOTEBOOK, Grid, make_grids
 from loaderbench.suites.notebook import Notebook
-from loaderbench.suites.preflight import prepare_data
+from loaderbench.suites.preflight import prepare_data, try_own_code
 from loaderbench.suites.suite import read_suite, validate_suite
 
 MOST_RUNS = 10_000
@@ -41,13 +40,15 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SuitePlan:
     manifest: Manifest
     runs: list[Run]  # in the order of running
     time_limit: float
 
 
-def make_plan(suite_file: Path, overrides: Mapping[str, Any] | None = None, time_limit: float | None = None) -> Plan:
+def make_plan(
+    suite_file: Path, overrides: Mapping[str, Any] | None = None, time_limit: float | None = None
+) -> SuitePlan:
     """`overrides` are notebook parameters for every run; "loader" and "seed" take a value or a list."""
     suite, overrides = read_suite(suite_file), dict(overrides or {})
     chosen = {f"{name}s": _listed(overrides.pop(name)) for name in ("loader", "seed") if name in overrides}
@@ -85,7 +86,7 @@ def make_plan(suite_file: Path, overrides: Mapping[str, Any] | None = None, time
         floors=tuple(suite.floors),
         runs=tuple(run.entry for run in runs.values()),
     )
-    return Plan(manifest, [runs[slot] for slot in sorted(places, key=places.__getitem__)], time_limit)
+    return SuitePlan(manifest, [runs[slot] for slot in sorted(places, key=places.__getitem__)], time_limit)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -111,7 +112,7 @@ def _own_digest(experiments: Mapping[str, Grid], time_limit: float) -> str:
         trains = item.notebook.bundled and item.notebook.path.stem == OWN_JOB_NOTEBOOK
         own = [loader for loader in item.loaders.values() if is_import_path(loader)]
         if own or import_paths(item.parameters):
-            prepare_data([(item.notebook.path, item.parameters)])  # not under the trial's time limit
+            prepare_data([(item.notebook.path, item.parameters)])  # not under the dry run's time limit
             jobs[trains] += [item.parameters | {"loader": loader} for loader in own or [""]]
     return "".join(try_own_code(group, trains, time_limit) for trains, group in jobs.items() if group)
 

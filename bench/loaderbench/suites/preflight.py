@@ -1,7 +1,10 @@
-"""Downloading a suite's data and seeing that it suits the notebook: once, before the runs, with no time limit."""
+"""Before the runs: downloading a suite's data, seeing that it suits the notebook, and a dry run of the user's code."""
 
 import json
-from collections.abc import Iterable, Mapping
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,7 @@ PHOTOS = "imagenette"
 
 
 def prepare_data(jobs: Iterable[tuple[Path, Mapping[str, Any]]]) -> None:
-    """Takes each run's notebook and parameters. Raises `ValueError` or `OSError`, with the command to give instead."""
+    """For each run's notebook and parameters, with no time limit. An error gives the command to run instead."""
     seen = set()
     read = cache(read_notebook)
     for path, given in jobs:
@@ -37,7 +40,7 @@ def _prepare(notebook: Notebook, parameters: Mapping[str, Any]) -> None:
 
         open_graph(data or parameters["graph"], parameters["graph"])
         return
-    if not data or is_import_path(data):  # the trial of the user's code opens that
+    if not data or is_import_path(data):  # the dry run of the user's code opens that
         return
     opens = notebook.bundled or any(opener in cell for cell in notebook.code for opener in OPENERS)
     if opens and data in NAMES and data != PACKAGED and not download_folder(data).exists():
@@ -49,3 +52,27 @@ def _prepare(notebook: Notebook, parameters: Mapping[str, Any]) -> None:
         from loaderbench.suites.suitability import require_suitable
 
         require_suitable(notebook.path.stem, parameters)
+
+
+def try_own_code(jobs: Sequence[Mapping[str, Any]], train: bool, time_limit: float) -> str:
+    """Try each set of notebook parameters, and return a digest of the datasets that they gave.
+
+    Without `train`, the import paths are only imported. Raises `ValueError` with the user's lines of the traceback.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = Path(folder, "dry-run.json")
+        exchange.write_text(json.dumps({"jobs": jobs, "train": train}))
+        try:
+            with Path(folder, "log").open("wb") as log:
+                command = [sys.executable, "-B", "-m", "loaderbench.suites.dry_run", str(exchange)]
+                status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=time_limit)
+        except subprocess.TimeoutExpired:
+            raise ValueError(
+                f"Trying your own code took over the time limit of {time_limit:g} s. If importing it starts training, "
+                'put that under `if __name__ == "__main__":`. If it downloads data, raise --time-limit.'
+            ) from None
+        answer = json.loads(exchange.read_text())
+        if "digest" in answer:
+            return str(answer["digest"])
+        last = "".join(Path(folder, "log").read_text(errors="replace").strip().splitlines()[-1:])
+    raise ValueError(answer.get("error") or f"Your own code ended Python with status {status}. {last}".strip())

@@ -17,24 +17,24 @@ from loaderbench.results.recording import portable
 from loaderbench.results.storage import read_json, write_json
 from loaderbench.suites.dependencies import Dependencies, Trace
 from loaderbench.suites.kernel import execute
-from loaderbench.suites.plan import Plan, Run
+from loaderbench.suites.plan import Run, SuitePlan
 from loaderbench.suites.process_cleanup import no_orphans
 from loaderbench.suites.reuse import dependencies_path, notebook_path, readable, reusable_record
 from loaderbench.system.atomic_files import NO_ROOM
 
 
-def run_plan(plan: Plan, folder: Path) -> list[Record]:
+def run_plan(plan: SuitePlan, folder: Path) -> list[Record]:
     """Returns every run's record. A run that fails does not stop the others."""
     try:
         return _run_all(plan, folder)
     except OSError as error:
         if error.errno not in NO_ROOM:
             raise
-        cure = "Free some space there and in the temporary folder. The same command goes on from the finished runs."
-        raise OSError(error.errno, f"There is no room to write to {folder}. {cure}") from error
+        fix = "Free some space there and in the temporary folder. The same command goes on from the finished runs."
+        raise OSError(error.errno, f"There is no room to write to {folder}. {fix}") from error
 
 
-def _run_all(plan: Plan, folder: Path) -> list[Record]:
+def _run_all(plan: SuitePlan, folder: Path) -> list[Record]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
@@ -76,7 +76,7 @@ def _claim(folder: Path, manifest: Manifest) -> None:
     write_json(manifest, folder / MANIFEST)
 
 
-def _perform(plan: Plan, run: Run, folder: Path, bar: tqdm) -> Record:
+def _perform(plan: SuitePlan, run: Run, folder: Path, bar: tqdm) -> Record:
     """The notebook writes the record. It gets its key only here, so one that is cut short is never reused."""
     slot, path = run.entry.slot, record_path(folder, run.entry.slot)
 

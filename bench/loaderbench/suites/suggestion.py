@@ -1,4 +1,4 @@
-"""The cure for a mistyped name."""
+"""The fix for a mistyped name."""
 
 import difflib
 from collections.abc import Iterable

@@ -31,7 +31,7 @@ def require_suitable(notebook: str, parameters: Mapping[str, Any]) -> None:
     if "train" not in splits or len(splits) < 2:
         lacking = "validation" if "train" in splits else "training"
         problem = f"has no {lacking} split, and training needs both, such as the folders train/ and val/"
-        raise refusal(problem, "time the loaders alone on it as it is", alone)
+        raise refusal(problem, "time the loaders alone on it", alone)
     train = open_dataset(data, "train")
     val = open_dataset(data, "val")
     if len(train.classes) < 2:

@@ -99,7 +99,7 @@ def read_suite(path: Path) -> Suite:
     except (YAMLError, ValueError, RecursionError) as error:
         raise ValueError(f"{path} cannot be read: {error}") from None
     if not content or not isinstance(content, dict):
-        raise ValueError(f"{path} must hold settings such as `loaders` and `parameters`: see docs/suites.md.")
+        raise ValueError(f"{path} must hold settings such as `loaders` and `parameters`: see docs/benchmark.md.")
     return validate_suite(content, str(path))
 
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from loaderbench.reporting.answers.break_even import break_evens
-from loaderbench.reporting.answers.profiles import epoch_parts, replay_floor
+from loaderbench.reporting.answers.profiles import break_evens, epoch_parts, replay_floor
 from loaderbench.reporting.rows import gather
 from loaderbench.reporting.rules.likeness import parameter_differences
 from loaderbench.reporting.tables.report import report_files

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from loaderbench.markdown import to_markdown
-from loaderbench.reporting.tables.report import report_files, write_report
+from loaderbench.reporting.tables.report import report_files
+from loaderbench.reporting.writing import write_reports
 from loaderbench.results.manifest import Floor
 from loaderbench.results.record import Case, Epoch, Training
 from tests.results.made_up import case, edited, loading_suite, record, results, save, training_suite
@@ -53,7 +54,7 @@ def test_a_noisy_row_is_marked():
 
 
 @pytest.mark.parametrize("status", ["unavailable", "failed"])
-def test_a_loader_without_figures_keeps_its_row_and_gives_the_cure(status):
+def test_a_loader_without_figures_keeps_its_row_and_gives_the_fix(status):
     made = edited(training_suite(), "ffcv", lambda r: {"status": status, "message": "Install libopencv-dev."})
     assert lines(made, "ffcv")[0][0] == status
     assert "Install libopencv-dev." in report_files(made)["report.md"]
@@ -80,7 +81,7 @@ def test_ratios_to_the_fastest_peer_and_floors():
 
 def test_a_long_report_opens_with_its_worst_rows_and_fits_a_terminal(tmp_path):
     made = loading_suite(random.Random(0), 300, 0, 0, slow_case=41)
-    printed = write_report(save(made, tmp_path))
+    printed = write_reports(save(made, tmp_path))
     assert lines(made, "stock")[0] == ["case 41", "40x", "80x", "80x", "300"]
     assert "case 41" in printed and len(printed.splitlines()) < 40
     assert "case 299" in (tmp_path / "report.md").read_text()
@@ -92,3 +93,14 @@ def test_users_text_stays_text():
     assert next(iter(sheet(made)))[0].startswith("'=HYPERLINK")
     assert to_markdown(["1. $x$", "- a", "1.5 x"]).split("\n\n") == [r"1\. \$x\$", r"\- a", "1.5 x\n"]
     assert r'=HYPERLINK("x") \| \<b\>\*a\*\</b\> b' in report_files(made)["report.md"]
+
+
+@pytest.mark.parametrize("counts", [(0, 2, 4), (0, 2, 4, 16)])
+def test_more_than_three_worker_counts_get_a_table_of_medians(counts):
+    def swept(loader, seed, counts):
+        return record(loader, seed, cases=[case("packed", 1, sweep={n: (n + 1) * 100 * (seed + 1) for n in counts})])
+
+    runs = [*(swept("tensorized", seed, counts) for seed in range(3)), swept("ffcv", 0, (1, 2))]
+    lines = [line.replace(" ", "") for line in report_files(results(runs))["report.md"].splitlines()]
+    table = ["|Case|Loader|0|1|2|4|16|", "|packed|tensorized|200|-|600|1,000|3,400|", "|packed|ffcv|-|200|300|-|-|"]
+    assert [line in lines for line in table] == [len(counts) > 3] * 3

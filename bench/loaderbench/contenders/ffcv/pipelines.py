@@ -1,6 +1,7 @@
 """A torchvision transform as FFCV's own operations. What FFCV has no operation for is refused, not wrapped."""
 
 import math
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 import torch
 from ffcv import transforms as ops
 from ffcv.fields import decoders
+from ffcv.pipeline.compiler import Compiler
+from ffcv.transforms import NormalizeImage
 from torchvision.transforms import Normalize
 
 from loaderbench.contenders.contender import Job, UnsupportedError
-from loaderbench.contenders.ffcv.normalize import NormalizeChannels
-from loaderbench.contenders.steps import Scaling, kind, sides, split_scaling, steps_of, unsupported
+from loaderbench.contenders.steps import Scaling, kind, sides, split_scaling, unsupported
+from loaderbench.transforms.compose import flatten
 
 BY_AREA = "FFCV resizes with OpenCV's area filter, not torchvision's."
 
@@ -84,7 +87,7 @@ class Pipelines:
             return [ops.RandomHorizontalFlip(step.p * chance)]
         if name == "ColorJitter" and self._channels == 3:
             return self._colour(step, chance)
-        if name == "RandomApply" and len(inner := [one for part in step.transforms for one in steps_of(part)]) == 1:
+        if name == "RandomApply" and len(inner := [one for part in step.transforms for one in flatten(part)]) == 1:
             return self._operations(inner[0], chance * step.p)
         if name == "RandomErasing":
             return [self._cutout(step, chance, scaled)]
@@ -169,3 +172,21 @@ class Pipelines:
 
 def _floats(pair: Any) -> tuple[float, ...]:
     return tuple(float(value) for value in pair)
+
+
+class NormalizeChannels(NormalizeImage):
+    """`NormalizeImage` on the CPU for any number of channels; FFCV's own assumes three."""
+
+    def generate_code_cpu(self) -> Callable[..., Any]:
+        table, channels, each = self.lookup_table, self.lookup_table.shape[1], Compiler.get_iterator()
+
+        def look_up(images: Any, result: Any) -> Any:
+            for sample in each(images.shape[0]):
+                pixels, values = images[sample].reshape(-1, channels), result[sample].reshape(-1, channels)
+                for pixel in range(len(pixels)):
+                    for channel in range(channels):
+                        values[pixel, channel] = table[pixels[pixel, channel], channel]
+            return result
+
+        look_up.is_parallel = True  # type: ignore[attr-defined]
+        return look_up

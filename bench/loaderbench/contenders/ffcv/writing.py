@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from ffcv.writer import DatasetWriter
 from loaderbench.contenders.contender import UnsupportedError
 from loaderbench.system.atomic_files import atomic_path
 from loaderbench.system.machine import cores
+from loaderbench.system.progress import progress_stream
 
 PAGE = 1 << 23
 
 
 @dataclass(frozen=True)
-class Layout:
+class BetonLayout:
     """`shape` is that of an array's images, and None for photos. Without a `quality`, pixels are stored raw."""
 
     shape: tuple[int, int, int] | None
@@ -36,11 +38,11 @@ class Layout:
         return RGBImageField("jpg", max_resolution=self.max_side, jpeg_quality=self.quality)
 
 
-def write_beton(dataset: Any, layout: Layout, path: Path) -> None:
+def write_beton(dataset: Any, layout: BetonLayout, path: Path) -> None:
     """Write a dataset of PIL images. The first sample that cannot be written is raised as an error."""
     order = np.random.default_rng(0).permutation(len(dataset)) if layout.shuffled else np.arange(len(dataset))
     writer = DatasetWriter(str(path), {"image": layout.field, "label": IntField()}, PAGE, num_workers=cores())
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(progress_stream()):
         fault = Path(folder, "fault")
         writer.from_indexed_dataset(_Guarded(dataset, layout, fault), order.tolist())
         if fault.exists():
@@ -52,7 +54,7 @@ class _Guarded:
     """The writer hangs when a worker raises, so a worker leaves its error in a file and writes a blank."""
 
     dataset: Any
-    layout: Layout
+    layout: BetonLayout
     fault: Path
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:

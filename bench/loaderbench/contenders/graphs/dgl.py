@@ -4,19 +4,19 @@ from typing import Any
 
 import torch
 
-from loaderbench.contenders.contender import Job, require
-from loaderbench.contenders.graphs.task import GraphContender, Ids, Sampling
+from loaderbench.contenders.contender import EpochLoader, Job, require
+from loaderbench.contenders.graphs.task import GraphContender, Ids, NeighborTask
 
-_CURE = "Set LOADERBENCH_DGL_PYTHON to a Python that has DGL: see docs/graph-loaders.md."
+_FIX = "Set LOADERBENCH_DGL_PYTHON to a Python that has DGL: see docs/benchmark.md."
 _RESAMPLES = "Each hop samples the earlier hops' nodes again, so a batch has more edges."
 
 
 class Dgl(GraphContender):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._dgl = require("dgl", _CURE)
+        self._dgl = require("dgl", _FIX)
         self.notes.append(f"DGL {self._dgl.__version__}, torch {torch.__version__}.")
-        if isinstance(job.dataset, Sampling):
+        if isinstance(job.dataset, NeighborTask):
             self.notes.append(_RESAMPLES)
 
     def worker_counts(self) -> list[int]:
@@ -25,9 +25,10 @@ class Dgl(GraphContender):
     def id_loader(self, task: Ids, workers: int) -> Any:
         ids = torch.tensor(task.ids) if isinstance(task.ids, list) else task.ids
         kind = self._dgl.dataloading.dataloader.TensorizedDataset
-        return _Shuffled(kind(ids, self.job.batch_size, drop_last=False, shuffle=True, use_shared_memory=False))
+        dataset = kind(ids, self.job.batch_size, drop_last=False, shuffle=True, use_shared_memory=False)
+        return EpochLoader(lambda _: dataset.shuffle() or iter(dataset), self.job.batches)  # as its own loader does
 
-    def sampling_loader(self, task: Sampling, workers: int) -> Any:
+    def sampling_loader(self, task: NeighborTask, workers: int) -> Any:
         edges = task.starts(), task.edge_index[0], torch.arange(task.edge_index.shape[1])
         graph = self._dgl.graph(("csc", edges), num_nodes=task.num_nodes).formats("csc")
         loading = self._dgl.dataloading
@@ -42,22 +43,11 @@ class Dgl(GraphContender):
         return seeds
 
 
-class _Shuffled:
-    """DGL's `TensorizedDataset`, shuffled for each pass as its loader does."""
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
-
-    def __iter__(self) -> Any:
-        self._dataset.shuffle()
-        return iter(self._dataset)
-
-
 class GraphBolt(Dgl):
-    tasks = (Sampling,)
+    tasks = (NeighborTask,)
 
-    def sampling_loader(self, task: Sampling, workers: int) -> Any:
-        bolt, job = require("dgl.graphbolt", _CURE), self.job
+    def sampling_loader(self, task: NeighborTask, workers: int) -> Any:
+        bolt, job = require("dgl.graphbolt", _FIX), self.job
         graph = bolt.fused_csc_sampling_graph(task.starts().int(), task.edge_index[0].int())  # as its own datasets are
         seeds = bolt.ItemSet(torch.arange(task.num_nodes, dtype=torch.int32), names="seeds")
         stages = bolt.ItemSampler(seeds, job.batch_size, shuffle=job.shuffle)

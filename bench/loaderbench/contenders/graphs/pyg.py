@@ -5,19 +5,19 @@ from typing import Any
 import torch
 
 from loaderbench.contenders.contender import Job, require
-from loaderbench.contenders.graphs.task import GraphContender, Sampling
+from loaderbench.contenders.graphs.task import GraphContender, NeighborTask
 
-_CURE = "Set LOADERBENCH_PYG_PYTHON to a Python that has pyg-lib: see docs/graph-loaders.md."
+_FIX = "Set LOADERBENCH_PYG_PYTHON to a Python that has pyg-lib: see docs/benchmark.md."
 
 
 class Pyg(GraphContender):
-    tasks = (Sampling,)
+    tasks = (NeighborTask,)
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        back_end, self._pyg = require("pyg_lib", _CURE), require("torch_geometric", _CURE)
+        back_end, self._pyg = require("pyg_lib", _FIX), require("torch_geometric", _FIX)
         self.notes.append(f"PyG {self._pyg.__version__}, pyg-lib {back_end.__version__}, torch {torch.__version__}.")
 
-    def sampling_loader(self, task: Sampling, workers: int) -> Any:
+    def sampling_loader(self, task: NeighborTask, workers: int) -> Any:
         graph = self._pyg.data.Data(edge_index=task.edge_index, num_nodes=task.num_nodes, **task.attributes)
         return self._pyg.loader.NeighborLoader(graph, list(task.fanouts), is_sorted=True, **self.batching(workers))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from loaderbench.contenders.graphs.task import GraphContender, Ids, Sampling
+from loaderbench.contenders.graphs.task import GraphContender, Ids, NeighborTask
 
 
 class StockGraphs(GraphContender):
@@ -20,8 +20,8 @@ class StockGraphs(GraphContender):
         pairs: Any = [(key, one) for key, values in ids.items() for one in values.tolist()]
         return DataLoader(pairs, collate_fn=_by_key, **self.batching(workers))
 
-    def sampling_loader(self, task: Sampling, workers: int) -> Any:
-        self.notes[:] = ["Samples node by node in Python, with `random.sample` and a dict."]
+    def sampling_loader(self, task: NeighborTask, workers: int) -> Any:
+        self.note("Samples node by node in Python, with `random.sample` and a dict.")
         nodes: Any = range(task.num_nodes)
         sample = partial(_node_by_node, task.starts().numpy(), task.edge_index[0].numpy(), task)
         return DataLoader(nodes, collate_fn=sample, **self.batching(workers))
@@ -37,7 +37,7 @@ def _by_key(pairs: list[tuple[str, int]]) -> dict[str, torch.Tensor]:
     return {key: torch.tensor(ids) for key, ids in groups.items()}
 
 
-def _node_by_node(starts: np.ndarray, sources: np.ndarray, task: Sampling, seeds: list[int]) -> dict[str, Any]:
+def _node_by_node(starts: np.ndarray, sources: np.ndarray, task: NeighborTask, seeds: list[int]) -> dict[str, Any]:
     numbers = {node: number for number, node in enumerate(seeds)}
     rows: list[int] = []
     columns: list[int] = []

@@ -1,13 +1,12 @@
 """What stands for the dataset in a graph loader's `Job`, and what its contenders share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from loaderbench.contenders.contender import Batches, Contender, Job, UnsupportedError
+from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Ids:
 
 
 @dataclass(frozen=True)
-class Sampling:
+class NeighborTask:
     """Every node is a seed. `edge_index` is sorted by target, and each of `attributes` is gathered for each batch."""
 
     num_nodes: int
@@ -37,24 +36,9 @@ class Sampling:
         return torch.searchsorted(self.edge_index[1], torch.arange(self.num_nodes + 1))
 
 
-@dataclass(frozen=True)
-class Counted:
-    """A loader whose batches come with their seeds, for the timer to count."""
-
-    loader: Any
-    seeds_of: Callable[[Any], Any]
-    length: int
-
-    def __iter__(self) -> Iterator[Any]:
-        for batch in self.loader:
-            yield self.seeds_of(batch), batch
-
-    def __len__(self) -> int:
-        return self.length
-
-
 class GraphContender(Contender):
-    tasks: tuple[type, ...] = (Ids, Sampling)
+    tasks: tuple[type, ...] = (Ids, NeighborTask)
+    workers_optional = True
 
     def __init__(self, job: Job) -> None:
         if not isinstance(job.dataset, self.tasks):
@@ -62,7 +46,7 @@ class GraphContender(Contender):
         super().__init__(job)
 
     @abstractmethod
-    def sampling_loader(self, task: Sampling, workers: int) -> Any: ...
+    def sampling_loader(self, task: NeighborTask, workers: int) -> Any: ...
 
     def id_loader(self, task: Ids, workers: int) -> Any:
         raise NotImplementedError
@@ -72,12 +56,10 @@ class GraphContender(Contender):
 
     def loader(self, workers: int) -> Batches:
         task = self.job.dataset
-        if isinstance(task, Sampling):
-            return Counted(self.sampling_loader(task, workers), self.seeds_of, self.job.batches)
-        return Counted(self.id_loader(task, workers), _each_id, self.job.batches)
-
-    def worker_counts(self) -> list[int]:
-        return [0, *super().worker_counts()]
+        samples = isinstance(task, NeighborTask)
+        loader = self.sampling_loader(task, workers) if samples else self.id_loader(task, workers)
+        seeds_of = self.seeds_of if samples else _each_id  # for the timer to count
+        return EpochLoader(lambda _: ((seeds_of(batch), batch) for batch in loader), self.job.batches)
 
     def warm_up(self, workers: int) -> int:
         return 2 * workers + 2

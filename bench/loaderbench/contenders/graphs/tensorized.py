@@ -6,7 +6,7 @@ import torch
 
 import loaderbench as lb
 from loaderbench.contenders.contender import require
-from loaderbench.contenders.graphs.task import GraphContender, Ids, Sampling
+from loaderbench.contenders.graphs.task import GraphContender, Ids, NeighborTask
 
 
 class TensorizedGraphs(GraphContender):
@@ -14,7 +14,7 @@ class TensorizedGraphs(GraphContender):
         ids = torch.tensor(task.ids) if isinstance(task.ids, list) else task.ids
         return lb.TensorizedIds(ids, self.job.batch_size, self.job.shuffle, seed=self.job.seed)
 
-    def sampling_loader(self, task: Sampling, workers: int) -> Any:
+    def sampling_loader(self, task: NeighborTask, workers: int) -> Any:
         job, data = self.job, require("torch_geometric.data", "Install loaderbench with its `graph` extra.")
         graph = data.Data(edge_index=task.edge_index, num_nodes=task.num_nodes, **task.attributes)
         return lb.NeighborLoader(

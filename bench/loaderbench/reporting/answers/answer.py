@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Literal
 
-from loaderbench.reporting.answers.agreement import agreement
 from loaderbench.reporting.answers.profiles import straggler_sentence
-from loaderbench.reporting.answers.ranking import NEAR_REPLAY, Ranking, rank, well_fed
-from loaderbench.reporting.rows import Comparison, by_experiment, every_row
+from loaderbench.reporting.answers.ranking import NEAR_REPLAY, Ranking, agreement, rank, well_fed
+from loaderbench.reporting.rows import CaseRows, by_experiment, every_row
 from loaderbench.reporting.rules.metrics import against_bounds, claim_of
 from loaderbench.reporting.series import metric_series
 from loaderbench.reporting.tables import cells
@@ -31,11 +30,11 @@ class Answer:
     tone: Tone
     figures: dict[str, str] = field(default_factory=dict)  # what it is -> the figure
     points: Sequence[str] = ()
-    comparisons: Sequence[Comparison] = ()  # those that it ranks
+    comparisons: Sequence[CaseRows] = ()  # those that it ranks
     fastest: str = ""
 
 
-def answers(comparisons: Sequence[Comparison]) -> list[Answer]:
+def answers(comparisons: Sequence[CaseRows]) -> list[Answer]:
     """One for each experiment that compares loaders, then the notebook's claims. Never empty."""
     found, lone = [], []
     for items in by_experiment(comparisons).values():
@@ -52,7 +51,7 @@ def answers(comparisons: Sequence[Comparison]) -> list[Answer]:
     return found or [_with_gaps(_uncompared(lone), lone)]
 
 
-def _training(comparison: Comparison) -> Answer:
+def _training(comparison: CaseRows) -> Answer:
     ranking, accuracy, fed = rank(comparison, "training"), agreement(comparison), well_fed(comparison)
     best, reference = ranking.fastest, ranking.reference
     tied = ranking.equalled
@@ -88,12 +87,12 @@ def _training(comparison: Comparison) -> Answer:
     return Answer(comparison.experiment, headline, tone, figures, points, [comparison], best)
 
 
-def _loading(comparisons: Sequence[Comparison]) -> Answer:
+def _loading(comparisons: Sequence[CaseRows]) -> Answer:
     rankings = [rank(item, "alone") for item in comparisons]
     best, wins = Counter(ranking.fastest for ranking in rankings).most_common(1)[0]
     clear = sum(ranking.leaders == [best] for ranking in rankings)
     ratios = speed_ups(comparisons, best)
-    named = sorted(ratios, key=lambda name: (name != STOCK, median(ratios[name].values())))[:3]
+    named = list(ratios)[:3]
     several = len(comparisons) > 1
     figures = {f"{best} over {n}{', median' * several}": cells.ratio(median(ratios[n].values())) for n in named}
     if several:
@@ -116,11 +115,12 @@ def _loading(comparisons: Sequence[Comparison]) -> Answer:
     return Answer(comparisons[0].experiment, headline, tone, figures, points, comparisons, best)
 
 
-def speed_ups(comparisons: Sequence[Comparison], loader: str) -> dict[str, dict[str, float]]:
-    """The loader's speed alone over each rival's, by case."""
+def speed_ups(comparisons: Sequence[CaseRows], loader: str) -> dict[str, dict[str, float]]:
+    """The loader's speed alone over each rival's, by case. Stock comes first, and then the nearest."""
     rivals = dict.fromkeys(row.loader for row in every_row(comparisons) if row.loader not in (loader, *BOUNDS))
     ratios = {r: {item.case: ratio for item in comparisons if (ratio := item.ratio(loader, r))} for r in rivals}
-    return {rival: cases for rival, cases in ratios.items() if cases}
+    order = sorted(filter(ratios.get, ratios), key=lambda name: (name != STOCK, median(ratios[name].values())))
+    return {rival: ratios[rival] for rival in order}
 
 
 def _lead(ranking: Ranking, verb: str) -> str:
@@ -134,11 +134,11 @@ def _lead(ranking: Ranking, verb: str) -> str:
 
 
 def _ties(ranking: Ranking) -> list[str]:
-    cure = "More seeds, or a quieter machine, may rank them."
-    return [f"The noise is larger than the gap between {_listed(ranking.leaders)}. {cure}"] * (len(ranking.leaders) > 1)
+    fix = "More seeds, or a quieter machine, may rank them."
+    return [f"The noise is larger than the gap between {_listed(ranking.leaders)}. {fix}"] * (len(ranking.leaders) > 1)
 
 
-def _claims(comparisons: Sequence[Comparison]) -> list[Answer]:
+def _claims(comparisons: Sequence[CaseRows]) -> list[Answer]:
     claimed = [item for item in metric_series(comparisons) if claim_of(item.definition)]
     broken = [finding for finding in map(against_bounds, claimed) if finding.verdict != "pass"]
     alike, figures = defaultdict(list), {}
@@ -154,7 +154,7 @@ def _claims(comparisons: Sequence[Comparison]) -> list[Answer]:
     return [Answer("Claims", headline, "bad" if broken else "clear", figures, points)] if claimed else []
 
 
-def _uncompared(comparisons: Sequence[Comparison]) -> Answer:
+def _uncompared(comparisons: Sequence[CaseRows]) -> Answer:
     rows = [row for row in every_row(comparisons) if row.records and row.loader not in BOUNDS]
     if not rows:
         return Answer("No result", "No loader was measured", "bad")
@@ -170,7 +170,7 @@ def _uncompared(comparisons: Sequence[Comparison]) -> Answer:
     return Answer("No comparison", headline, "unsure", figures, points)
 
 
-def _with_gaps(answer: Answer, comparisons: Sequence[Comparison]) -> Answer:
+def _with_gaps(answer: Answer, comparisons: Sequence[CaseRows]) -> Answer:
     rows = list(every_row(comparisons))
     failed = list(dict.fromkeys(row.loader for row in rows if row.failures))
     measured = {row.loader for row in rows if row.records}

@@ -1,13 +1,16 @@
-"""Which loader is the fastest, and which others the measurements cannot tell from it."""
+"""Which loaders the measurements can tell apart, in speed and in validation accuracy."""
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
 from statistics import median
+from typing import Literal
 
-from loaderbench.reporting.rows import Comparison, Row
+from loaderbench.reporting.rows import CaseRows, Row
+from loaderbench.reporting.rules.accuracy import TOLERANCE
 from loaderbench.reporting.rules.speed import ASSUMED_NOISE, LEAST_NOISE
 from loaderbench.reporting.statistics import median_interval, pooled_variance, student_quantile
-from loaderbench.results.manifest import BOUNDS, REPLAY, STOCK, Measure
+from loaderbench.results.manifest import REPLAY, STOCK, Measure
 
 NEAR_REPLAY = 0.9
 
@@ -33,14 +36,12 @@ class Ranking:
         return STOCK if STOCK in others else next((name for name in others if name not in self.leaders), others[0])
 
 
-def main_measure(comparison: Comparison) -> Measure:
+def main_measure(comparison: CaseRows) -> Measure:
     return "training" if comparison.trains else "alone"
 
 
-def rank(comparison: Comparison, measure: Measure) -> Ranking:
-    found = {
-        name: speed for name, row in comparison.rows.items() if name not in BOUNDS and (speed := row.figure(measure))
-    }
+def rank(comparison: CaseRows, measure: Measure) -> Ranking:
+    found = {name: speed for name, row in comparison.loaders.items() if (speed := row.figure(measure))}
     order, rows = sorted(found, key=found.__getitem__, reverse=True), comparison.rows
     leaders = [name for name in order if not clearly_faster(rows[order[0]], rows[name], measure)]
     return Ranking({name: found[name] for name in order}, leaders)
@@ -61,7 +62,35 @@ def clearly_faster(row: Row, other: Row, measure: Measure) -> bool:
     return math.log(first.median / second.median) > max(seen, assumed) * math.sqrt(sum(1 / len(r) for r in rounds))
 
 
-def well_fed(comparison: Comparison) -> list[str]:
+def well_fed(comparison: CaseRows) -> list[str]:
     """The loaders with which the model is the bottleneck."""
-    loaders = [loader for loader in comparison.rows if loader not in BOUNDS]
-    return [loader for loader in loaders if (comparison.ratio(loader, REPLAY, "training") or 0) >= NEAR_REPLAY]
+    return [name for name in comparison.loaders if (comparison.ratio(name, REPLAY, "training") or 0) >= NEAR_REPLAY]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    verdict: Literal["same", "differs", "unsettled"]
+    gap: float
+    sentence: str
+
+
+def agreement(comparison: CaseRows) -> Agreement | None:
+    """A pair differs if it is beyond both the tolerance and three standard errors."""
+    found = comparison.accuracies
+    pairs = {
+        names: (round(abs(a.mean - b.mean), 9), math.hypot(a.standard_error or 0, b.standard_error or 0))
+        for names, (a, b) in zip(combinations(found, 2), combinations(found.values(), 2), strict=True)
+    }
+    if not pairs:
+        return None
+    gap, error = map(max, zip(*pairs.values(), strict=True))
+    apart = [" and ".join(names) for names, (each, noise) in pairs.items() if each > max(TOLERANCE, 3 * noise)]
+    start, points = f"The widest gap in validation accuracy is {100 * gap:.1f} points", f"{100 * TOLERANCE:g} points"
+    if any(value.standard_error is None for value in found.values()):
+        return Agreement("unsettled", gap, f"{start}: one seed cannot tell that from chance.")
+    if apart:
+        sentence = f"{start}: {'; '.join(apart)} differ by over {points} and three standard errors."
+        return Agreement("differs", gap, sentence)
+    if max(gap, error) > TOLERANCE:
+        return Agreement("unsettled", gap, f"{start}: the seeds vary too much to tell. Run more of them.")
+    return Agreement("same", gap, f"{start}: all agree within {points}.")

@@ -7,12 +7,11 @@ from statistics import fmean
 
 from loaderbench.markdown import EMPTY, Table
 from loaderbench.reporting.page import plots
-from loaderbench.reporting.page.blocks import Chart, Section
+from loaderbench.reporting.page.blocks import MOST_SERIES, Chart, Panel, Section
 from loaderbench.reporting.page.canvas import colours, compact
-from loaderbench.reporting.page.panels import MOST_SERIES, Panel
-from loaderbench.reporting.rows import Comparison, Row
+from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.series import Series, curve_series, metric_series
-from loaderbench.reporting.tables.metrics import LEGEND, own_cell
+from loaderbench.reporting.tables.metrics import METRIC_LEGEND, own_cell
 from loaderbench.results.manifest import BOUNDS
 from loaderbench.results.record import Curve
 
@@ -42,7 +41,7 @@ def accuracy_section(panels: Sequence[Panel], targets: Mapping[str, float]) -> S
     return Section("Accuracy", intro, charts)
 
 
-def metric_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
+def metric_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Section:
     found = metric_series(comparisons)
     several = len({item.experiment for item in comparisons}) > 1
     blank = {item.row.loader: EMPTY for item in found}
@@ -51,7 +50,7 @@ def metric_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]
         rows[item.row.experiment if several else EMPTY, item.name][item.row.loader] = own_cell(item)
     header = ["Experiment", "Metric", *blank]
     blocks = [Table(header, [[*names, *row.values()] for names, row in rows.items()], labels=2)] if rows else []
-    intro = f"{LEGEND} A band runs from the worst seed to the best."
+    intro = f"{METRIC_LEGEND} A band runs from the worst seed to the best."
     return Section("Metrics", intro, list(_curve_charts(comparisons, palette)), blocks)
 
 
@@ -74,7 +73,7 @@ def _line(x: Sequence[float], samples: Sequence[Sequence[float]], colour: str) -
     return plots.Line(x, list(map(fmean, samples)), colour, band)
 
 
-def _curve_charts(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Iterator[Chart]:
+def _curve_charts(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Iterator[Chart]:
     """Several curves of a run on one axis share a chart. A single one is drawn with the same curve of other runs."""
     runs: dict[tuple[str, str, str, bool], dict[str, Points]] = defaultdict(lambda: defaultdict(list))
     for point in curve_series(comparisons):

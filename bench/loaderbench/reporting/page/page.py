@@ -7,16 +7,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from loaderbench.markdown import Bullets, Table, shown_columns
 from loaderbench.reporting.answers.answer import Answer, answers
-from loaderbench.reporting.history import Snapshot
-from loaderbench.reporting.machines import machine_of
-from loaderbench.reporting.page import costs, learning, timing
-from loaderbench.reporting.page.blocks import Chart, Folded, Section
+from loaderbench.reporting.history import PastResults
+from loaderbench.reporting.page import costs, learning
+from loaderbench.reporting.page.blocks import Chart, Folded, Section, panels
 from loaderbench.reporting.page.canvas import colours
 from loaderbench.reporting.page.opening import answer_charts
-from loaderbench.reporting.page.panels import panels
 from loaderbench.reporting.page.past import history_section
 from loaderbench.reporting.page.throughput import throughput_section
-from loaderbench.reporting.rows import by_experiment, every_row, gather
+from loaderbench.reporting.rows import by_experiment, every_row, gather, machine_of
 from loaderbench.reporting.tables.report import goal_blocks, method, remarks, table_blocks
 from loaderbench.results.folder import Results
 from loaderbench.results.manifest import Manifest
@@ -33,7 +31,7 @@ class SuitePage:
     sections: Sequence[Section]
 
 
-def suite_page(name: str, results: Results, history: Sequence[Snapshot] = ()) -> SuitePage:
+def suite_page(name: str, results: Results, history: Sequence[PastResults] = ()) -> SuitePage:
     comparisons = gather(results)
     palette = colours(row.loader for row in every_row(comparisons))
     trained = panels([item for item in comparisons if item.trains], palette)
@@ -44,8 +42,8 @@ def suite_page(name: str, results: Results, history: Sequence[Snapshot] = ()) ->
     said = [text for items in by_experiment(comparisons).values() for text in remarks(items).items]
     notes = [Bullets(list(dict.fromkeys(said)))] if said else []
     sections = [
-        timing.profile_section(trained),
-        timing.rank_section(comparisons),
+        costs.profile_section(trained),
+        costs.rank_section(comparisons),
         learning.accuracy_section(trained, results.manifest.target_accuracy),
         learning.metric_section(comparisons, palette),
         throughput_section(comparisons, palette),

@@ -5,20 +5,20 @@ from statistics import median
 
 from loaderbench.markdown import EMPTY, table_of
 from loaderbench.reporting.answers.answer import answers
-from loaderbench.reporting.history import Snapshot
+from loaderbench.reporting.history import PastResults
 from loaderbench.reporting.page import plots
 from loaderbench.reporting.page.blocks import Chart, Section
 from loaderbench.reporting.page.opening import MEASURE_TITLES
-from loaderbench.reporting.rows import Comparison, by_experiment, every_row, gather
+from loaderbench.reporting.rows import CaseRows, by_experiment, every_row, gather
 from loaderbench.reporting.rules.likeness import speed_differences
 from loaderbench.results.folder import Results
 from loaderbench.results.manifest import BOUNDS, Measure
 
-Past = list[tuple[Snapshot, Sequence[Comparison]]]
+Past = list[tuple[PastResults, Sequence[CaseRows]]]
 NONE_YET = "No earlier results were found in git history, beside this folder, or among its replaced records."
 
 
-def history_section(present: Results, snapshots: Sequence[Snapshot], palette: Mapping[str, str]) -> Section:
+def history_section(present: Results, snapshots: Sequence[PastResults], palette: Mapping[str, str]) -> Section:
     if len(snapshots) < 2:
         return Section("History", "", blocks=[NONE_YET])
     gathered = [(each, by_experiment(gather(each.results))) for each in snapshots]
@@ -46,7 +46,7 @@ def history_section(present: Results, snapshots: Sequence[Snapshot], palette: Ma
     return Section("History", intro, charts, [table_of(rows, labels=6)])
 
 
-def _differences(past: Sequence[Comparison], now: Sequence[Comparison]) -> str:
+def _differences(past: Sequence[CaseRows], now: Sequence[CaseRows]) -> str:
     present = {row.loader: row for row in every_row(now) if row.records}
     rows = {row.loader: row for row in every_row(past) if row.records and row.loader in present}
     found = dict.fromkeys(text for name, row in rows.items() for text in speed_differences(present[name], row))

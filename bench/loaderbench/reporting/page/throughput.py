@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
 from loaderbench.reporting.page import plots
-from loaderbench.reporting.page.blocks import Chart, Section
+from loaderbench.reporting.page.blocks import Chart, Section, title_of
+from loaderbench.reporting.page.canvas import compact
 from loaderbench.reporting.page.learning import percent
 from loaderbench.reporting.page.opening import MEASURE_TITLES, MOST_CHARTS
-from loaderbench.reporting.page.panels import title_of
-from loaderbench.reporting.rows import Comparison, Row, by_experiment
+from loaderbench.reporting.rows import CaseRows, Row, by_experiment
 from loaderbench.results.manifest import REPLAY, Measure
-from loaderbench.results.record import Case, Training
 
 Figures = dict[str, dict[int, float]]  # loader -> setting -> speed
 Sweep = tuple[str, str, str, Figures]  # with a title, a subtitle and the setting's name
@@ -20,7 +19,7 @@ BATCH_IN_NAME = re.compile(r"(?:^|, )batch (\d+)")
 SETTINGS = {"batch_size": "batch size", "ranks": "ranks", "workers": "workers"}
 
 
-def throughput_section(comparisons: Sequence[Comparison], palette: Mapping[str, str]) -> Section:
+def throughput_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Section:
     charts = [
         _chart(title, subtitle, label, figures, palette)
         for title, subtitle, label, figures in (*_by_workers(comparisons), *_by_settings(comparisons))
@@ -33,18 +32,18 @@ def throughput_section(comparisons: Sequence[Comparison], palette: Mapping[str, 
     return Section("Throughput", intro, charts)
 
 
-def _by_workers(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
+def _by_workers(comparisons: Sequence[CaseRows]) -> Iterator[Sweep]:
     for experiment, items in by_experiment(comparisons).items():
-        sweeps = {title_of(item): {name: _sweep(row.cases) for name, row in _loaders(item)} for item in items}
+        sweeps = {title_of(item): {name: row.sweep("alone") for name, row in _loaders(item)} for item in items}
         yield from _each_or_typical(experiment, sweeps, items[0].unit, "workers")
-        trained = {name: _sweep(row.trainings) for name, row in _loaders(items[0])}
+        trained = {name: row.sweep("training") for name, row in _loaders(items[0])}
         yield experiment, "share of replay's speed, in training", "workers", trained
 
 
-def _by_settings(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
+def _by_settings(comparisons: Sequence[CaseRows]) -> Iterator[Sweep]:
     """Cases whose names differ only in the batch size, then experiments whose parameters differ in only one."""
     for experiment, items in by_experiment(comparisons).items():
-        families: dict[str, dict[int, Comparison]] = defaultdict(dict)
+        families: dict[str, dict[int, CaseRows]] = defaultdict(dict)
         for item in items:
             if size := BATCH_IN_NAME.search(item.case):
                 families[BATCH_IN_NAME.sub("", item.case)][int(size[1])] = item
@@ -63,16 +62,11 @@ def _by_settings(comparisons: Sequence[Comparison]) -> Iterator[Sweep]:
                 yield title, f"{unit} a second, {name.lower()}", label, _speeds(family, measure)
 
 
-def _loaders(comparison: Comparison) -> Iterator[tuple[str, Row]]:
+def _loaders(comparison: CaseRows) -> Iterator[tuple[str, Row]]:
     return ((name, row) for name, row in comparison.rows.items() if name != REPLAY and row.records)
 
 
-def _sweep(rounds: Mapping[int, Case | Training]) -> dict[int, float]:
-    counts = {count for each in rounds.values() for count in each.sweep}
-    return {count: median(each.sweep[count] for each in rounds.values() if count in each.sweep) for count in counts}
-
-
-def _speeds(family: Mapping[int, Comparison], measure: Measure) -> Figures:
+def _speeds(family: Mapping[int, CaseRows], measure: Measure) -> Figures:
     figures: Figures = defaultdict(dict)
     for value, item in family.items():
         for name, row in _loaders(item):
@@ -98,9 +92,7 @@ def _chart(title: str, subtitle: str, label: str, figures: Figures, palette: Map
     places = sorted({x for points in figures.values() for x in points})
     found = {name: dict(sorted(points.items())) for name, points in figures.items() if points}
     series = [plots.Line(list(map(places.index, ys)), list(ys.values()), palette[name]) for name, ys in found.items()]
-    ticks, is_share = [f"{x:,}" for x in places], subtitle.startswith("share of replay")
-    if is_share:
-        svg = plots.lines(series, label, percent, ticks=ticks, level=1, speeds=True)
-    else:
-        svg = plots.lines(series, label, ticks=ticks, speeds=True)
+    ticks = [f"{x:,}" for x in places]
+    write, level = (percent, 1) if subtitle.startswith("share of replay") else (compact, None)
+    svg = plots.lines(series, label, write, ticks=ticks, level=level, speeds=True)
     return Chart(title, subtitle, svg, {name: palette[name] for name in found})

@@ -1,1 +1,1 @@
-"""The rules of `loaderbench check`. docs/suites.md states them."""
+"""The rules of `loaderbench check`. docs/benchmark.md states them."""

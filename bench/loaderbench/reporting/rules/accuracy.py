@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from loaderbench.reporting.rows import Comparison, Row
+from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.rules.likeness import data_differences, parameter_differences
-from loaderbench.reporting.rules.verdict import Finding, beyond_noise
+from loaderbench.reporting.rules.verdict import Judgement, beyond_noise
 from loaderbench.reporting.statistics import Accuracy, pooled_variance
-from loaderbench.results.manifest import BOUNDS, STOCK
+from loaderbench.results.manifest import STOCK
 
 TOLERANCE = 0.02
 WIDEST_NOISE = 0.05  # loaders draw other random numbers, so up to this gap between two may be put down to noise
@@ -17,7 +17,7 @@ ASSUMED_NOISE = 0.05  # of the error rate: the deviation between seeds, where on
 
 
 @dataclass(frozen=True)
-class Trial:
+class AccuracyChange:
     subject: str
     found: Accuracy
     expected: Accuracy
@@ -27,16 +27,16 @@ class Trial:
     against_baseline: bool
 
 
-def judge_accuracy(comparisons: Sequence[Comparison], baseline: Mapping[tuple[str, str], Comparison]) -> list[Finding]:
-    items = [item for now in comparisons for item in _trials(now, baseline)]
-    tests = sum(1 if item.against_baseline else 2 for item in items if isinstance(item, Trial))
-    return [_judge(item, tests) if isinstance(item, Trial) else item for item in items]
+def judge_accuracy(comparisons: Sequence[CaseRows], baseline: Mapping[tuple[str, str], CaseRows]) -> list[Judgement]:
+    items = [item for now in comparisons for item in _changes(now, baseline)]
+    tests = sum(1 if item.against_baseline else 2 for item in items if isinstance(item, AccuracyChange))
+    return [_judge(item, tests) if isinstance(item, AccuracyChange) else item for item in items]
 
 
-def _trials(now: Comparison, baseline: Mapping[tuple[str, str], Comparison]) -> Iterator[Trial | Finding]:
+def _changes(now: CaseRows, baseline: Mapping[tuple[str, str], CaseRows]) -> Iterator[AccuracyChange | Judgement]:
     before = baseline.get((now.experiment, now.case))
-    found = _accuracies(now)
-    earlier = _accuracies(before) if before else {}
+    found = now.accuracies
+    earlier = before.accuracies if before else {}
     # Each folder has its own noise, since a baseline may have been trained with other parameters.
     own_noise = pooled_variance(value.values for value in found.values())
     joint_noise = pooled_variance(value.values for value in (*found.values(), *earlier.values()))
@@ -46,28 +46,24 @@ def _trials(now: Comparison, baseline: Mapping[tuple[str, str], Comparison]) -> 
         subject = f"{row.name}, validation accuracy"
         if accuracy.mean <= _chance(row):
             message = f"{accuracy.mean:.1%} is no better than guessing. Check the labels, or train for longer"
-            yield Finding("unproven", subject, message, "accuracy")
+            yield Judgement("unproven", subject, message, "accuracy")
         if has_peers and loader != STOCK:
             error = _error(row, accuracy, found[STOCK], *own_noise)
-            yield Trial(subject, accuracy, found[STOCK], "with stock", *error, against_baseline=False)
+            yield AccuracyChange(subject, accuracy, found[STOCK], "with stock", *error, against_baseline=False)
         if before and loader in earlier:
             if not data_differences(row, before.rows[loader]):  # which fails by itself
                 changes = "; ".join(parameter_differences(row, before.rows[loader]))
                 source = f"in the baseline ({changes})" if changes else "in the baseline"
                 error = _error(row, accuracy, earlier[loader], *joint_noise)
-                yield Trial(subject, accuracy, earlier[loader], source, *error, against_baseline=True)
+                yield AccuracyChange(subject, accuracy, earlier[loader], source, *error, against_baseline=True)
         elif not has_peers:
             message = "not judged, since no baseline has it and there is no pair of stock and another loader"
-            yield Finding("unproven" if baseline else "skipped", subject, message, "accuracy")
+            yield Judgement("unproven" if baseline else "skipped", subject, message, "accuracy")
 
 
 def _chance(row: Row) -> float:
     classes = next(iter(row.trainings.values())).classes
     return 1 / classes if classes else 0.0
-
-
-def _accuracies(comparison: Comparison) -> dict[str, Accuracy]:
-    return {name: value for name, row in comparison.rows.items() if name not in BOUNDS and (value := row.accuracy())}
 
 
 def _error(row: Row, found: Accuracy, expected: Accuracy, variance: float, freedom: int) -> tuple[float, float]:
@@ -78,15 +74,15 @@ def _error(row: Row, found: Accuracy, expected: Accuracy, variance: float, freed
     return math.sqrt(variance * (1 / len(found.values) + 1 / len(expected.values))), freedom or math.inf
 
 
-def _judge(trial: Trial, tests: int) -> Finding:
-    change = round(trial.found.mean - trial.expected.mean, 9)
-    loss = -change if trial.against_baseline else abs(change)
-    message = f"{trial.found.mean:.1%}, against {trial.expected.mean:.1%} {trial.source}"
-    finding = partial(Finding, subject=trial.subject, rule="accuracy", against_baseline=trial.against_baseline)
+def _judge(tested: AccuracyChange, tests: int) -> Judgement:
+    change = round(tested.found.mean - tested.expected.mean, 9)
+    loss = -change if tested.against_baseline else abs(change)
+    message = f"{tested.found.mean:.1%}, against {tested.expected.mean:.1%} {tested.source}"
+    finding = partial(Judgement, subject=tested.subject, rule="accuracy", against_baseline=tested.against_baseline)
     if loss <= TOLERANCE:
         return finding("pass", message=message)
     beyond = f"{message}: beyond the tolerance of {100 * TOLERANCE:g} points"
-    if loss > beyond_noise(trial.error, trial.freedom, tests):
+    if loss > beyond_noise(tested.error, tested.freedom, tests):
         return finding("fail", message=f"{beyond} and the noise")
     doubt = f"{beyond}, but within the noise between seeds. Run more seeds"
-    return finding("unproven" if trial.against_baseline or loss > WIDEST_NOISE else "inconclusive", message=doubt)
+    return finding("unproven" if tested.against_baseline or loss > WIDEST_NOISE else "inconclusive", message=doubt)

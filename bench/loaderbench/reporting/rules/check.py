@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 
 from loaderbench.markdown import one_line
 from loaderbench.reporting.floors import apply_floor, describe_floor
-from loaderbench.reporting.rows import Comparison, Row, every_row, gather
+from loaderbench.reporting.rows import CaseRows, Row, every_row, gather
 from loaderbench.reporting.rules.accuracy import judge_accuracy
 from loaderbench.reporting.rules.likeness import data_differences
 from loaderbench.reporting.rules.metrics import judge_metrics
 from loaderbench.reporting.rules.speed import judge_speed
-from loaderbench.reporting.rules.verdict import Finding, Verdict
+from loaderbench.reporting.rules.verdict import Judgement, Verdict
 from loaderbench.results.folder import Results
-from loaderbench.results.manifest import BOUNDS, Floor
+from loaderbench.results.manifest import Floor
 
 ORDER: tuple[Verdict, ...] = ("pass", "skipped", "inconclusive", "unproven", "fail")
 OUTCOMES: dict[Verdict, str] = {"fail": "Regression", "unproven": "Not proven", "inconclusive": "Inconclusive"}
 MOST_LINES = 20  # of each verdict but "fail"
 
 
-def check(results: Results, baseline: Results | None = None, floors: bool = False) -> list[Finding]:
+def check(results: Results, baseline: Results | None = None, floors: bool = False) -> list[Judgement]:
     comparisons = gather(results)
     earlier = {(item.experiment, item.case): item for item in gather(baseline)} if baseline else {}
     pairs = [(now, earlier[key]) for now in comparisons if (key := (now.experiment, now.case)) in earlier]
@@ -36,7 +36,7 @@ def check(results: Results, baseline: Results | None = None, floors: bool = Fals
     return [*findings, *_lacking_evidence(findings, comparisons, has_baseline=baseline is not None)]
 
 
-def describe_findings(findings: Sequence[Finding], everything: bool = False) -> str:
+def describe_findings(findings: Sequence[Judgement], everything: bool = False) -> str:
     """The failures come last, next to the totals."""
     lines = []
     for verdict in ORDER:
@@ -51,37 +51,39 @@ def describe_findings(findings: Sequence[Finding], everything: bool = False) -> 
     return "\n".join([*lines, f"{outcome}: {totals}."])
 
 
-def _completeness(comparisons: Sequence[Comparison], earlier: Sequence[Comparison]) -> Iterator[Finding]:
+def _completeness(comparisons: Sequence[CaseRows], earlier: Sequence[CaseRows]) -> Iterator[Judgement]:
     rows = {_key(row): row for row in every_row(comparisons)}
     expected = {_key(row): row for row in every_row(earlier) if row.records}
     broken_before = {_key(row) for row in every_row(earlier) if row.failures}
-    problems: dict[Finding, None] = {}  # a run that is missing is named once, not once for each of its cases
+    problems: dict[Judgement, None] = {}  # a run that is missing is named once, not once for each of its cases
     for key, row in rows.items():
         subject = f"{row.experiment}, {row.loader}"
-        problems |= {Finding("fail", subject, failure): None for failure in row.failures}
+        problems |= {Judgement("fail", subject, failure): None for failure in row.failures}
         if row.status == "unavailable" and key in expected:
-            problems[Finding("fail", subject, f"the baseline has it, but it is unavailable: {row.unavailable}")] = None
+            problems[Judgement("fail", subject, f"the baseline has it, but it is unavailable: {row.unavailable}")] = (
+                None
+            )
         elif row.status == "unavailable":
-            problems[Finding("skipped", subject, f"unavailable: {row.unavailable}")] = None
+            problems[Judgement("skipped", subject, f"unavailable: {row.unavailable}")] = None
         elif row.status == "ok" and key in expected:
             lost = sorted(_measures(expected[key]) - _measures(row))
-            problems |= {Finding("fail", row.name, f"{name} is missing; the baseline has it"): None for name in lost}
+            problems |= {Judgement("fail", row.name, f"{name} is missing; the baseline has it"): None for name in lost}
         elif row.status == "ok" and key in broken_before:
-            problems[Finding("unproven", subject, "its runs in the baseline failed. Run the baseline again")] = None
+            problems[Judgement("unproven", subject, "its runs in the baseline failed. Run the baseline again")] = None
         elif row.status == "ok" and earlier:
-            problems[Finding("inconclusive", row.name, "the baseline has no such row")] = None
+            problems[Judgement("inconclusive", row.name, "the baseline has no such row")] = None
     yield from problems
     broken = {(row.experiment, row.loader) for row in rows.values() if row.failures}
     for key, row in expected.items():
         if key not in rows and (row.experiment, row.loader) not in broken:
-            yield Finding("fail", row.name, "this row of the baseline is missing")
+            yield Judgement("fail", row.name, "this row of the baseline is missing")
     if not any(row.records for row in rows.values()):
-        yield Finding("fail", "all rows", "nothing was measured")
+        yield Judgement("fail", "all rows", "nothing was measured")
     elif not broken:
-        yield Finding("pass", "all rows", "no run is missing or failed")
+        yield Judgement("pass", "all rows", "no run is missing or failed")
 
 
-def _changed_data(pairs: Sequence[tuple[Comparison, Comparison]]) -> list[Finding]:
+def _changed_data(pairs: Sequence[tuple[CaseRows, CaseRows]]) -> list[Judgement]:
     """Wrong labels look like other data, so this cannot be let through."""
     experiments = {
         now.experiment: None
@@ -90,25 +92,25 @@ def _changed_data(pairs: Sequence[tuple[Comparison, Comparison]]) -> list[Findin
         if loader in before.rows and before.rows[loader].records and data_differences(row, before.rows[loader])
     }
     message = "the data differs from the baseline's. If that is meant, make these results the new baseline"
-    return [Finding("fail", experiment, message) for experiment in experiments]
+    return [Judgement("fail", experiment, message) for experiment in experiments]
 
 
 def _lacking_evidence(
-    findings: Sequence[Finding], comparisons: Sequence[Comparison], has_baseline: bool
-) -> Iterator[Finding]:
+    findings: Sequence[Judgement], comparisons: Sequence[CaseRows], has_baseline: bool
+) -> Iterator[Judgement]:
     """Results that hold an accuracy must show one to be sound, and any others something. A given baseline is used."""
     passed = [finding for finding in findings if finding.verdict == "pass" and finding.rule != "complete"]
     goals = [finding for finding in findings if finding.rule == "goal"]
-    trains = any(row.accuracy() for row in every_row(comparisons) if row.loader not in BOUNDS)
+    trains = any(item.accuracies for item in comparisons)
     if trains and not any(each.rule == "accuracy" and each.against_baseline == has_baseline for each in passed):
         fix = "Give earlier results of this suite as --baseline"
         fix += "" if has_baseline else ", or run stock beside another loader"
-        yield Finding("unproven", "all rows", f"no accuracy was compared and found sound. {fix}")
+        yield Judgement("unproven", "all rows", f"no accuracy was compared and found sound. {fix}")
     elif not passed:
         fix = "Give --goals, or a --baseline with the same machine and parameters and several seeds"
-        yield Finding("unproven", "all rows", f"there is no accuracy, and nothing else was found sound. {fix}")
+        yield Judgement("unproven", "all rows", f"there is no accuracy, and nothing else was found sound. {fix}")
     if goals and not any(goal.verdict == "pass" for goal in goals):
-        yield Finding("unproven", "all rows", "no goal could be judged. Run the loaders and cases that they name")
+        yield Judgement("unproven", "all rows", "no goal could be judged. Run the loaders and cases that they name")
 
 
 def _key(row: Row) -> tuple[str, str, str]:
@@ -120,10 +122,10 @@ def _measures(row: Row) -> set[str]:
     return {name for name, value in present.items() if value}
 
 
-def _floor(floor: Floor, comparisons: Sequence[Comparison]) -> Iterator[Finding]:
+def _floor(floor: Floor, comparisons: Sequence[CaseRows]) -> Iterator[Judgement]:
     outcomes, goal = apply_floor(floor, comparisons), describe_floor(floor)
     if not outcomes:
-        yield Finding("inconclusive", goal, "no row has both figures", "goal")
+        yield Judgement("inconclusive", goal, "no row has both figures", "goal")
     for outcome in outcomes:
         message = f"{outcome.ratio:.3g}x; the goal is {goal}"
-        yield Finding("pass" if outcome.met else "fail", outcome.row.name, message, "goal")
+        yield Judgement("pass" if outcome.met else "fail", outcome.row.name, message, "goal")

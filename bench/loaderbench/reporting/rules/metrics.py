@@ -4,20 +4,20 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from loaderbench.reporting.rows import Comparison, every_row
+from loaderbench.reporting.rows import CaseRows, every_row
 from loaderbench.reporting.rules.likeness import data_differences, parameter_differences
-from loaderbench.reporting.rules.verdict import Finding, Rule, beyond_noise
+from loaderbench.reporting.rules.verdict import Judgement, Rule, beyond_noise
 from loaderbench.reporting.series import Series, metric_series
 from loaderbench.reporting.statistics import pooled_variance
 from loaderbench.reporting.tables.cells import own_figure
 from loaderbench.results.record import Metric
 
 
-def judge_metrics(comparisons: Sequence[Comparison], baseline: Sequence[Comparison]) -> list[Finding]:
+def judge_metrics(comparisons: Sequence[CaseRows], baseline: Sequence[CaseRows]) -> list[Judgement]:
     found, earlier = ({_subject(item): item for item in metric_series(side)} for side in (comparisons, baseline))
     ran = {(row.experiment, row.loader) for row in every_row(comparisons) if row.records}
     missing = [
-        Finding("fail", subject, "this metric is missing; the baseline has it")
+        Judgement("fail", subject, "this metric is missing; the baseline has it")
         for subject, item in earlier.items()
         if subject not in found and (item.row.experiment, item.row.loader) in ran
     ]
@@ -41,11 +41,11 @@ def claim_of(metric: Metric) -> str:
     return " and ".join(f"{k} {own_figure(bound, metric.percent)}" for k, bound in bounds.items() if bound is not None)
 
 
-def against_bounds(series: Series[Metric]) -> Finding:
+def against_bounds(series: Series[Metric]) -> Judgement:
     metric, mean = series.definition, series.sample.mean
     holds = (metric.at_least is None or mean >= metric.at_least) and (metric.at_most is None or mean <= metric.at_most)
     message = f"{own_figure(mean, metric.percent)}; the notebook claims {claim_of(metric)}"
-    return Finding("pass" if holds else "fail", _subject(series), message, _rule(metric))
+    return Judgement("pass" if holds else "fail", _subject(series), message, _rule(metric))
 
 
 def _rule(metric: Metric) -> Rule:
@@ -53,9 +53,9 @@ def _rule(metric: Metric) -> Rule:
     return "accuracy" if metric.better else "metric"
 
 
-def _against_baseline(now: Series[Metric], before: Series[Metric], tests: int) -> Finding:
+def _against_baseline(now: Series[Metric], before: Series[Metric], tests: int) -> Judgement:
     metric, subject, found, expected = now.definition, _subject(now), now.sample, before.sample
-    finding = partial(Finding, rule=_rule(metric), against_baseline=True)
+    finding = partial(Judgement, rule=_rule(metric), against_baseline=True)
     changes = "; ".join(parameter_differences(now.row, before.row))
     message = f"{own_figure(found.mean, metric.percent)}, against {own_figure(expected.mean, metric.percent)}"
     message += f" in the baseline ({changes})" if changes else " in the baseline"

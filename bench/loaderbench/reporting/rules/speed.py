@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 
-from loaderbench.reporting.rows import Comparison, Row
+from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.rules.likeness import speed_differences
-from loaderbench.reporting.rules.verdict import Finding, beyond_noise
+from loaderbench.reporting.rules.verdict import Judgement, beyond_noise
 from loaderbench.reporting.statistics import pooled_variance
 from loaderbench.results.manifest import BOUNDS, COPY, REPLAY, STOCK
 
@@ -31,7 +31,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Trial:
+class SpeedChange:
     subject: str
     measure: str
     reference: str
@@ -39,34 +39,36 @@ class Trial:
     before: Side
 
 
-def judge_speed(pairs: Sequence[tuple[Comparison, Comparison]]) -> list[Finding]:
-    items = [item for now, before in pairs for measure in MEASURES for item in _trials(now, before, measure)]
-    trials = [item for item in items if isinstance(item, Trial)]
+def judge_speed(pairs: Sequence[tuple[CaseRows, CaseRows]]) -> list[Judgement]:
+    items = [item for now, before in pairs for measure in MEASURES for item in _changes(now, before, measure)]
+    changes = [item for item in items if isinstance(item, SpeedChange)]
     typical = {
-        measure: pooled_variance(side.ratios for t in trials if t.measure == measure for side in (t.now, t.before))
+        measure: pooled_variance(side.ratios for t in changes if t.measure == measure for side in (t.now, t.before))
         for measure in MEASURES
     }
-    judged = [_judge(item, *typical[item.measure], len(trials)) if isinstance(item, Trial) else item for item in items]
+    judged = [
+        _judge(item, *typical[item.measure], len(changes)) if isinstance(item, SpeedChange) else item for item in items
+    ]
     return [replace(finding, rule="speed", against_baseline=True) for finding in judged]
 
 
-def _trials(now: Comparison, before: Comparison, measure: str) -> Iterator[Trial | Finding]:
+def _changes(now: CaseRows, before: CaseRows, measure: str) -> Iterator[SpeedChange | Judgement]:
     rounds = [{name: _rounds(row, measure) for name, row in side.rows.items()} for side in (now, before)]
     timed = [name for name in now.rows if all(side.get(name) for side in rounds)]
     for name in (name for name in timed if name not in BOUNDS):
         subject, reference = f"{now.rows[name].name}, {MEASURES[measure]}", _reference(name, timed, measure)
         if reference is None:
             if len(timed) == 1:
-                yield Finding("inconclusive", subject, "not judged, since a ratio needs a second loader")
+                yield Judgement("inconclusive", subject, "not judged, since a ratio needs a second loader")
             continue
         involved = [name] if measure == "blocks" else [name, reference]
         unlike = [text for n in involved for text in speed_differences(now.rows[n], before.rows[n])]
         sides = [_side(*(side[n] for n in involved)) for side in rounds]
         if unlike or not all(side.ratios for side in sides):
             reason = "; ".join(dict.fromkeys(unlike)) or f"it has no round in common with {reference}"
-            yield Finding("inconclusive", subject, f"not judged, since {reason}")
+            yield Judgement("inconclusive", subject, f"not judged, since {reason}")
         else:
-            yield Trial(subject, measure, reference, *sides)
+            yield SpeedChange(subject, measure, reference, *sides)
 
 
 def _reference(name: str, timed: list[str], measure: str) -> str | None:
@@ -95,9 +97,9 @@ def _side(above: Rounds, below: Rounds | None = None) -> Side:
     )
 
 
-def _judge(trial: Trial, typical: float, freedom: int, tests: int) -> Finding:
-    now, before = trial.now.ratios, trial.before.ratios
-    own, scatter = pooled_variance([now, before])[0], (trial.now.scatter + trial.before.scatter) / 2
+def _judge(tested: SpeedChange, typical: float, freedom: int, tests: int) -> Judgement:
+    now, before = tested.now.ratios, tested.before.ratios
+    own, scatter = pooled_variance([now, before])[0], (tested.now.scatter + tested.before.scatter) / 2
     least = 2 * (LEAST_NOISE if freedom else ASSUMED_NOISE) ** 2  # a ratio holds two processes
     weight = 1 / len(now) + 1 / len(before)
     seen, assumed = math.sqrt(weight * max(own, typical)), math.sqrt(weight * max(least, scatter))
@@ -108,12 +110,12 @@ def _judge(trial: Trial, typical: float, freedom: int, tests: int) -> Finding:
         beyond_noise(assumed, math.inf, tests),
     )
     message = (
-        f"{math.exp(fmean(now)):.3g}x {trial.reference}, was {math.exp(fmean(before)):.3g}x "
+        f"{math.exp(fmean(now)):.3g}x {tested.reference}, was {math.exp(fmean(before)):.3g}x "
         f"({math.exp(-loss) - 1:+.0%})"
     )
     if loss > visible:
-        return Finding("fail", trial.subject, f"{message}, beyond the tolerance of {TOLERANCE:.0%} and the noise")
+        return Judgement("fail", tested.subject, f"{message}, beyond the tolerance of {TOLERANCE:.0%} and the noise")
     if loss + PASS_CONFIDENCE * max(seen, assumed) <= allowed:
-        return Finding("pass", trial.subject, message)
+        return Judgement("pass", tested.subject, message)
     hidden = f"noise hides a loss of up to {1 - math.exp(-visible):.0%}. Run more seeds, or on a quieter machine"
-    return Finding("inconclusive", trial.subject, f"{message}, but {hidden}")
+    return Judgement("inconclusive", tested.subject, f"{message}, but {hidden}")

@@ -13,7 +13,7 @@ Rule = Literal["complete", "accuracy", "speed", "metric", "goal"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Judgement:
     verdict: Verdict
     subject: str
     message: str

@@ -42,9 +42,7 @@ def megabytes(value: float | None) -> str:
 
 
 def accuracy(value: Accuracy | None) -> str:
-    if value is None:
-        return EMPTY
-    return f"{value.mean:.1%}" + ("" if value.interval is None else f" ±{100 * value.interval:.1f}")
+    return EMPTY if value is None else own_figure(value.mean, True, value.interval)
 
 
 def own_figure(value: float, percent: bool, interval: float | None = None) -> str:

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from loaderbench.markdown import EMPTY, Block, Table
-from loaderbench.reporting.rows import Comparison
+from loaderbench.reporting.rows import CaseRows
 from loaderbench.reporting.series import Series, curve_series, metric_series
 from loaderbench.reporting.tables import cells
 
-LEGEND = "A notebook's own metrics and curves are means over seeds ± a 95% interval; for a percentage, in points."
+METRIC_LEGEND = (
+    "A notebook's own metrics and curves are means over seeds ± a 95% interval; for a percentage, in points."
+)
 
 
-def metric_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
+def metric_blocks(comparisons: Sequence[CaseRows]) -> list[Block]:
     """One table with a column for each loader, then one for each axis with a column for each curve."""
     metrics, curves = metric_series(comparisons), curve_series(comparisons)
     tables = {"Metric": {(item.name, item.row.loader): own_cell(item) for item in metrics}} if metrics else {}

@@ -2,28 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-from loaderbench.markdown import EMPTY, Block, Bullets, Heading, table_of, to_markdown, to_terminal
+from loaderbench.markdown import EMPTY, Block, Bullets, Heading, table_of, to_markdown
 from loaderbench.reporting.answers.answer import answers
 from loaderbench.reporting.floors import apply_floor, describe_floor
-from loaderbench.reporting.rows import Comparison, by_experiment, every_row, gather
-from loaderbench.reporting.tables import cells, costs, loading, metrics, training
+from loaderbench.reporting.rows import CaseRows, by_experiment, every_row, gather
+from loaderbench.reporting.tables import cells, loaders, metrics
 from loaderbench.reporting.tables.sheet import metrics_csv, to_csv
-from loaderbench.results.folder import Results, load_results
+from loaderbench.results.folder import Results
 from loaderbench.results.manifest import COPY, Floor
 from loaderbench.results.record import Record
-from loaderbench.results.storage import write_text
 
 SCREENFUL = 24  # cases; a longer table is left to the files
-
-
-def write_report(folder: Path) -> str:
-    """Write report.md and the CSV files, and return the text for a terminal."""
-    results = load_results(folder)
-    for name, text in report_files(results).items():
-        write_text(text, folder / name)
-    return to_terminal(report_blocks(results, brief=True))
 
 
 def report_files(results: Results) -> dict[str, str]:
@@ -43,52 +33,57 @@ def report_blocks(results: Results, brief: bool = False) -> list[Block]:
     tables, goals = table_blocks(results, comparisons, brief), goal_blocks(manifest.floors, comparisons, brief)
     goals = [Heading("Goals"), *goals] if goals else []
     if len(comparisons) > SCREENFUL:
-        summary = loading.ratio_summary([item for item in comparisons if not item.trains])
+        summary = loaders.ratio_summary([item for item in comparisons if not item.trains])
         blocks += [Heading("Summary"), summary, *goals, *tables]
     else:
         blocks += [*tables, *goals]
     return [*blocks, Heading("Method"), method(results, comparisons)]
 
 
-def table_blocks(results: Results, comparisons: Sequence[Comparison], brief: bool = False) -> list[Block]:
+def table_blocks(results: Results, comparisons: Sequence[CaseRows], brief: bool = False) -> list[Block]:
     """Every figure, experiment by experiment."""
     targets = accuracy_targets(results, comparisons)
     blocks: list[Block] = []
     for experiment, items in by_experiment(comparisons).items():
         blocks += [Heading(experiment), _parameters(r for row in every_row(items) for r in row.records.values())]
         for item in items:
-            blocks += training.training_blocks(item, targets[experiment]) if item.trains else []
+            blocks += loaders.training_blocks(item, targets[experiment]) if item.trains else []
         if brief and len(comparisons) > SCREENFUL:
             blocks.append(f"report.md has all {len(items)} cases.")
         else:
-            blocks += loading.loading_blocks([item for item in items if _only_timed(item)])
-        blocks += [costs.break_even_table(items, comparisons), *metrics.metric_blocks(items), remarks(items)]
+            blocks += loaders.loading_blocks([item for item in items if _only_timed(item)])
+            blocks += loaders.sweep_blocks(items)
+        blocks += [loaders.break_even_table(items, comparisons), *metrics.metric_blocks(items), remarks(items)]
     return blocks
 
 
-def method(results: Results, comparisons: Sequence[Comparison]) -> Bullets:
+def method(results: Results, comparisons: Sequence[CaseRows]) -> Bullets:
     units = " or ".join(dict.fromkeys(row.unit for row in every_row(comparisons) if row.trainings or row.cases))
     legends = [cells.SPEED_LEGEND.format(unit=units)] if units else []
-    legends += [metrics.LEGEND] if metrics.metric_blocks(comparisons) else []
-    legends += [training.LEGEND] if any(item.trains for item in comparisons) else []
-    legends += [loading.LEGEND] if any(row.cases for row in every_row([c for c in comparisons if not c.trains])) else []
-    legends += [loading.COPY_LEGEND] if any(COPY in item.rows for item in comparisons) else []
-    legends += [costs.LEGEND] if costs.break_even_table(comparisons, comparisons).rows else []
+    legends += [metrics.METRIC_LEGEND] if metrics.metric_blocks(comparisons) else []
+    legends += [loaders.TRAINING_LEGEND] if any(item.trains for item in comparisons) else []
+    legends += (
+        [loaders.LOADING_LEGEND]
+        if any(row.cases for row in every_row([c for c in comparisons if not c.trains]))
+        else []
+    )
+    legends += [loaders.COPY_LEGEND] if any(COPY in item.rows for item in comparisons) else []
+    legends += [loaders.BREAK_EVEN_LEGEND] if loaders.break_even_table(comparisons, comparisons).rows else []
     return Bullets([*legends, *dict.fromkeys(_setup(record) for record in results.records.values() if record)])
 
 
-def _only_timed(comparison: Comparison) -> bool:
+def _only_timed(comparison: CaseRows) -> bool:
     """Whether it belongs in the table of loaders alone, which also lists the cases that no loader completed."""
     rows = comparison.rows.values()
     return not comparison.trains and (any(row.cases for row in rows) or not any(row.records for row in rows))
 
 
-def accuracy_targets(results: Results, comparisons: Sequence[Comparison]) -> dict[str, float | None]:
+def accuracy_targets(results: Results, comparisons: Sequence[CaseRows]) -> dict[str, float | None]:
     stated = results.manifest.target_accuracy
-    return {c.experiment: stated.get(c.experiment) or training.common_accuracy(c) for c in comparisons if c.trains}
+    return {c.experiment: stated.get(c.experiment) or loaders.common_accuracy(c) for c in comparisons if c.trains}
 
 
-def goal_blocks(floors: Sequence[Floor], comparisons: Sequence[Comparison], brief: bool = False) -> list[Block]:
+def goal_blocks(floors: Sequence[Floor], comparisons: Sequence[CaseRows], brief: bool = False) -> list[Block]:
     totals, misses, limit = [], [], SCREENFUL if brief else None
     for floor in floors:
         outcomes, goal = apply_floor(floor, comparisons), describe_floor(floor)
@@ -118,8 +113,8 @@ def _parameters(records: Iterable[Record]) -> str:
     )
 
 
-def remarks(comparisons: Sequence[Comparison]) -> Bullets:
-    """Failures, cures and notes, each once however many cases it concerns."""
+def remarks(comparisons: Sequence[CaseRows]) -> Bullets:
+    """Failures, fixes and notes, each once however many cases it concerns."""
     cases = defaultdict(list)
     for row in every_row(comparisons):
         absence = [f"unavailable: {row.unavailable}"] if row.status == "unavailable" else []

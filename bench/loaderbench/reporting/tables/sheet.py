@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from loaderbench.markdown import one_line
-from loaderbench.reporting.rows import Comparison, Row
+from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.series import Series, curve_series, metric_series
 from loaderbench.results.manifest import COPY, FFCV, PEERS, REPLAY, STOCK, Measure
 from loaderbench.results.record import Curve
@@ -25,12 +25,12 @@ COSTS = (
 ACCURACIES = ("running_accuracy", "train_accuracy", "val_accuracy", "val_top5")
 
 
-def to_csv(comparisons: Sequence[Comparison], targets: Mapping[str, float | None]) -> str:
+def to_csv(comparisons: Sequence[CaseRows], targets: Mapping[str, float | None]) -> str:
     lines = [_figures(item, row, targets.get(item.experiment)) for item in comparisons for row in item.rows.values()]
     return _written(lines)
 
 
-def metrics_csv(comparisons: Sequence[Comparison]) -> str:
+def metrics_csv(comparisons: Sequence[CaseRows]) -> str:
     """One line for each of the notebooks' own metrics and each point of their curves; empty if there are none."""
     everything: list[Series[Any]] = [*metric_series(comparisons), *curve_series(comparisons)]
     lines = [
@@ -57,7 +57,7 @@ def _written(lines: Sequence[Mapping[str, str | float | None]]) -> str:
     return text.getvalue()
 
 
-def _figures(comparison: Comparison, row: Row, target: float | None) -> dict[str, str | float | None]:
+def _figures(comparison: CaseRows, row: Row, target: float | None) -> dict[str, str | float | None]:
     line: dict[str, str | float | None] = {
         "experiment": row.experiment,
         "case": row.case,

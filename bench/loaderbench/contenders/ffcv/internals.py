@@ -1,24 +1,50 @@
-"""Doing once a process what FFCV would do again for every loader: compiling operations, and mapping a file."""
+"""What the benchmark changes inside FFCV: it compiles operations and maps a file once a process, not once a loader."""
 
 import mmap
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 import numba
 import numpy as np
+from ffcv import writer
 from ffcv.loader import loader
 from ffcv.memory_managers import os_cache
 from ffcv.pipeline.compiler import Compiler
+
+from loaderbench.contenders.contender import Job, torch_threads_kept
+from loaderbench.contenders.ffcv.pipelines import Pipelines
 
 _compiled: dict[Hashable, Any] = {}
 _mapped: dict[str, Any] = {}
 
 
+def build_loader(path: Path | None, job: Job, pipelines: Pipelines, batches: int, **options: Any) -> loader.Loader:
+    """`ffcv.Loader(path, **options)` for a job, with epochs of `batches` at most."""
+    with torch_threads_kept(), _compiled_operations_reused():
+        built = loader.Loader(
+            str(path),
+            batch_size=job.batch_size,
+            drop_last=job.drop_last,
+            seed=job.seed * 10_000,  # FFCV adds the epoch, so adjacent seeds would share their orders
+            pipelines={"image": pipelines.image, "label": pipelines.label},
+            **options,
+        )
+    # An epoch is as long as this. A rank's padding could complete a batch that the other loaders drop.
+    built.first_traversal_order = built.first_traversal_order[: batches * job.batch_size]
+    return built
+
+
+def small_pages_allowed() -> AbstractContextManager[object]:
+    """FFCV's writer refuses pages under 2 MiB, to suit huge pages of memory. Its loader takes any size."""
+    return patch.object(writer, "MIN_PAGE_SIZE", 0)
+
+
 @contextmanager
-def compiled_operations_reused() -> Iterator[None]:
+def _compiled_operations_reused() -> Iterator[None]:
     """Loaders built in this block share the machine code of equal operations.
 
     FFCV compiles each operation on its own, from a closure. The result depends only on the function, the values it
