@@ -67,8 +67,8 @@ def sparse_values(tensor: torch.Tensor) -> torch.Tensor:
 # Process groups
 
 
-def default_store() -> "dist.Store":
-    """The default group's key-value store."""
+def default_store() -> Any:
+    """The default group's key-value store. The stub of its class lacks some methods."""
     return dist.distributed_c10d._get_default_store()
 
 

@@ -1,9 +1,11 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 import loaderbench as lb
-from tests.graphs.made_up import assert_is_part_of, random_graph
+from tests.graphs.made_up import Data, assert_is_part_of, random_graph
 
 pyg = pytest.importorskip("torch_geometric")
 
@@ -91,3 +93,11 @@ def test_a_graph_on_the_gpu_gives_batches_there():
     for batch in lb.NeighborLoader(graph, [2, 2], batch_size=25):
         assert batch.x.is_cuda and batch.edge_index.is_cuda
         assert_is_part_of(batch.cuda(), graph)
+
+
+def test_pyg_keeps_a_graphs_attributes_in_its_private_mapping():
+    """`Attributes.assemble` writes there, on a shallow copy."""
+    template = Data(x=torch.zeros(1))
+    batch = copy.copy(template)
+    batch._store._mapping.update(y=1)
+    assert batch.y == 1 and "y" not in template

@@ -31,7 +31,7 @@ LOADERS = {
     "stock ids": lambda: with_ids(DataLoader(IDS, 8, shuffle=True)),
     "a generator": lambda: with_ids(DataLoader(IDS, 8, shuffle=True, generator=torch.Generator().manual_seed(0))),
     "workers": lambda: with_ids(DataLoader(IDS, 8, shuffle=True, num_workers=1, persistent_workers=True)),
-    "clusters": lambda: lb.ClusterLoader(GRAPH, 10, 2, shuffle=True),
+    "clusters": lambda: pytest.importorskip("pymetis") and lb.ClusterLoader(GRAPH, 10, 2, shuffle=True),
     "whole": lambda: lb.FullGraphLoader(GRAPH, transform=drop_edges),
 }
 
@@ -137,6 +137,7 @@ def on_a_rank(rank, folder):
 
 
 def test_two_ranks_share_an_epoch_and_resume_from_the_first_ranks_state(tmp_path):
+    pytest.importorskip("pymetis")
     torch.multiprocessing.start_processes(on_a_rank, (tmp_path,), 2, start_method="fork")
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
     for part, expected in {"train": IDS.tolist(), "test": IDS[:7].tolist(), "clusters": list(range(60))}.items():

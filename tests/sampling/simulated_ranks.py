@@ -9,7 +9,7 @@ from loaderbench.sampling.distributed.rendezvous import Rendezvous
 
 
 class SimulatedRanks:
-    """They cannot exchange seeds, so they need one. They share a store for their looks, and wait for nobody."""
+    """They cannot exchange seeds, so they need one. They share a store for their peeks, and wait for nobody."""
 
     def __init__(self, monkeypatch):
         self.collectives = 0
@@ -18,8 +18,8 @@ class SimulatedRanks:
         monkeypatch.setattr(Rendezvous, "hold", lambda *arguments: [])
         monkeypatch.setattr(Rendezvous, "_ask", lambda _, question, in_workers=False: in_workers and question(store))
         monkeypatch.setattr(rendezvous, "collectives_run", lambda: self.collectives)
-        monkeypatch.setattr(rendezvous, "_LOOK_PATIENCE", 0)
-        monkeypatch.setattr(rendezvous, "_LOOK_LAG", 0)
+        monkeypatch.setattr(rendezvous, "_PEEK_PATIENCE", 0)
+        monkeypatch.setattr(rendezvous, "_PEEK_LAG", 0)
 
     def build(self, ranks, make):
         name = str(next(self._names))

@@ -76,7 +76,7 @@ class Script(RuleBasedStateMachine):
         else:
             self.loaders = [KINDS[self.kind](8)]
         self.next = self.resumes_at = (0, 0)
-        self.free_looks = 0
+        self.free_peeks = 0
 
     def step(self, iterators):
         batch = [row for iterator in iterators for row in rows(next(iterator))]
@@ -84,18 +84,18 @@ class Script(RuleBasedStateMachine):
         return batch
 
     @rule()
-    def look(self):
+    def peek(self):
         epoch, number = self.next
         assert self.step([iter(loader) for loader in self.loaders]) == epoch_of(self.kind, epoch)[number]
-        if self.free_looks:
-            self.free_looks -= 1
+        if self.free_peeks:
+            self.free_peeks -= 1
         else:
             self.next = (epoch + 1, 0)
         self.resumes_at = None
 
-    @precondition(lambda self: self.ranks > 1 and not self.free_looks)
+    @precondition(lambda self: self.ranks > 1 and not self.free_peeks)
     @rule(rank=st.integers(0, 1), then_collective=st.booleans())
-    def look_alone(self, rank, then_collective):
+    def peek_alone(self, rank, then_collective):
         next(iter(self.loaders[rank]))
         self.world.collectives += then_collective
         self.resumes_at = self.resumes_at and self.next
@@ -103,7 +103,7 @@ class Script(RuleBasedStateMachine):
 
     @rule(
         events=st.lists(
-            st.tuples(st.integers(0, 4), st.sampled_from(["look", "pass", "save"])), max_size=4, unique=True
+            st.tuples(st.integers(0, 4), st.sampled_from(["peek", "pass", "save"])), max_size=4, unique=True
         ),
         stop=st.none() | st.integers(2, BATCHES),
     )
@@ -115,7 +115,7 @@ class Script(RuleBasedStateMachine):
         for number in range(start, stop or BATCHES):
             assert self.step(iterators) == epoch_of(self.kind, epoch)[number]
             for event in [event for at, event in events if at == number and number + 1 != stop]:
-                if event == "look":
+                if event == "peek":
                     next(iter(self.loaders[0]))
                 elif event == "pass" and number > start:
                     list(self.loaders[0])
@@ -125,7 +125,7 @@ class Script(RuleBasedStateMachine):
             assert [next(iterator, None) for iterator in iterators] == [None] * len(iterators)
         self.next = (epoch + 1, 0)
         self.resumes_at = (epoch, stop) if stop else self.next
-        self.free_looks = 0
+        self.free_peeks = 0
 
     @precondition(lambda self: self.resumes_at)
     @rule()
@@ -144,7 +144,7 @@ class Script(RuleBasedStateMachine):
             loader.load_state_dict(state)
         self.next = self.resumes_at = (epoch + 1, 0) if number == BATCHES else (epoch, number)
         self.ends = epoch if number == BATCHES else None
-        self.free_looks = 3
+        self.free_peeks = 3
 
     @rule(epoch=st.integers(0, 6))
     def set_epoch(self, epoch):
@@ -153,7 +153,7 @@ class Script(RuleBasedStateMachine):
         for loader in self.loaders:
             loader.set_epoch(epoch)
         self.next = self.resumes_at = self.next if epoch == self.next[0] else (epoch, 0)
-        self.free_looks = 3
+        self.free_peeks = 3
 
     @rule()
     def iter_alone(self):
@@ -190,8 +190,8 @@ def test_an_iterator_left_in_a_variable_does_not_hold_the_position(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_inner_and_zipped_iterators_never_repeat_each_other(kind):
     loader = KINDS[kind](8)
-    looks = [tuple(rows(next(iter(loader)))) for _ in range(3) for _ in loader]
-    assert len(set(looks)) == 15
+    peeks = [tuple(rows(next(iter(loader)))) for _ in range(3) for _ in loader]
+    assert len(set(peeks)) == 15
     loader = KINDS[kind](8)
     loader.set_epoch(0)
     pairs = [tuple(rows(batch)) for _ in range(3) for pair in zip(loader, loader, strict=True) for batch in pair]
@@ -199,7 +199,7 @@ def test_inner_and_zipped_iterators_never_repeat_each_other(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_script_whose_every_step_is_a_look_resumes(kind):
+def test_a_script_whose_every_step_is_a_peek_resumes(kind):
     first, resumed = KINDS[kind](8), KINDS[kind](8)
     for _ in range(3):
         next(iter(first))
@@ -222,7 +222,7 @@ def test_with_a_generator_a_resumed_run_has_what_an_inner_iterator_drew():
     assert_same([*resumed, *resumed], [*batches, *first])
 
 
-def test_with_a_generator_one_ranks_inner_look_keeps_the_ranks_together(monkeypatch):
+def test_with_a_generator_one_ranks_inner_peek_keeps_the_ranks_together(monkeypatch):
     def make():
         generator = torch.Generator().manual_seed(0)
         return lb.TensorizedLoader(PICTURES, 4, shuffle=True, generator=generator, seed=0, distributed=True)
@@ -309,7 +309,7 @@ def test_a_sampler_draws_as_from_the_global_generator_on_any_thread_and_never_to
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("persistent", [False, True])
-def test_a_look_through_workers_leaves_a_loaded_position(persistent):
+def test_a_peek_through_workers_leaves_a_loaded_position(persistent):
     first, ids = KINDS["ids"](2), KINDS["ids"](2)
     batches = iter(first)
     list(islice(batches, 3))
@@ -320,7 +320,7 @@ def test_a_look_through_workers_leaves_a_loaded_position(persistent):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
-def test_a_look_through_workers_inside_their_epoch_leaves_it_the_position():
+def test_a_peek_through_workers_inside_their_epoch_leaves_it_the_position():
     ids, resumed = KINDS["ids"](2), KINDS["ids"](2)
     loader = DataLoader(ids, None, num_workers=2, multiprocessing_context="fork")
     batches = iter(loader)

@@ -21,10 +21,10 @@ def images(size=8, **options):
 
 
 class Model(lightning.LightningModule):
-    def __init__(self, make, validates=False, early=False, looks=False):
+    def __init__(self, make, validates=False, early=False, peeks=False):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.zeros(()))
-        self.make, self.validates, self.early, self.looks = make, validates, early, looks
+        self.make, self.validates, self.early, self.peeks = make, validates, early, peeks
         self.seen = []
 
     def train_dataloader(self):
@@ -36,7 +36,7 @@ class Model(lightning.LightningModule):
 
     def training_step(self, batch, number):
         self.seen.append([rows(one) for one in batch.values()] if isinstance(batch, dict) else rows(batch))
-        if self.looks:
+        if self.peeks:
             next(iter(self.loader))
         return self.weight * 1
 
@@ -100,7 +100,7 @@ RUNS = {
     ),
     "distributed": (lambda: images(distributed=True), {}, {}),
     "distributed, reloaded": (lambda: images(distributed=True), RELOAD, {}),
-    "looks": (images, {}, {"looks": True}),
+    "peeks": (images, {}, {"peeks": True}),
     "no length": (lambda: lb.TensorizedLoader(pictures(), batch_sampler=Shuffled()), {}, {}),
     "several": (lambda: {"long": images(5), "short": images(12), "ids": lb.TensorizedIds(IDS, 10, True)}, {}, {}),
     "graph": (lambda: lb.NeighborLoader(GRAPH, [2], IDS, batch_size=16, shuffle=True), RELOAD, {}),
@@ -157,7 +157,7 @@ def test_a_data_module_that_is_reloaded_gets_the_trainers_epochs():
     assert model.seen == epochs(0, 1, 2)
 
 
-def test_a_look_before_training_is_no_epoch_and_a_second_trainer_goes_on(tmp_path):
+def test_a_peek_before_training_is_no_epoch_and_a_second_trainer_goes_on(tmp_path):
     loader = images(seed=0)
     next(iter(loader))
     model, saver = Model(lambda: loader), Saver(tmp_path)
@@ -175,3 +175,11 @@ def test_other_data_may_follow_a_finished_epoch(tmp_path):
     other = lb.TensorizedLoader(pictures(), 8, shuffle=True, seed=1)
     trainer(max_epochs=3, limit_val_batches=0).fit(rest := Model(lambda: other), ckpt_path=saver.saved[-1][0])
     assert rest.seen == [rows(batch) for batch in other.replay(2)]
+
+
+def test_lightning_has_the_private_names_that_are_used():
+    loop = lightning.Trainer(logger=False, enable_checkpointing=False).fit_loop
+    assert {"_data_fetcher", "_combined_loader", "_combined_loader_states_to_load"} <= set(vars(loop))
+    assert type(loop).__module__ == "lightning.pytorch.loops.fit_loop"
+    assert callable(lightning.pytorch.loops.fit_loop._set_sampler_epoch)
+    assert {"fetched", "length"} <= set(vars(lightning.pytorch.loops.fetchers._PrefetchDataFetcher()))

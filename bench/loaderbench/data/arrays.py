@@ -16,6 +16,20 @@ class ArrayDataset(Dataset[tuple[Any, ...]]):
 
     The arrays are not copied, so a memory-mapped one stays on disk. A sample is `(image, label, *extras)`, and the
     transform receives a PIL image, as in torchvision.
+
+    Args:
+        images: with 1, 3 or 4 channels.
+        labels: one for each image.
+        *extras: further arrays with one entry for each image.
+        transform: called with each PIL image.
+        target_transform: called with each label.
+        classes: the class names. By default, the labels' numbers as text.
+
+    Example:
+        ```python
+        images = np.zeros((100, 32, 32, 3), np.uint8)
+        dataset = lb.ArrayDataset(images, np.arange(100) % 10, transform=v2.ToImage())
+        ```
     """
 
     def __init__(
@@ -23,7 +37,7 @@ class ArrayDataset(Dataset[tuple[Any, ...]]):
         images: ArrayLike,
         labels: ArrayLike,
         *extras: ArrayLike,
-        transform: Callable[[Any], Any] | None = None,
+        transform: Callable[[Image.Image], Any] | None = None,
         target_transform: Callable[[Any], Any] | None = None,
         classes: Sequence[str] | None = None,
     ) -> None:

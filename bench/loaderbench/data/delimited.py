@@ -21,13 +21,13 @@ _ID_HEADING = re.compile(r"(image|img|file|photo|picture)?id(code|s)?")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that can decode the file is its encoding
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: list[str]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     delimiter: str
     header: list[str]  # empty if there is none
     first_line: int  # of the samples
@@ -60,7 +60,7 @@ def _as_csv(text: str, path: Path) -> str:
     return table.getvalue()
 
 
-def find_layout(text: str, path: Path, exists: Callable[[str], bool]) -> Layout:
+def find_layout(text: str, path: Path, exists: Callable[[str], bool]) -> TableLayout:
     """The delimiter that makes most sense of the first rows. Spaces are a last resort."""
     layouts = []
     for delimiter in ",;\t| ":
@@ -75,7 +75,7 @@ def find_layout(text: str, path: Path, exists: Callable[[str], bool]) -> Layout:
     return min(layouts, key=lambda one: (not one.found, one.width < 2, one.delimiter == " ", not one.header))
 
 
-def sample_rows(text: str, layout: Layout, path: Path) -> Iterator[Row]:
+def sample_rows(text: str, layout: TableLayout, path: Path) -> Iterator[TableRow]:
     """The rows below the header, each as wide as the layout."""
     for line, cells in _rows(text, layout.delimiter, path):
         if line < layout.first_line or cells == layout.header:
@@ -85,7 +85,7 @@ def sample_rows(text: str, layout: Layout, path: Path) -> Iterator[Row]:
                 f"Line {line} of {path} has {len(cells)} cells, not {layout.width}. "
                 f"Put quotes around any cell that holds {layout.delimiter!r}."
             )
-        yield Row(line, cells + [""] * (layout.width - len(cells)))
+        yield TableRow(line, cells + [""] * (layout.width - len(cells)))
 
 
 def headed(pattern: re.Pattern[str], header: list[str]) -> list[int]:
@@ -97,7 +97,7 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[TableRow]:
     """Trimmed cells, without empty rows, comments, or empty cells at the end of a row."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
@@ -106,12 +106,12 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells and not (cells[0].startswith("#") and not any(map(names_image, cells))):
-                yield Row(reader.line_num, cells)
+                yield TableRow(reader.line_num, cells)
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num} of {path} is not CSV ({error}). Check its quotes.") from error
 
 
-def _layout_of(rows: list[Row], delimiter: str, exists: Callable[[str], bool]) -> Layout | None:
+def _layout_of(rows: list[TableRow], delimiter: str, exists: Callable[[str], bool]) -> TableLayout | None:
     numbered_header = len(rows) > 1 and _numbers_columns(rows[0]) and any(map(names_image, rows[1].cells))
     candidates = range(int(numbered_header), len(rows))
     first = next((at for at in candidates if any(names_image(c) or exists(c) for c in rows[at].cells)), len(rows))
@@ -130,13 +130,13 @@ def _layout_of(rows: list[Row], delimiter: str, exists: Callable[[str], bool]) -
     found = any(exists(cell) for row in rows[first:] for cell in row.cells[columns[0] : columns[0] + 1])
     if header:
         inside = columns[0] < len(headings)
-        return Layout(delimiter, headings, header.line + 1, len(headings), columns[0], found) if inside else None
+        return TableLayout(delimiter, headings, header.line + 1, len(headings), columns[0], found) if inside else None
     start = next(row for row in rows if row is rows[first] or _is_like(row, rows[first:]))
     width = max(len(row.cells) for row in rows[first : first + 2])
-    return Layout(delimiter, [], start.line, width, columns[0], found)
+    return TableLayout(delimiter, [], start.line, width, columns[0], found)
 
 
-def _header(above: list[Row], samples: list[Row]) -> Row | None:
+def _header(above: list[TableRow], samples: list[TableRow]) -> TableRow | None:
     """A row with a known heading above the first image, or else a full row just above it that is no sample."""
     width = len(samples[0].cells) if samples else 2
     for row in above:
@@ -148,12 +148,12 @@ def _header(above: list[Row], samples: list[Row]) -> Row | None:
     return None
 
 
-def _numbers_columns(row: Row) -> bool:
+def _numbers_columns(row: TableRow) -> bool:
     """As pandas heads columns that have no names."""
     return row.cells == [str(column) for column in range(len(row.cells))]
 
 
-def _is_like(row: Row, samples: list[Row]) -> bool:
+def _is_like(row: TableRow, samples: list[TableRow]) -> bool:
     """Whether a row that names no image is a sample all the same: one whose file is missing."""
     if len(row.cells) != len(samples[0].cells) or len(row.cells) < 2 or _numbers_columns(row):
         return False

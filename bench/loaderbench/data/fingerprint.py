@@ -11,7 +11,7 @@ from loaderbench.data.layouts import Options, find_splits, split_of
 from loaderbench.data.listing import files_under
 from loaderbench.data.numbering import borrowed_classes
 from loaderbench.data.sources import TABLE_SUFFIXES, locate
-from loaderbench.data.table import Table
+from loaderbench.data.table import ImageTable
 from loaderbench.system.atomic_files import atomic_path
 from loaderbench.system.cache_folder import cache_dir
 
@@ -61,7 +61,7 @@ def _files(path: Path) -> list[tuple[str, str]]:
         files = [(file[start:].replace(os.sep, "/"), file) for file in files_under(path)]
         files += [("", file) for file in _listed_outside(path)]
     elif path.suffix.lower() in TABLE_SUFFIXES:
-        table = Table(path, split_of(path) or "train")
+        table = ImageTable(path, split_of(path) or "train")
         files = [("", file) for file in (str(path), *table.all_paths())]
     else:
         files = [("", str(path))]
@@ -73,7 +73,7 @@ def _listed_outside(folder: Path) -> list[str]:
     paths = []
     with suppress(ValueError, FileNotFoundError):  # opening it says why
         for split, parts in find_splits(folder, Options()).items():
-            paths += [path for part in parts if isinstance(part, Table) for path in part.paths(split)]
+            paths += [path for part in parts if isinstance(part, ImageTable) for path in part.paths(split)]
     return [path for path in paths if not os.path.normpath(path).startswith(os.path.join(folder, ""))]
 
 

@@ -81,9 +81,12 @@ def jpeg_frame(data: bytes) -> JpegFrame | None:
     """The frame of an ordinary 8-bit gray or colour JPEG. Anything else, None, is left to Pillow."""
     if data[:2] != b"\xff\xd8":
         return None
-    position, orientation, end = 2, None, len(data) - 10
+    position = 2
+    orientation = None
+    end = len(data) - 10
     while position < end and data[position] == 0xFF:
-        marker, following = data[position + 1], position + 2 + (data[position + 2] << 8 | data[position + 3])
+        marker = data[position + 1]
+        following = position + 2 + (data[position + 2] << 8 | data[position + 3])
         if 0xC0 <= marker <= 0xC2:
             bits, height, width, channels = struct.unpack_from(">BHHB", data, position + 4)
             if bits != 8 or channels not in (1, 3) or not height or not width:
@@ -117,7 +120,9 @@ class _JpegPhoto:
     __slots__ = ("_data", "_height_offset", "_like_torchvision", "_name", "height", "width")
 
     def __init__(self, data: bytes, name: object, frame: JpegFrame, like_torchvision: bool) -> None:
-        self._data, self._name, self._like_torchvision = data, name, like_torchvision
+        self._data = data
+        self._name = name
+        self._like_torchvision = like_torchvision
         self.height, self.width, _, self._height_offset = frame
 
     def decode(self, top: int, left: int, bottom: int, right: int) -> tuple[np.ndarray, int, int]:
@@ -143,7 +148,9 @@ class _JpegPhoto:
 
 class _PillowPhoto:
     def __init__(self, data: bytes, name: object, like_torchvision: bool) -> None:
-        self._data, self._name, self._like_torchvision = data, name, like_torchvision
+        self._data = data
+        self._name = name
+        self._like_torchvision = like_torchvision
         self._pixels: np.ndarray | None = None
         try:
             image = Image.open(io.BytesIO(data))
@@ -192,7 +199,8 @@ class _PillowPhoto:
 def rgb_pixels(image: Image.Image) -> np.ndarray:
     """H x W x 3 uint8. Alpha is dropped, 16-bit samples are scaled, and floats run from 0 to 1."""
     if image.mode.startswith("I") or image.mode == "F":
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        values = np.asarray(image)
+        white = 1 if image.mode == "F" else 65535
         if not 0 <= values.min() <= values.max() <= white:
             raise ValueError(f"its samples run from {values.min()} to {values.max()}, outside 0 to {white}")
         image = Image.fromarray((values * np.float32(255 / white)).round().astype(np.uint8))

@@ -14,14 +14,14 @@ from loaderbench.data.layouts import LABEL_SUFFIXES, Options, Part, find_splits,
 from loaderbench.data.listing import ANNOTATION_FOLDERS, entries, images_under
 from loaderbench.data.numbering import number_split, training_classes, training_parts
 from loaderbench.data.splits import choose_split, refuse_unlabelled_validation, split_named
-from loaderbench.data.table import Table
+from loaderbench.data.table import ImageTable
 
 
 def open_files(source: Path, wanted: str | None, options: Options) -> FileDataset:
     splits = find_splits(source, options)
     split = choose_split(wanted, splits, source)
     part = _only(splits[split], split)
-    if isinstance(part, Table):
+    if isinstance(part, ImageTable):
         labels = _table_labels(part, split, source, splits, options)
         paths = part.paths(split)
     else:
@@ -42,10 +42,10 @@ def _only(parts: list[Part], split: str) -> Part:
 
 
 def _table_labels(
-    table: Table, split: str, source: Path, splits: dict[str, list[Part]], options: Options
+    table: ImageTable, split: str, source: Path, splits: dict[str, list[Part]], options: Options
 ) -> list[str] | None:
     training = training_parts(source, splits, options) if split == "test" else []
-    if any(isinstance(other, Table) and table.lacks_labels_of(other) for other in training):
+    if any(isinstance(other, ImageTable) and table.lacks_labels_of(other) for other in training):
         return None
     labels = table.labels(split, options.classes)
     if labels is not None:
@@ -61,7 +61,7 @@ def _table_labels(
 def _folder_samples(
     folder: ClassFolders, split: str, source: Path, splits: dict[str, list[Part]], options: Options
 ) -> tuple[list[str], list[str] | None]:
-    tables = [(name, part) for name, parts in splits.items() for part in parts if isinstance(part, Table)]
+    tables = [(name, part) for name, parts in splits.items() for part in parts if isinstance(part, ImageTable)]
     for name in ("root", "label_column"):
         if getattr(options, name) is not None and not tables:
             raise ValueError(f"{name}= does not apply to {source}. Leave it out, or open the table that it is for.")
@@ -137,7 +137,7 @@ def _warn_of_the_rest(source: Path, splits: dict[str, list[Part]]) -> None:
     folders = {os.fspath(part.path) for _, part in parts if isinstance(part, ClassFolders)}
     rest = set(images_under(source, skipping=folders))
     for split, part in parts:
-        if rest and isinstance(part, Table):
+        if rest and isinstance(part, ImageTable):
             with suppress(ValueError, FileNotFoundError):  # raised when that split is opened
                 rest -= set(map(os.path.normpath, part.paths(split)))
     if rest:

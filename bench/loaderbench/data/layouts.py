@@ -12,9 +12,9 @@ from loaderbench.data.labels import class_name, listed
 from loaderbench.data.listing import ANNOTATION_FOLDERS, IMAGE_FOLDERS, entries, image_subfolders, names_image
 from loaderbench.data.sources import TABLE_SUFFIXES
 from loaderbench.data.splits import split_mentioned, split_named, splits_among
-from loaderbench.data.table import Table
+from loaderbench.data.table import ImageTable
 
-Part = ClassFolders | Table
+Part = ClassFolders | ImageTable
 LABEL_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".mat", ".xls", ".xlsx", ".parquet")
 _MOST_TABLES = 50  # more are notes on single images, and only those with a telling name are read
 _TELLING_NAME = re.compile("label|metadata|annotation|class", re.IGNORECASE)
@@ -33,7 +33,7 @@ def find_splits(source: Path, options: Options) -> dict[str, list[Part]]:
     """What could hold each split of a folder or a table. More than one is an error only if that split is opened."""
     own = split_of(source)
     if not source.is_dir():
-        table = Table(source, own or "train", options.root, options.label_column)
+        table = ImageTable(source, own or "train", options.root, options.label_column)
         return {split: [table] for split in table.splits}
     return _splits_in(source, own, options) or _unsplit(source, own, options)
 
@@ -64,13 +64,13 @@ def training_beside(source: Path, options: Options) -> list[Part]:
             twin = path / source.relative_to(held_out)
             with suppress(ValueError):  # it is no list of images
                 found = find_splits(twin if twin.exists() else path, options).get("train", [])
-                parts[path] = [part for part in found if isinstance(part, Table) or part.names]
+                parts[path] = [part for part in found if isinstance(part, ImageTable) or part.names]
         if ranks := {path: _unlikeness(path, held_out) for path in parts if parts[path]}:
             return [part for path, rank in ranks.items() if rank == min(ranks.values()) for part in parts[path]]
     return []
 
 
-def tables_in(folder: Path, split: str, options: Options) -> Iterator[Table]:
+def tables_in(folder: Path, split: str, options: Options) -> Iterator[ImageTable]:
     """The tables that list images. Those whose name has no split are of `split`."""
     files = entries(folder)[1]
     image_stems = {os.path.splitext(name)[0] for name in files if names_image(name)}
@@ -81,7 +81,7 @@ def tables_in(folder: Path, split: str, options: Options) -> Iterator[Table]:
     splits = _splits_in_names(folder) if paths else {}
     for path in paths:
         with suppress(ValueError, OSError):  # it is no list of images
-            yield Table(path, splits.get(path, split), options.root, options.label_column)
+            yield ImageTable(path, splits.get(path, split), options.root, options.label_column)
 
 
 def label_files(folder: Path) -> list[Path]:
@@ -153,7 +153,7 @@ def _unsplit(folder: Path, own: str | None, options: Options) -> dict[str, list[
     return _with_tables(parts, part.path, split, options) if part.path != folder else parts
 
 
-def _listing_tables(folder: Path, split: str | None, options: Options) -> list[Table]:
+def _listing_tables(folder: Path, split: str | None, options: Options) -> list[ImageTable]:
     tables = []
     for table in tables_in(folder, split or "train", options):
         try:
@@ -167,7 +167,7 @@ def _listing_tables(folder: Path, split: str | None, options: Options) -> list[T
 
 def _with_tables(parts: dict[str, list[Part]], folder: Path, split: str, options: Options) -> dict[str, list[Part]]:
     """Add the tables in `folder`. They give the splits that no class folders hold, and then the training split too."""
-    tables: dict[str, list[Table]] = {}
+    tables: dict[str, list[ImageTable]] = {}
     for table in _listing_tables(folder, split, options):
         for name in table.splits:
             tables.setdefault(name, []).append(table)
@@ -182,15 +182,15 @@ def _with_tables(parts: dict[str, list[Part]], folder: Path, split: str, options
     return parts
 
 
-def _likeliest(tables: list[Table]) -> list[Table]:
+def _likeliest(tables: list[ImageTable]) -> list[ImageTable]:
     """Hugging Face's `metadata.csv`, or else those that are called after a split, or that have several."""
     metadata = [table for table in tables if table.path.stem == "metadata"]
     return metadata or [table for table in tables if split_named(table.path.stem) or len(table.splits) > 1] or tables
 
 
-def _overrules(table: Table, split: str, folders: Part, options: Options) -> bool:
+def _overrules(table: ImageTable, split: str, folders: Part, options: Options) -> bool:
     """Whether the table's labels count, where a folder holds the same split."""
-    if isinstance(folders, Table):
+    if isinstance(folders, ImageTable):
         return False
     if not folders.names or (len(folders.names) == 1 and (table.heads_labels or not folders.split)):
         return True

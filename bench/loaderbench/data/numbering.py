@@ -19,7 +19,7 @@ from loaderbench.data.labels import (
 from loaderbench.data.layouts import Options, Part, find_splits, label_files, split_of, training_beside
 from loaderbench.data.listing import image_subfolders
 from loaderbench.data.splits import SPLITS, split_named
-from loaderbench.data.table import Table
+from loaderbench.data.table import ImageTable
 
 
 def number_split(
@@ -64,7 +64,7 @@ def borrowed_classes(source: Path) -> list[list[str]]:
         own: list[str] = []
         classes = own if split == "train" else training_classes(source, splits, options)
         with suppress(ValueError, OSError):
-            if labels := part.labels(split) if isinstance(part, Table) else part.samples[1]:
+            if labels := part.labels(split) if isinstance(part, ImageTable) else part.samples[1]:
                 classes = number_split(labels, part, split, source, splits, options)[1]
                 own = _alone(labels, part, split, {} if split == "train" else splits)[1]
         if classes != own:
@@ -95,7 +95,7 @@ def _as_training(labels: list[str], part: Part, source: Path, options: Options) 
 
 def _alone(labels: list[str], part: Part, split: str, splits: dict[str, list[Part]]) -> tuple[np.ndarray, list[str]]:
     """By its own labels, and those of the other held-out splits."""
-    if isinstance(part, Table):
+    if isinstance(part, ImageTable):
         others = {name: part.labels(name) for name in part.splits if name != split and split != "train"}
         targets, classes = number_labels({**{k: v for k, v in others.items() if v}, split: labels}, None, part.path)
         return targets[split], classes
@@ -107,7 +107,7 @@ def _alone(labels: list[str], part: Part, split: str, splits: dict[str, list[Par
 def _like(training: Part, labels: list[str], part: Part, split: str) -> tuple[np.ndarray, list[str]]:
     """Numbered as the training split is."""
     name = "val" if split == "train" else split
-    if isinstance(training, Table):
+    if isinstance(training, ImageTable):
         theirs = training.labels("train")
         if theirs is None:
             raise unknown_numbering(part.path)
@@ -117,7 +117,7 @@ def _like(training: Part, labels: list[str], part: Part, split: str) -> tuple[np
         raise unknown_numbering(part.path)
     training.check()
     classes = ordered_classes(training.names)
-    if not (isinstance(part, Table) and class_numbers(training.names)):
+    if not (isinstance(part, ImageTable) and class_numbers(training.names)):
         _check_known(labels, part, training.names, f"{training.path.name}/")
     return _by_given_classes(labels, part, split, classes)
 
@@ -133,7 +133,8 @@ def _by_given_classes(
 
 def _check_known(labels: list[str], part: Part, names: list[str], owner: str) -> None:
     unknown = sorted(set(labels) - set(names))
-    theirs, ours = class_numbers(names), class_numbers(labels)
+    theirs = class_numbers(names)
+    ours = class_numbers(labels)
     if not unknown or (theirs and ours and set(ours.values()) <= set(theirs.values())):
         return
     if ours and not theirs:

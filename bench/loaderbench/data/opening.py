@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+from PIL import Image
 from torchvision.datasets.vision import StandardTransform
 
 from loaderbench.data.labelled_files import open_files
@@ -20,10 +22,10 @@ from loaderbench.data.splits import SPLITS, choose_split
 def open_dataset(
     source: str | os.PathLike[str] | Sequence[Any],
     split: str | None = None,
-    transform: Callable[[Any], Any] | None = None,
+    transform: Callable[[Image.Image], Any] | None = None,
     target_transform: Callable[[Any], Any] | None = None,
     *,
-    labels: Any = None,
+    labels: ArrayLike | None = None,
     classes: Sequence[str] | None = None,
     root: str | os.PathLike[str] | None = None,
     label_column: str | int | None = None,
@@ -35,10 +37,18 @@ def open_dataset(
             packed file, a list of paths with `labels=`, the pair `(paths, labels)`, or a list of `(path, label)`.
         split: "train", "val" or "test". The last two stand for each other when only one exists. By default, the first
             of the three that the source has.
+        transform: called with each PIL image.
+        target_transform: called with each label.
         labels: one name or number for each path of a list.
         classes: the class names in the order of their numbers, in place of the training split's sorted names.
         root: the folder at which the relative paths of a CSV or a list start.
         label_column: the heading of a CSV's labels, or their column's position from 0, where that is not clear.
+
+    Example:
+        ```python
+        train = lb.open_dataset("photos", "train", transform)
+        val = lb.open_dataset("photos", "val", val_transform)
+        ```
     """
     folder = _folder(root)
     dataset: Any
@@ -57,7 +67,8 @@ def open_dataset(
     else:
         _refuse(found, labels=labels, root=root, label_column=label_column)
         dataset = open_npz(found, split, classes)
-    dataset.transform, dataset.target_transform = transform, target_transform
+    dataset.transform = transform
+    dataset.target_transform = target_transform
     if hasattr(dataset, "transforms"):
         dataset.transforms = StandardTransform(transform, target_transform)
     return dataset

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from loaderbench.data.delimited import LABEL_HEADING, Row, find_layout, headed, plain, read_text, sample_rows
+from loaderbench.data.delimited import LABEL_HEADING, TableRow, find_layout, headed, plain, read_text, sample_rows
 from loaderbench.data.image_paths import ImagePaths
 from loaderbench.data.labels import NUMBER, class_name, listed
 from loaderbench.data.listing import names_image
@@ -21,7 +21,7 @@ _SPOILT_NUMBER = re.compile(r"#.*|[+-]?inf|(?![a-zA-Z0-9_]+$).*\d.*")  # such as
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 
 
-class Table:
+class ImageTable:
     """A CSV or the like. Making one reads only the layout of its first rows.
 
     Args:
@@ -49,7 +49,7 @@ class Table:
         """Whether a column is known to hold labels, and not only taken for them."""
         return self._wanted is not None or bool(headed(LABEL_HEADING, self._layout.header))
 
-    def lacks_labels_of(self, training: "Table") -> bool:
+    def lacks_labels_of(self, training: "ImageTable") -> bool:
         """Whether it has other columns, but not the one that holds the training labels."""
         theirs = training.label_heading
         ours = self._layout.header
@@ -121,7 +121,7 @@ class Table:
         return labels
 
     @cached_property
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[TableRow]:
         rows = list(sample_rows(self._text, self._layout, self.path))
         if not rows:
             raise ValueError(f"{self.path} lists no images. Add a line with a path and a label for each.")
@@ -133,8 +133,8 @@ class Table:
         return rows
 
     @cached_property
-    def _rows_by_split(self) -> dict[str, list[Row]]:
-        splits: dict[str, list[Row]] = {}
+    def _rows_by_split(self) -> dict[str, list[TableRow]]:
+        splits: dict[str, list[TableRow]] = {}
         for row in self._rows:
             splits.setdefault(self._split_of(row), []).append(row)
         return splits
@@ -161,7 +161,7 @@ class Table:
         match = self._split_column is not None and header and _FLAG_HEADING.fullmatch(plain(header[self._split_column]))
         return match[1] if match else None
 
-    def _split_of(self, row: Row) -> str:
+    def _split_of(self, row: TableRow) -> str:
         if self._split_column is None:
             return self._split
         cell = row.cells[self._split_column]

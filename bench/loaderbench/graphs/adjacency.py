@@ -20,11 +20,14 @@ class Cut:
 
     def __init__(self, adjacency: "Adjacency") -> None:
         kind = adjacency.starts.dtype
-        self.marks, self.taken = np.zeros(adjacency.num_nodes, kind), np.zeros(adjacency.most_neighbours, kind)
-        self.nodes, self.edges = np.empty(0, kind), np.empty((3, 1024), kind)
+        self.marks = np.zeros(adjacency.num_nodes, kind)
+        self.taken = np.zeros(adjacency.most_neighbours, kind)
+        self.nodes = np.empty(0, kind)
+        self.edges = np.empty((3, 1024), kind)
         self.node_counts: list[int] = []
         self.edge_counts: list[int] = []
-        self._base, self._highest = 1, 2 ** (8 * kind.itemsize - 1) - 1
+        self._base = 1
+        self._highest = 2 ** (8 * kind.itemsize - 1) - 1
 
     def choose(self, seeds: np.ndarray, hops: int, kernel: Callable[[int, np.ndarray], int]) -> None:
         """Run `kernel(base, counts)`. It is a pure function, so it runs again if it was short of room."""
@@ -34,7 +37,9 @@ class Cut:
             if len(self.nodes) < most_nodes:
                 self.nodes = np.empty(most_nodes, self.nodes.dtype)
             if self._base + most_nodes > self._highest:
-                self.marks[:], self.taken[:], self._base = 0, 0, 1
+                self.marks[:] = 0
+                self.taken[:] = 0
+                self._base = 1
             self._base += most_nodes
             outcome = kernel(self._base - most_nodes, counts)
             if outcome == subgraphs.DONE:
@@ -54,9 +59,11 @@ class Adjacency:
         if ends.size and not 0 <= ends.min() <= ends.max() < num_nodes:
             raise out_of_range("graph.edge_index", ends, num_nodes)
         kind = np.int32 if max(num_nodes, len(sources)) < _NARROW_BELOW else np.int64
-        starts, self.arcs = np.zeros(num_nodes + 2, kind), np.empty((len(sources), 2), kind)
+        starts = np.zeros(num_nodes + 2, kind)
+        self.arcs = np.empty((len(sources), 2), kind)
         subgraphs.sort_by_target(sources, targets, starts, self.arcs)
-        self.starts, self.num_nodes = starts[:-1], num_nodes
+        self.starts = starts[:-1]
+        self.num_nodes = num_nodes
         self.most_neighbours = int(np.diff(self.starts).max(initial=0))
         self._digest = _digest(given, threads=0)
         self._spare: list[Cut] = []

@@ -65,7 +65,8 @@ class Attributes:
         layouts = []
         for key, value, of_edges, dim in _per_node_or_edge(graph):
             if dim == 0 and _has_plain_rows(value):
-                shape, size = tuple(value.shape[1:]), value.itemsize
+                shape = tuple(value.shape[1:])
+                size = value.itemsize
                 stored, view = (_NUMPY[value.dtype], None) if value.dtype in _NUMPY else (_BITS[size], value.dtype)
                 self._rows.append(_Rows(key, value.detach(), of_edges, shape, stored, view))
                 layouts.append((of_edges, value.stride(0) * size, math.prod(shape) * size))
@@ -75,8 +76,10 @@ class Attributes:
 
     def gather(self, cut: Cut) -> dict[str, Any]:
         """The part that may run on any thread."""
-        counts, array = (sum(cut.node_counts), sum(cut.edge_counts)), self._buffers.array
-        n_id, e_id = array("n_id", counts[:1], _INT64), array("e_id", counts[1:], _INT64)
+        counts = (sum(cut.node_counts), sum(cut.edge_counts))
+        array = self._buffers.array
+        n_id = array("n_id", counts[:1], _INT64)
+        e_id = array("e_id", counts[1:], _INT64)
         edge_index = array("edge_index", (2, counts[1]), _INT64)
         ids = torch.from_numpy(n_id), torch.from_numpy(e_id)
         fields = {"edge_index": torch.from_numpy(edge_index), "n_id": ids[0], "e_id": ids[1], _IDS: ids}
@@ -107,7 +110,8 @@ class Attributes:
 
 def _per_node_or_edge(graph: Data) -> Iterator[tuple[str, Any, bool, int]]:
     """Not `is_node_attr`: it remembers its answers, for all copies of a graph and whatever has changed since."""
-    nodes, edges = graph.num_nodes, graph.edge_index.shape[1]
+    nodes = graph.num_nodes
+    edges = graph.edge_index.shape[1]
     for key, value in graph:
         if key == "edge_index" or not isinstance(dim := graph.__cat_dim__(key, value), int):
             continue

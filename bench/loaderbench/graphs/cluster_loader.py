@@ -18,10 +18,24 @@ from loaderbench.sampling.ids.dataset import TensorizedIds
 
 
 class ClusterLoader(GraphLoader):
-    """METIS cuts the graph into `num_parts`. A batch is `batch_size` parts, with every edge between their nodes.
+    """Batches of a few densely linked parts of the graph, with every edge between their nodes, as in Cluster-GCN.
 
-    The parts depend on the graph alone, and are cut again only when its edges change. The other arguments are those of
-    `NeighborLoader`.
+    Args:
+        graph: it is read afresh as each epoch begins, and cut again only when its edges have changed.
+        num_parts: how many parts METIS cuts. They depend on the graph alone.
+        batch_size: parts in a batch.
+        shuffle: draw a new order for each epoch.
+        drop_last: leave out a short last batch.
+        distributed: give each rank its share of every step.
+        seed: fixes the order. None follows `torch.manual_seed`.
+        num_workers: threads, chosen when left out. The batches do not depend on it.
+        transform: called with each batch.
+
+    Example:
+        ```python
+        for batch in lb.ClusterLoader(lb.open_graph("cora"), num_parts=10, batch_size=2, shuffle=True):
+            labels = batch.y[batch.train_mask]
+        ```
     """
 
     def __init__(
@@ -57,7 +71,8 @@ class ClusterLoader(GraphLoader):
 
     def _parts_of(self, adjacency: Adjacency) -> list[np.ndarray]:
         if adjacency is not self._partitioned:
-            self._parts, self._partitioned = partition(adjacency, self.num_parts), adjacency
+            self._parts = partition(adjacency, self.num_parts)
+            self._partitioned = adjacency
         return self._parts
 
     def _identity(self) -> list[Any]:
@@ -97,5 +112,6 @@ def partition(adjacency: Adjacency, count: int) -> list[np.ndarray]:
     for empty in np.flatnonzero(sizes == 0):  # METIS leaves some when parts are small
         largest = sizes.argmax()
         parts[largest], parts[empty] = np.array_split(parts[largest], 2)
-        sizes[largest], sizes[empty] = len(parts[largest]), len(parts[empty])
+        sizes[largest] = len(parts[largest])
+        sizes[empty] = len(parts[empty])
     return parts

@@ -70,23 +70,23 @@ class GraphEpochTracker(EpochTracker):
 
     def start(self, begin: EpochStart, identity: list[Any]) -> tuple[Cursor, Iterator[BatchIndices]]:
         self._current_identity = identity
-        cursor, jobs = begin(self._samplers())
+        cursor, batches = begin(self._samplers())
         self._identity = identity
-        return cursor, jobs
+        return cursor, batches
 
-    def jobs_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[BatchIndices]]:
+    def batches_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[BatchIndices]]:
         if start.samples and not self._is_over(sampling, start) and self._current_identity != self._identity:
             raise ValueError(
                 "The state was saved inside an epoch, with another graph or other settings. "
                 "Build the same loader, or start a new epoch with set_epoch instead."
             )
-        return super().jobs_from(sampling, start)
+        return super().batches_from(sampling, start)
 
     def count_batches(self, sampling: Sampling) -> int:
         return len(self)
 
-    def looked_alone(self, look: Iteration, wait: bool) -> bool:
-        return self._shared is not None and self._shared.looked_alone(look, wait)
+    def peeked_alone(self, peek: Iteration, wait: bool) -> bool:
+        return self._shared is not None and self._shared.peeked_alone(peek, wait)
 
     def announce(self, start: Position, visit: int | None = None) -> str:
         return "" if self._shared is None else self._shared.rendezvous.announce(start, visit, "graph")
@@ -128,7 +128,7 @@ class GraphEpochTracker(EpochTracker):
             self.seeds = [int(seed) for seed in self._tensorized.state_dict(batches=0)["seeds"]]
         return super().roots(sampling)
 
-    def _batches(self, sampling: Sampling, start: Position) -> Iterator[Any]:
+    def _index_lists(self, sampling: Sampling, start: Position) -> Iterator[Any]:
         if self._was_read and isinstance(self._ids, Iterator):
             raise ValueError("ids is an iterator, which can be read only once. Give a list or a loader.")
         self._was_read = True
@@ -142,8 +142,8 @@ class GraphEpochTracker(EpochTracker):
         batches = map(as_ids, self._ids if self._ids is self._tensorized else privately(self._ids, keys))
         return chain(deque(islice(batches, start.samples), 1) or [_NO_IDS], batches)
 
-    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[BatchIndices]:
-        return (BatchIndices(key, range(number, number + 1), ids) for number, ids in enumerate(batches, position))
+    def _batches(self, sampling: Sampling, key: int, position: int, lists: Iterator[Any]) -> Iterator[BatchIndices]:
+        return (BatchIndices(key, range(number, number + 1), ids) for number, ids in enumerate(lists, position))
 
 
 def as_ids(values: Any, what: str = "A batch of ids") -> np.ndarray:

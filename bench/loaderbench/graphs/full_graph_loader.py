@@ -13,7 +13,19 @@ from loaderbench.sampling.ids.dataset import TensorizedIds
 
 
 class FullGraphLoader(GraphLoader):
-    """Its batch shares the graph's tensors, and has `n_id` and `batch_size` as the other loaders' do."""
+    """The whole graph as each epoch's one batch, with `n_id` and `batch_size` as the other loaders' batches have.
+
+    Args:
+        graph: the batch shares its tensors.
+        seed: fixes what `transform` draws. None follows `torch.manual_seed`.
+        transform: called with the batch.
+
+    Example:
+        ```python
+        for batch in lb.FullGraphLoader(lb.open_graph("cora")):
+            labels = batch.y[batch.train_mask]
+        ```
+    """
 
     def __init__(self, graph: Data, *, seed: int | None = None, transform: Callable[[Data], Any] | None = None) -> None:
         check_graph(graph)

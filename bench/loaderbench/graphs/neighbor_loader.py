@@ -24,19 +24,32 @@ class NeighborLoader(GraphLoader):
     into each node that the hop before reached first: uniformly, without replacement, and all of them for -1.
 
     Args:
+        graph: it is read afresh as each epoch begins.
+        num_neighbors: one number for each hop.
         input_nodes: the seeds, as ids or as a mask. By default, every node.
+        batch_size: seeds in a batch.
+        shuffle: draw a new order for each epoch.
+        drop_last: leave out a short last batch.
+        distributed: give each rank its share of every step.
         ids: any iterable of batches of seeds, such as a DataLoader over ids. It takes the place of `input_nodes`,
             `batch_size`, `shuffle`, `drop_last` and `distributed`, which are otherwise those of `TensorizedIds`.
         seed: fixes the order and every draw. None follows `torch.manual_seed`.
         num_workers: threads, chosen when left out. The batches do not depend on it.
         transform: called with each batch.
+
+    Example:
+        ```python
+        graph = lb.open_graph("cora")
+        for batch in lb.NeighborLoader(graph, [10, 10], graph.train_mask, batch_size=128, shuffle=True):
+            labels = batch.y[: batch.batch_size]
+        ```
     """
 
     def __init__(
         self,
         graph: Data,
         num_neighbors: Sequence[int],
-        input_nodes: Any = None,
+        input_nodes: torch.Tensor | np.ndarray | Sequence[int] | None = None,
         *,
         batch_size: int = 1,
         shuffle: bool = False,
@@ -71,8 +84,10 @@ class NeighborLoader(GraphLoader):
             seeds = step.indices if self._listed is None else self._listed[step.indices]
             cut = adjacency.sample(seeds, self._fanouts, step.batch_seed(SAMPLE))
             fields = attributes.gather(cut)
-            fields["num_sampled_nodes"], fields["num_sampled_edges"] = cut.node_counts, cut.edge_counts[1:]
-            fields["input_id"], fields["batch_size"] = torch.from_numpy(step.indices.copy()), len(seeds)
+            fields["num_sampled_nodes"] = cut.node_counts
+            fields["num_sampled_edges"] = cut.edge_counts[1:]
+            fields["input_id"] = torch.from_numpy(step.indices.copy())
+            fields["batch_size"] = len(seeds)
             adjacency.give_back(cut)
             return fields
 

@@ -32,6 +32,12 @@ def open_graph(source: str | os.PathLike[str], name: str | None = None) -> Data:
         source: cora, citeseer or pubmed, which is downloaded once; or a folder that has Planetoid files in it or
             below it; or one of those files. Nothing is written there.
         name: which graph, where the folder has several.
+
+    Example:
+        ```python
+        graph = lb.open_graph("cora")
+        train_labels = graph.y[graph.train_mask]
+        ```
     """
     name = None if name is None else name.lower()
     if isinstance(source, str) and source.lower() in NAMES:
@@ -79,7 +85,8 @@ def _find(top: Path, wanted: str | None) -> dict[str, list[Files]]:
         settled = {name for name, copies in graphs.items() if len(PARTS) in map(len, copies)}
         if wanted in settled:
             break
-        folders, level = level, []
+        folders = level
+        level = []
         for folder in folders:
             if folder != top and not os.access(folder, os.R_OK | os.X_OK):
                 continue

@@ -23,7 +23,8 @@ NO_LABEL = -1
 def read_planetoid(files: Mapping[str, Path]) -> Data:
     """`files` has a path for each of PARTS. `allx` and `ally` are the first nodes; `tx` and `ty` the listed ones."""
     y, allx, ally, tx, ty = (_matrix(files[part]) for part in PARTS[:5])
-    neighbours, test = _neighbours(files["graph"]), _test_nodes(files["test.index"])
+    neighbours = _neighbours(files["graph"])
+    test = _test_nodes(files["test.index"])
     for first, second, agree in [
         ("allx", "ally", len(allx) == len(ally)),
         ("allx", "tx", allx.shape[1] == tx.shape[1]),
@@ -40,9 +41,11 @@ def read_planetoid(files: Mapping[str, Path]) -> Data:
     if count * max(allx.shape[1], 1) > MOST_VALUES:
         raise ValueError(f"{files['allx']} makes over {MOST_VALUES:,} features in all. Build the Data yourself.")
 
-    features, labels = np.zeros((count, allx.shape[1]), np.float32), np.full(count, NO_LABEL, np.int64)
+    features = np.zeros((count, allx.shape[1]), np.float32)
+    labels = np.full(count, NO_LABEL, np.int64)
     for nodes, rows, one_hot in ((slice(len(allx)), allx, ally), (test, tx, ty)):
-        features[nodes], labels[nodes] = rows, np.where(one_hot.any(1), one_hot.argmax(1), NO_LABEL)
+        features[nodes] = rows
+        labels[nodes] = np.where(one_hot.any(1), one_hot.argmax(1), NO_LABEL)
     validation = torch.arange(len(y), min(len(y) + VALIDATION_NODES, len(allx)))
     has_edges = any(neighbours.values())
     return Data(

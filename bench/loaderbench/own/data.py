@@ -61,7 +61,8 @@ def describe_tensors(dataset: Any) -> tuple[tuple[int, int, int], list[float], l
             "Its images have different sizes, so they make no batch. Resize or crop them in the transform."
         )
     stack = torch.stack(images).float()
-    low, high = stack.amin((0, 2, 3)), stack.amax((0, 2, 3))
+    low = stack.amin((0, 2, 3))
+    high = stack.amax((0, 2, 3))
     scale = 1 / (high - low).clamp(min=1e-6)
     channels, height, width = images[0].shape
     return (channels, height, width), (-low * scale).tolist(), scale.tolist()
@@ -97,7 +98,8 @@ def _plain(dataset: Any) -> Any:
 
 
 def _digests(dataset: Any, indices: Sequence[int]) -> tuple[list[int], str]:
-    labels, digest = [], xxhash.xxh3_64()
+    labels = []
+    digest = xxhash.xxh3_64()
     with _seeded():
         for index in indices:
             image, label = dataset[index]

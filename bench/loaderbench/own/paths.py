@@ -48,7 +48,16 @@ def search_folder(path: str) -> Path:
 def load(path: str, *, as_script: bool = False) -> Callable[..., Any]:
     """The function or class. Its module is imported under its own name, so that spawned workers find it too.
 
-    With `as_script`, a file finds its neighbours as under `python FILE`, even if it lies in a package.
+    Args:
+        path: `FILE.py:NAME` or `MODULE:NAME`.
+        as_script: let a file find its neighbours as under `python FILE`, even if it lies in a package.
+
+    Example:
+        ```python
+        from loaderbench.own.paths import load
+
+        model = load("torchvision.models:resnet18")(num_classes=10)
+        ```
     """
     location, _, name = anchored(path, Path.cwd()).rpartition(":")
     file = Path(location)

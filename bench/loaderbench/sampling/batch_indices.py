@@ -51,16 +51,16 @@ def _block_seeds(key: int, stream: int, block: int) -> list[int]:
     return Draws(key, np.arange(block * _BLOCK, (block + 1) * _BLOCK)).bits(stream, 1)[0].tolist()
 
 
-def run_seeded(function: Callable[[Any], Any], inputs: Iterable[Any], job: BatchIndices, stream: int) -> list[Any]:
+def run_seeded(function: Callable[[Any], Any], inputs: Iterable[Any], batch: BatchIndices, stream: int) -> list[Any]:
     """Call users' code for each sample, with the global generators seeded for that sample."""
     results: list[Any] = []
     seed_all = seeder()
     try:
-        for seed, value in zip(job.seeds(stream), inputs, strict=True):
+        for seed, value in zip(batch.seeds(stream), inputs, strict=True):
             seed_all(seed)
             results.append(function(value))
     except Exception as error:
-        raise blame(error, job.indices[len(results)]) from error
+        raise blame(error, batch.indices[len(results)]) from error
     return results
 
 

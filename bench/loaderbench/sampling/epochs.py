@@ -17,13 +17,13 @@ from loaderbench.sampling.position import Cursor, Iteration, Iterations, Positio
 from loaderbench.sampling.sampler_state import SamplerState, Sampling
 
 STATE_VERSION = 1
-_FREE_LOOKS = 3  # at a chosen position. A script whose every step is a look must get past it
+_FREE_PEEKS = 3  # at a chosen position. A script whose every step is a peek must get past it
 _REPLAYABLE_EPOCHS = 32  # of an order that depends on a generator, whose state takes 5 KB
-_WITNESSES = 8
+_LAST_INDICES = 8
 
 
 class EpochTracker:
-    """Turns a loader's `Sampling` into the jobs of each epoch. position.py has the rule that its iterators follow."""
+    """Turns a loader's `Sampling` into the batches of each epoch. Its iterators follow the rule in position.py."""
 
     def __init__(self, seed: int | None) -> None:
         self.seed = seed
@@ -59,11 +59,11 @@ class EpochTracker:
         return len(sampling.index_sampler)
 
     def next_start(self, sampling: Sampling, wait: bool = False) -> Position:
-        """Where the next iterator starts. After a look, knowing that for sure may mean to `wait` for other ranks."""
-        look = self.iterations.look
-        if look is None or self._look_counts(sampling, look, wait):
+        """Where the next iterator starts. After a peek, knowing that for sure may mean to `wait` for other ranks."""
+        peek = self.iterations.peek
+        if peek is None or self._peek_counts(sampling, peek, wait):
             return self.iterations.upcoming
-        return replace(look.start, free_looks=max(look.start.free_looks - 1, 0))
+        return replace(peek.start, free_peeks=max(peek.start.free_peeks - 1, 0))
 
     def next_epoch(self, sampling: Sampling) -> int:
         return self.rolled_over(sampling, self.next_start(sampling)).epoch
@@ -71,17 +71,17 @@ class EpochTracker:
     def rolled_over(self, sampling: Sampling, start: Position) -> Position:
         """`start`, or the next epoch's if it was saved after its own epoch's last batch."""
         is_over = start.rolls_over and self._is_over(sampling, start)
-        return replace(start.following(), free_looks=start.free_looks) if is_over else start
+        return replace(start.following(), free_peeks=start.free_peeks) if is_over else start
 
     def set_epoch(self, epoch: int, batches: int = 0) -> None:
         """Choose the next iterator's epoch. If that is a resumed one, it still goes on where it was."""
-        look = self.iterations.look
-        start = look.start if look and look.start.epoch == epoch else self.iterations.upcoming
+        peek = self.iterations.peek
+        start = peek.start if peek and peek.start.epoch == epoch else self.iterations.upcoming
         if start.epoch != epoch:
             start = Position(epoch)
         elif batches:
             start = Position(epoch, origin=start.origin)
-        self.iterations.choose(replace(start, skip=batches or start.skip, rolls_over=False, free_looks=_FREE_LOOKS))
+        self.iterations.choose(replace(start, skip=batches or start.skip, rolls_over=False, free_peeks=_FREE_PEEKS))
 
     def move_to(self, start: Position) -> None:
         """Have the next iterator start exactly there. Those that are open no longer move the loader."""
@@ -91,29 +91,29 @@ class EpochTracker:
     def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[BatchIndices]]:
         """Start the next epoch, or the rest of a resumed one.
 
-        `created_at` is `begun` as it was at iter(). Iterators that were made together, as by zip, are not looks.
+        `created_at` is `begun` as it was at iter(). Iterators that were made together, as by zip, are not peeks.
         """
         iterations = self.iterations
-        look = iterations.look
-        together = look is not None and look.is_open and created_at not in (None, self.begun)
+        peek = iterations.peek
+        together = peek is not None and peek.is_open and created_at not in (None, self.begun)
         start = iterations.upcoming if together else self.next_start(sampling, wait=True)
-        after_look = look is not None and start is iterations.upcoming
-        if look is not None and not after_look:
-            iterations.forget_look()
+        after_peek = peek is not None and start is iterations.upcoming
+        if peek is not None and not after_peek:
+            iterations.forget_peek()
         elif variant := iterations.variant(always=self.on_many_ranks):
             start = replace(start, variant=variant)
         if self.on_many_ranks and iterations.outer() and iterations.after_outer.origin is None:
             iterations.after_outer.origin = sampling.state()  # the other ranks may not be running this inner iterator
-        start, jobs = self.jobs_from(sampling, start)
+        start, batches = self.batches_from(sampling, start)
         cursor = iterations.begin(start)
-        cursor.iteration.after_look = after_look
+        cursor.iteration.after_peek = after_peek
         cursor.iteration.topic = self.announce(start)
         self.begun += 1
         self.loaded = None
-        return cursor, jobs
+        return cursor, batches
 
     def replay(self, sampling: Sampling, epoch: int, numbers: range | None, redraw: int) -> list[BatchIndices]:
-        """The jobs of an epoch, or of some of its batches. The samplers are left as they were."""
+        """The batches of an epoch, or some of them. The samplers are left as they were."""
         now = sampling.state()
         start = self.next_start(sampling)
         origin: SamplerState | None = now
@@ -132,14 +132,14 @@ class EpochTracker:
 
         def read() -> list[BatchIndices]:
             sampling.restore(origin)
-            jobs = self._jobs(sampling, key, 0, islice(self._batches(sampling, position), 1, None))
-            return list(jobs if numbers is None else islice(jobs, numbers.start, numbers.stop, numbers.step))
+            batches = self._batches(sampling, key, 0, islice(self._index_lists(sampling, position), 1, None))
+            return list(batches if numbers is None else islice(batches, numbers.start, numbers.stop, numbers.step))
 
         try:
-            jobs = read()
-            if order.is_custom(sampling.index_sampler) and _order_of(jobs) != _order_of(read()):
+            batches = read()
+            if order.is_custom(sampling.index_sampler) and _order_of(batches) != _order_of(read()):
                 raise ValueError("The sampler gives a new order on each reading. Seed it in its set_epoch to replay.")
-            return jobs
+            return batches
         finally:
             sampling.restore(now)
 
@@ -147,14 +147,14 @@ class EpochTracker:
         iterations = self.iterations
         owner = iterations.owner()
         following = iterations.upcoming if owner is iterations.latest else iterations.after_outer
-        only_looks = False
+        only_peeks = False
         if owner is None or owner.ended:
             position = following = iterations.upcoming
-        elif owner is iterations.look and not owner.is_open and self.looked_alone(owner, wait=False):
+        elif owner is iterations.peek and not owner.is_open and self.peeked_alone(owner, wait=False):
             position = following = owner.start
-        elif owner is iterations.look and not owner.is_open and owner.after_look:
+        elif owner is iterations.peek and not owner.is_open and owner.after_peek:
             position = following
-            only_looks = True
+            only_peeks = True
         else:
             position = replace(owner.position, next_epoch=0 if iterations.chosen else following.epoch)
         now = following.origin if following.origin and not following.samples else sampling.state()
@@ -165,7 +165,7 @@ class EpochTracker:
             "position": position.samples,
             "batches": position.batches,
             "rank": self._rank(sampling),
-            "last_indices": witnesses(position.last_indices),
+            "last_indices": last_indices_of(position.last_indices),
             "samplers": now,
             "samplers_at_start": position.origin or now,
             # A state may lack the rest.
@@ -174,7 +174,7 @@ class EpochTracker:
             "next_epoch": position.following().epoch,
             "first_epoch": self.first_epoch,
             "nests": iterations.nests,
-            "only_looks": only_looks,
+            "only_looks": only_peeks,
         }
 
     def restore(self, sampling: Sampling, state: dict[str, Any]) -> None:
@@ -192,46 +192,46 @@ class EpochTracker:
             origin=state["samplers_at_start"] if state["position"] else None,
             skip=state.get("skip", 0),
             rolls_over=state["position"] > 0,
-            free_looks=0 if state.get("only_looks") else _FREE_LOOKS,
+            free_peeks=0 if state.get("only_looks") else _FREE_PEEKS,
             next_epoch=state.get("next_epoch", 0),
         )
         self.move_to(start)
         self.loaded = start
         self.iterations.nests = state.get("nests", False)
 
-    def looked_alone(self, look: Iteration, wait: bool) -> bool:
-        """Whether there are other ranks, and they made no such look."""
+    def peeked_alone(self, peek: Iteration, wait: bool) -> bool:
+        """Whether there are other ranks, and they made no such peek."""
         return False
 
     def announce(self, start: Position, visit: int | None = None) -> str:
         """Tell the other ranks of a new iterator, and give its topic. Workers count their `visit` to a position."""
         return ""
 
-    def _look_counts(self, sampling: Sampling, look: Iteration, wait: bool) -> bool:
-        was_whole_epoch = not look.start.batches and self._is_over(sampling, look.position)
-        return not (look.start.free_looks and not was_whole_epoch) and not self.looked_alone(look, wait)
+    def _peek_counts(self, sampling: Sampling, peek: Iteration, wait: bool) -> bool:
+        was_whole_epoch = not peek.start.batches and self._is_over(sampling, peek.position)
+        return not (peek.start.free_peeks and not was_whole_epoch) and not self.peeked_alone(peek, wait)
 
-    def jobs_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[BatchIndices]]:
-        """The jobs from there on, and where they truly start. No iterator is begun."""
+    def batches_from(self, sampling: Sampling, start: Position) -> tuple[Position, Iterator[BatchIndices]]:
+        """The batches from there on, and where they truly start. No iterator is begun."""
         at_once = self._reads_at_once(sampling)
         if at_once or not sampling.generators:  # otherwise it may draw after its last batch, so it is read to the end
             start = self.rolled_over(sampling, start)
         now = sampling.state()
         start = replace(start, origin=start.origin or now)
         sampling.restore_generators(start.origin or now)
-        batches = self._batches(sampling, start)
-        _check_repeated(next(batches), start.last_indices)
-        first = list(islice(batches, 1))
+        lists = self._index_lists(sampling, start)
+        _check_repeated(next(lists), start.last_indices)
+        first = list(islice(lists, 1))
         if start.samples and at_once:
             sampling.restore_generators(now)  # which have been through this epoch's draw, and any inner iterator's
         if not first and start.rolls_over:
-            return self.jobs_from(sampling, replace(start.following(), free_looks=start.free_looks))
+            return self.batches_from(sampling, replace(start.following(), free_peeks=start.free_peeks))
         self._remember(start)
-        jobs = self._jobs(sampling, self._key(sampling, start), start.samples, chain(first, batches))
-        for job in islice(jobs, start.skip):
-            start.advance(whole_step(job))
+        batches = self._batches(sampling, self._key(sampling, start), start.samples, chain(first, lists))
+        for batch in islice(batches, start.skip):
+            start.advance(whole_step(batch))
         start.skip = 0
-        return start, jobs
+        return start, batches
 
     def _reads_at_once(self, sampling: Sampling) -> bool:
         sampler = sampling.index_sampler
@@ -268,7 +268,7 @@ class EpochTracker:
     def _key(self, sampling: Sampling, position: Position) -> int:
         return derive(self._seeds_at(sampling, position)[0], position.epoch, self._rank(sampling))
 
-    def _batches(self, sampling: Sampling, start: Position) -> Iterator[Any]:
+    def _index_lists(self, sampling: Sampling, start: Position) -> Iterator[Any]:
         """The indices just before `start`, and then each batch's."""
         seeds = self._seeds_at(sampling, start)
         if sampling.generator is not None and not (sampling.persistent_workers and start.epoch):
@@ -278,16 +278,16 @@ class EpochTracker:
     def _read(self, sampling: Sampling, seeds: list[int], epoch: int, start: int) -> Iterator[Any]:
         return order.batches(sampling.index_sampler, sampling.batched, seeds, epoch, start)
 
-    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[BatchIndices]:
-        for indices in batches:
+    def _batches(self, sampling: Sampling, key: int, position: int, lists: Iterator[Any]) -> Iterator[BatchIndices]:
+        for indices in lists:
             start = position
             position += len(indices)
             yield BatchIndices(key, range(start, position), indices)
 
 
-def whole_step(job: BatchIndices) -> BatchIndices:
-    """What all ranks take together with this job."""
-    return getattr(job, "step", job)
+def whole_step(batch: BatchIndices) -> BatchIndices:
+    """What all ranks take together with this batch."""
+    return getattr(batch, "step", batch)
 
 
 def check_version(state: dict[str, Any], owner: str) -> None:
@@ -304,14 +304,14 @@ def checked_seed(seed: Any) -> int | None:
     return None if seed is None else int(seed)
 
 
-def witnesses(indices: Sequence[Any]) -> list[int]:
+def last_indices_of(indices: Sequence[Any]) -> list[int]:
     """The last few indices of a batch, by which two readings of a sampler are seen to agree."""
-    return [int(index) if isinstance(index, Integral) else -1 for index in indices[-_WITNESSES:]]
+    return [int(index) if isinstance(index, Integral) else -1 for index in indices[-_LAST_INDICES:]]
 
 
 def _check_repeated(passed: Sequence[Any], saved: Sequence[Any]) -> None:
-    found = witnesses(passed)
-    expected = witnesses(saved)
+    found = last_indices_of(passed)
+    expected = last_indices_of(saved)
     if expected and found[-len(expected) :] != expected[-len(found) :]:
         raise ValueError(
             "The sampler does not repeat the order of the saved epoch. Resume with the same shuffle, sampler and "
@@ -319,5 +319,5 @@ def _check_repeated(passed: Sequence[Any], saved: Sequence[Any]) -> None:
         )
 
 
-def _order_of(jobs: list[BatchIndices]) -> list[list[int]]:
-    return [witnesses(job.indices) for job in jobs]
+def _order_of(batches: list[BatchIndices]) -> list[list[int]]:
+    return [last_indices_of(batch.indices) for batch in batches]

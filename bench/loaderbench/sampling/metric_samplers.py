@@ -1,9 +1,9 @@
 """Batch samplers for metric learning, which draw all of a batch's pairs or triplets in a few array operations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Sized
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ class TupleSampler(Sampler[list[int]], ABC):
         labels: ArrayLike,
         batch_size: int,
         *,
-        sampler: Any = None,
+        sampler: Sampler[int] | Sequence[int] | None = None,
         drop_last: bool = False,
         generator: torch.Generator | None = None,
     ) -> None:
@@ -59,7 +59,7 @@ class TupleSampler(Sampler[list[int]], ABC):
     @property
     def anchors(self) -> int:
         """How many an epoch has."""
-        return len(self._classes.of if self.sampler is None else self.sampler)
+        return len(self._classes.of if self.sampler is None else cast(Sized, self.sampler))
 
     def __len__(self) -> int:
         whole, rest = divmod(self.anchors, self.anchors_per_batch)
@@ -68,7 +68,8 @@ class TupleSampler(Sampler[list[int]], ABC):
     def __iter__(self) -> Iterator[list[int]]:
         # One draw decides the epoch, so whoever can restore torch's generator can repeat it.
         key = int(torch.empty((), dtype=torch.int64).random_(generator=self.generator))
-        order, size = self._anchors(key), self.anchors_per_batch
+        order = self._anchors(key)
+        size = self.anchors_per_batch
         for start in range(0, len(order) - (size - 1) * self.drop_last, size):
             anchors = order[start : start + size]
             # Ranks with one seed have other anchors, and so get other partners.
@@ -96,9 +97,18 @@ class TripletSampler(TupleSampler):
 
     Args:
         labels: each sample's class, in the dataset's order.
+        batch_size: anchors in a batch.
         sampler: gives the anchors, as a DistributedSampler or `range(n)` does. By default each sample is the anchor
             once an epoch, in random order.
+        drop_last: leave out a short last batch.
         generator: decides the order and the partners. None follows `torch.manual_seed`, or TensorizedLoader's `seed`.
+
+    Example:
+        ```python
+        loader = lb.TensorizedLoader(train, batch_sampler=lb.TripletSampler(train.targets, 4))
+        images, labels = next(iter(loader))
+        anchors, positives, negatives = images.chunk(3)
+        ```
     """
 
     width = 3
@@ -112,6 +122,13 @@ class PairSampler(TupleSampler):
 
     A partner is a positive or a negative with equal chance: compare the labels to tell which. The arguments and the
     draws are those of `TripletSampler`.
+
+    Example:
+        ```python
+        loader = lb.TensorizedLoader(train, batch_sampler=lb.PairSampler(train.targets, 4))
+        images, labels = next(iter(loader))
+        is_positive = torch.eq(*labels.chunk(2))
+        ```
     """
 
     width = 2

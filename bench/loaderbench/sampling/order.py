@@ -90,7 +90,8 @@ def _slices(order: np.ndarray, size: int, drop_last: bool, start: int) -> Iterat
 def _from(all_batches: Iterator[list[Any]], start: int) -> Iterator[list[Any]]:
     passed: list[Any] = []
     while start > 0 and (batch := next(all_batches, None)) is not None:
-        passed, rest = batch[:start], batch[start:]
+        passed = batch[:start]
+        rest = batch[start:]
         start -= len(batch)
         if rest:
             yield from (passed, rest)
@@ -102,7 +103,8 @@ def _from(all_batches: Iterator[list[Any]], start: int) -> Iterator[list[Any]]:
 
 def privately(sampler: Iterable[Any], keys: list[int]) -> Iterator[Any]:
     """Read a sampler no earlier than DataLoader would, with global generators that nothing else draws from."""
-    own, items = GlobalStates.seeded(*keys), None
+    own = GlobalStates.seeded(*keys)
+    items = None
     while True:
         callers = GlobalStates.current()
         own.install()

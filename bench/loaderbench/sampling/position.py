@@ -3,8 +3,8 @@
 1. An iterator begins the next epoch when its first batch is taken.
 2. The position is that of the iterator that last gave a batch. One that ran inside another gives the position back,
    and uses up no epoch.
-3. A look, which takes one batch and no more, is an epoch too, unless the position was chosen or other ranks did not
-   look. `EpochTracker` decides that.
+3. A peek, which takes one batch and no more, is an epoch too, unless the position was chosen or other ranks did not
+   peek. `EpochTracker` decides that.
 """
 
 import weakref
@@ -29,13 +29,13 @@ class Position:
     origin: SamplerState | None = None  # as the epoch began, if it has
     skip: int = 0  # batches that are still to be passed over
     rolls_over: bool = False  # if nothing is left of this epoch, the iterator runs the next one
-    free_looks: int = 0  # looks after which an iterator still starts here
+    free_peeks: int = 0  # peeks after which an iterator still starts here
     next_epoch: int = 0  # if later than the one after this
 
-    def advance(self, job: BatchIndices) -> None:
-        self.samples += len(job.positions)
+    def advance(self, batch: BatchIndices) -> None:
+        self.samples += len(batch.positions)
         self.batches += 1
-        self.last_indices = job.indices
+        self.last_indices = batch.indices
 
     def following(self) -> "Position":
         return Position(max(self.epoch + 1, self.next_epoch))
@@ -50,7 +50,7 @@ class Iteration:
     cursor: "weakref.ref[Cursor] | None" = None
     ended: bool = False
     moved_at: int = 0  # by `Iterations.whole_epochs`
-    after_look: bool = False  # whether the iterator before it was a look that counted
+    after_peek: bool = False  # whether the iterator before it was a peek that counted
     leads: bool = False  # whether a framework's training loop holds it
     topic: str = ""  # under which the ranks know it
 
@@ -59,12 +59,12 @@ class Iteration:
         return not self.ended and self.cursor is not None and self.cursor() is not None
 
     @property
-    def is_look(self) -> bool:
+    def is_peek(self) -> bool:
         return not self.ended and self.position.batches <= self.start.batches + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a loader has none of its iterators."""
-        return Iteration, (self.start, self.position, None, self.ended, 0, self.after_look, False, self.topic)
+        return Iteration, (self.start, self.position, None, self.ended, 0, self.after_peek, False, self.topic)
 
 
 class Cursor:
@@ -83,11 +83,11 @@ class Cursor:
         """One that moves no loader."""
         return Iterations(Position(0)).begin(Position(0))
 
-    def advance(self, job: BatchIndices) -> None:
+    def advance(self, batch: BatchIndices) -> None:
         position = self.position  # as Position.advance, without a second call for each batch
-        position.samples += len(job.positions)
+        position.samples += len(batch.positions)
         position.batches += 1
-        position.last_indices = job.indices
+        position.last_indices = batch.indices
         if self._iterations.latest is not self.iteration:
             self._iterations.return_to(self.iteration)
 
@@ -101,18 +101,18 @@ class Iterations:
     """The iterators of one loader since it was built, or since it loaded a state."""
 
     def __init__(self, upcoming: Position, nests: bool = False) -> None:
-        self.upcoming = upcoming  # where the next iterator starts, unless it repeats a look
+        self.upcoming = upcoming  # where the next iterator starts, unless it repeats a peek
         self.after_outer = upcoming  # the same, once an outer iterator has gone on
         self.chosen = False  # whether `upcoming` was chosen, and so stays whatever open iterators do
         self.nests = nests  # whether an iterator has ever gone on after an inner one
         self.latest: Iteration | None = None
-        self.whole_epochs = 0  # iterators that were more than a look, and that another has followed
+        self.whole_epochs = 0  # iterators that were more than a peek, and that another has followed
         self._earlier: list[Iteration] = []
 
     @property
-    def look(self) -> Iteration | None:
+    def peek(self) -> Iteration | None:
         """The latest iterator, if it has given one batch at most and nothing has been chosen since."""
-        return self.latest if self.latest and self.latest.is_look and not self.chosen else None
+        return self.latest if self.latest and self.latest.is_peek and not self.chosen else None
 
     def choose(self, position: Position) -> None:
         self.upcoming = position
@@ -120,15 +120,15 @@ class Iterations:
         self._earlier = []
         self.latest = None
 
-    def continue_from(self, upcoming: Position, look: Iteration | None) -> None:
+    def continue_from(self, upcoming: Position, peek: Iteration | None) -> None:
         """Iterators have run in other processes."""
         self.choose(upcoming)
         self.chosen = False
         self.after_outer = upcoming
-        self.latest = look
+        self.latest = peek
 
-    def forget_look(self) -> None:
-        """The next iterator takes the look's place."""
+    def forget_peek(self) -> None:
+        """The next iterator takes the peek's place."""
         self.latest = None
 
     def outer(self) -> Iteration | None:
@@ -141,7 +141,7 @@ class Iterations:
         Until it has done so, or `always`, an open iterator is more likely a forgotten one, and changes nothing.
         """
         outer = self.outer()
-        if outer is None or self.chosen or not (outer.leads or (not outer.is_look if always else self.nests)):
+        if outer is None or self.chosen or not (outer.leads or (not outer.is_peek if always else self.nests)):
             return 0
         return derive(outer.position.epoch, outer.position.batches) >> 1
 
@@ -149,7 +149,7 @@ class Iterations:
         is_inner = self.outer() is not None
         if self.latest is not None:
             self._earlier = [one for one in (*self._earlier, self.latest) if self._may_go_on(one)]
-            self.whole_epochs += not self.latest.is_look
+            self.whole_epochs += not self.latest.is_peek
             self.latest.moved_at = self.whole_epochs
         self.latest = Iteration(start, replace(start), moved_at=self.whole_epochs)
         self.upcoming = start.following()
@@ -181,10 +181,10 @@ class Iterations:
         outer = next(filter(self._may_go_on, reversed(self._earlier)), None)
         if latest is None or outer is None:
             return latest
-        if latest.is_open and (outer.is_look or not latest.is_look) and not outer.leads:
+        if latest.is_open and (outer.is_peek or not latest.is_peek) and not outer.leads:
             return latest
-        inner_epochs = self.whole_epochs - outer.moved_at + (not latest.is_look)
-        return outer if outer.leads or inner_epochs <= (not outer.is_look) + self.nests else latest
+        inner_epochs = self.whole_epochs - outer.moved_at + (not latest.is_peek)
+        return outer if outer.leads or inner_epochs <= (not outer.is_peek) + self.nests else latest
 
     def _may_go_on(self, iteration: Iteration) -> bool:
         waited = 0 if iteration is self.latest else self.whole_epochs - iteration.moved_at

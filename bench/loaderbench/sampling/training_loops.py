@@ -52,9 +52,9 @@ class EpochStart:
             fit.follow(sampling)
         else:
             _follow_ignite(self._loader, self._epochs)
-        cursor, jobs = self._epochs.begin(sampling, self._created_at)
+        cursor, batches = self._epochs.begin(sampling, self._created_at)
         cursor.iteration.leads = fit is not None
-        return cursor, jobs
+        return cursor, batches
 
 
 class _LightningFit:

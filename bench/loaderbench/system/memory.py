@@ -20,12 +20,14 @@ class Memory:
 
     def include(self, other: "Memory") -> None:
         """Rise to another reading, where it is higher."""
-        self.held, self.mapped = max(self.held, other.held), max(self.mapped, other.mapped)
+        self.held = max(self.held, other.held)
+        self.mapped = max(self.mapped, other.mapped)
 
 
 def memory_in_use() -> Memory:
     """On Linux, proportional set sizes: a page that n processes share is 1/n in each. Elsewhere, unshared pages."""
-    total, me = Memory(), psutil.Process()
+    total = Memory()
+    me = psutil.Process()
     for process in (me, *me.children(recursive=True)):
         with suppress(psutil.Error, FileNotFoundError, ProcessLookupError):  # a worker may end at any moment
             memory = _of(process)
@@ -46,7 +48,8 @@ def _of(process: psutil.Process) -> Memory:
 @contextmanager
 def peak_memory(interval: float = 0.03) -> Iterator[Memory]:
     """Yields the peak, which is complete when the block ends. Reading it stalls the process, so time nothing inside."""
-    peak, done = Memory(), threading.Event()
+    peak = Memory()
+    done = threading.Event()
 
     def watch() -> None:
         while not done.wait(interval):

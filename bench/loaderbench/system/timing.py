@@ -44,7 +44,7 @@ def drain(batches: Iterable[Any], count: int | None = None) -> int:
 
 @dataclass(frozen=True)
 class Timing:
-    """The seconds of each of several passes over the same number of images."""
+    """The seconds of each of several runs over the same number of images."""
 
     images: int
     seconds: tuple[float, ...]

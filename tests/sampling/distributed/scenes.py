@@ -211,7 +211,7 @@ def out_of_turn(rank, ranks, out):
         {
             "set_epoch": after(list, shuffled(), lambda loader: loader.set_epoch(0)),
             "replay": after(lambda loader: list(loader.replay()), shuffled()),
-            "look": after(lambda loader: next(iter(loader)), shuffled()),
+            "peek": after(lambda loader: next(iter(loader)), shuffled()),
             "only batch": after(lambda loader: next(iter(loader)), shuffled(8)),
             "fixed order": after(list, lb.TensorizedLoader(numbers(24), 4, distributed=True)),
             "copies": steps(zip(saved, twin, strict=True)),
@@ -221,7 +221,7 @@ def out_of_turn(rank, ranks, out):
 
 
 @scene(1, 2)
-def looks_as_steps(rank, ranks, out):
+def peeks_as_steps(rank, ranks, out):
     """With a collective after each step, and with none."""
     seen = []
     for between in (dist.barrier, lambda: None):
@@ -231,7 +231,7 @@ def looks_as_steps(rank, ranks, out):
 
 
 @scene(2)
-def look_through_workers(rank, ranks, out):
+def peek_through_workers(rank, ranks, out):
     seen = []
     for size, persistent in [(25, False), (100, True)]:
         ids = lb.TensorizedIds(torch.arange(1000), size, shuffle=True, distributed=True)
@@ -296,7 +296,7 @@ def absent_rank(rank, ranks, out):
 
 def run_rank(rank, ranks, out):
     os.environ["LOCAL_RANK"] = str(rank)
-    rendezvous._LOOK_PATIENCE = 1.0
+    rendezvous._PEEK_PATIENCE = 1.0
     torch.manual_seed(rank)
     EARLY.append(lb.TensorizedLoader(numbers(16), 4, shuffle=True, distributed=True))
     EARLY.append(lb.TensorizedIds(torch.arange(16), 4, shuffle=True, distributed=True))

@@ -112,14 +112,14 @@ def test_ranks_in_different_epochs_are_stopped_after_one_step(seen):
     assert "Only rank 0 has read this loader" in evaluation
 
 
-def test_a_script_whose_every_step_is_a_look_gets_new_batches(seen):
-    for alone, *parts in zip(*seen("looks_as_steps", 1), *seen("looks_as_steps", 2), strict=True):
+def test_a_script_whose_every_step_is_a_peek_gets_new_batches(seen):
+    for alone, *parts in zip(*seen("peeks_as_steps", 1), *seen("peeks_as_steps", 2), strict=True):
         assert len({tuple(batch[0].tolist()) for batch in alone}) == 20
         assert_same(steps(parts), alone)
 
 
-def test_one_ranks_look_through_workers_costs_no_ids(seen):
-    epochs = [first + second for first, second in zip(*seen("look_through_workers", 2), strict=True)]
+def test_one_ranks_peek_through_workers_costs_no_ids(seen):
+    epochs = [first + second for first, second in zip(*seen("peek_through_workers", 2), strict=True)]
     assert [sorted(epoch) for epoch in epochs] == [list(range(1000))] * 4
     assert epochs[0] != epochs[1]
 

@@ -160,7 +160,7 @@ def test_a_state_resumes_on_another_count_of_ranks(on_ranks, before, after, size
     assert_same([joined(seen)], [joined(expected[: 1 if taken < 4 and not 0 < left < after else 2])])
 
 
-def test_a_look_at_one_batch_is_no_epoch(on_ranks):
+def test_a_peek_at_one_batch_is_no_epoch(on_ranks):
     def make():
         return shared(numbers(40), 4, shuffle=True, generator=torch.Generator().manual_seed(0))()
 
@@ -174,7 +174,7 @@ def test_a_look_at_one_batch_is_no_epoch(on_ranks):
 
 
 @pytest.mark.parametrize("taken", [0, 2])
-def test_set_epoch_after_one_ranks_look_keeps_the_ranks_together(on_ranks, taken):
+def test_set_epoch_after_one_ranks_peek_keeps_the_ranks_together(on_ranks, taken):
     def make():
         return shared(numbers(40), 4, shuffle=True, generator=torch.Generator().manual_seed(0))()
 

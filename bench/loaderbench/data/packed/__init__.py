@@ -1,1 +1,1 @@
-"""The packed store: a whole dataset in one memory-mapped file. docs/packed-format.md describes the bytes."""
+"""The packed store: a whole dataset in one file. docs/formats.md describes the bytes."""

@@ -131,7 +131,8 @@ def _original_with_checkpoints(image: ImageBytes) -> Encoded | None:
         expected = simplejpeg.decode_jpeg(image.data)
     except (ValueError, KeyError):
         return None
-    sample, size = np.frombuffer(checkpoints + image.data, np.uint8), (frame.height, frame.width)
+    sample = np.frombuffer(checkpoints + image.data, np.uint8)
+    size = (frame.height, frame.width)
     if not np.array_equal(decode_box(sample, len(checkpoints) // 8, *size, 0, 0, *size)[:, : frame.width], expected):
         return None
     return Encoded(TILED_JPEG, image.data, *size, checkpoints, 1 if image.like_torchvision else frame.orientation)

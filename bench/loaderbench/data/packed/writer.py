@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
+from torch.utils.data import Dataset
 from tqdm import tqdm
 
 from loaderbench.arguments import whole_number
@@ -51,7 +52,7 @@ class Packed:
 
 
 def pack(
-    source: Any,
+    source: str | os.PathLike[str] | Dataset[Any] | Iterable[Any],
     destination: str | os.PathLike[str],
     max_side: int | None = None,
     quality: int | None = None,
@@ -69,6 +70,7 @@ def pack(
     Args:
         source: whatever `open_dataset` takes; WebDataset shards (a path, a pattern, a list or a folder); a dataset of
             (image, label) pairs, whose transforms are left out; or a dict of such sources by split.
+        destination: the file to write. It appears only when it is complete.
         max_side: shrink images whose longer side is above this, and store JPEGs unless `raw`.
         quality: store JPEGs of this quality. It is 90 if only `max_side` is given.
         raw: store pixels, which need no decoding and about ten times the space.
@@ -76,7 +78,17 @@ def pack(
         skip_bad: leave out unreadable images. Otherwise they are named together in one error.
         overwrite: replace an existing destination, once the new file is complete.
         num_workers: threads; by default one a core.
-        options: `open_dataset`'s `labels`, `classes`, `root` and `label_column`.
+        progress: show a progress bar.
+        **options: `open_dataset`'s `labels`, `classes`, `root` and `label_column`.
+
+    Returns:
+        The file's path, with the counts of what it holds and the images that were skipped.
+
+    Example:
+        ```python
+        packed = lb.pack("photos", "photos-256.lbp", max_side=256)
+        train = lb.open_dataset(packed, "train", transform)
+        ```
     """
     settings = Settings(max_side, quality, raw)
     path = Path(destination).expanduser()

@@ -14,13 +14,13 @@ from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.rendezvous import Rendezvous
 from loaderbench.sampling.distributed.sharder import Sharder, is_fixed, sharder
 from loaderbench.sampling.distributed.shards import shards
-from loaderbench.sampling.distributed.split import Split
-from loaderbench.sampling.epochs import EpochTracker, witnesses
+from loaderbench.sampling.distributed.split import RankSplit
+from loaderbench.sampling.epochs import EpochTracker, last_indices_of
 from loaderbench.sampling.position import Cursor, Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.torch_internals import collectives_run
 
-_MOST_LONE_LOOKS = 8
+_MOST_LONE_PEEKS = 8
 
 
 class DistributedEpochTracker(EpochTracker):
@@ -33,20 +33,20 @@ class DistributedEpochTracker(EpochTracker):
         self._facts = facts
         self._content = content
         self._ended_at: int | None = None  # by the count of collectives
-        self._lone_looks = 0  # in a row, at the epoch `_looked_at`
-        self._looked_at: int | None = None
+        self._lone_peeks = 0  # in a row, at the epoch `_peeked_at`
+        self._peeked_at: int | None = None
         self._opening: str | None = None  # of the latest iterator
 
     @property
     def on_many_ranks(self) -> bool:
-        return self.rendezvous.place[1] > 1
+        return self.rendezvous.world_size > 1
 
     def meet(self, sampling: Sampling, needed: bool = True) -> None:
         """Take rank 0's seeds and generators, once it is seen that all ranks have the same loader."""
         seeds = self.roots(sampling)
 
         def notes() -> dict[str, Any]:
-            generators = sampling.state()["generators"] if self.rendezvous.place[0] == 0 else []
+            generators = sampling.state()["generators"] if self.rendezvous.rank == 0 else []
             states = [state.numpy().tobytes().hex() for state in generators]
             return {"seeds": seeds, "generators": states, "content": self._content and self._content(sampling.dataset)}
 
@@ -64,7 +64,7 @@ class DistributedEpochTracker(EpochTracker):
 
     def sharder(self, sampling: Sampling) -> Sharder:
         sampler = sampling.index_sampler
-        return sharder(sampler, sampling.batched, Split(*self.rendezvous.place, is_fixed(sampler)))
+        return sharder(sampler, sampling.batched, RankSplit(*self.rendezvous.place, is_fixed(sampler)))
 
     def count_batches(self, sampling: Sampling) -> int:
         return self.sharder(sampling).count_batches()
@@ -72,14 +72,14 @@ class DistributedEpochTracker(EpochTracker):
     def begin(self, sampling: Sampling, created_at: int | None = None) -> tuple[Cursor, Iterator[BatchIndices]]:
         self.meet(sampling)
         latest = self.iterations.latest
-        if latest is not None and not latest.is_look and self.iterations.outer() is None:
+        if latest is not None and not latest.is_peek and self.iterations.outer() is None:
             self._compare_steps(sampling, latest.position)
         follows_epoch = latest is not None and latest.ended and self._ended_at is not None
-        unaided = self.rendezvous.alone("passes") and follows_epoch and self._ended_at != collectives_run()
+        unaided = self.rendezvous.alone("epochs") and follows_epoch and self._ended_at != collectives_run()
         self.dropped = 0
         self._ended_at = None
-        cursor, jobs = super().begin(sampling, created_at)
-        first = list(islice(jobs, 2))
+        cursor, batches = super().begin(sampling, created_at)
+        first = list(islice(batches, 2))
         self._opening = _opening(first[0]) if first else None
         if self._opening and self.rendezvous.disputed(f"{first[0].key}/{cursor.position.samples}", self._opening):
             raise ValueError(
@@ -89,12 +89,12 @@ class DistributedEpochTracker(EpochTracker):
             )
         if unaided and len(first) == 2:
             self._warn_alone()
-        return cursor, chain(first, jobs)
+        return cursor, chain(first, batches)
 
     def watch(self, cursor: Cursor) -> Callable[[bool], None]:
         """What an iterator calls between its batches, and after the last.
 
-        A rank cannot know that another has made a pass alone. But passes that span one collective, such as an exchange
+        A rank cannot know that another has run an epoch alone. But epochs that span one collective, such as an exchange
         of gradients, run side by side, and so must have one order.
         """
         is_latest = cursor.iteration is self.iterations.latest
@@ -113,9 +113,9 @@ class DistributedEpochTracker(EpochTracker):
             on_time = threading.current_thread() is threading.main_thread()  # another may run epochs ahead of the steps
             if on_time and self.rendezvous.disputed(f"beside/{now}", own):
                 raise ValueError(
-                    f"Rank {self.rendezvous.place[0]} is in epoch {epoch}, and another rank is in another "
+                    f"Rank {self.rendezvous.rank} is in epoch {epoch}, and another rank is in another "
                     "epoch or order, so their parts would overlap. If one rank reads the loader alone, call "
-                    "set_epoch(epoch) on every rank before each pass, or read replay() there. Load a checkpoint on "
+                    "set_epoch(epoch) on every rank before each epoch, or read replay() there. Load a checkpoint on "
                     "every rank."
                 )
 
@@ -129,15 +129,15 @@ class DistributedEpochTracker(EpochTracker):
         self.meet(sampling)
         return super().state(sampling)
 
-    def looked_alone(self, look: Iteration, wait: bool) -> bool:
+    def peeked_alone(self, peek: Iteration, wait: bool) -> bool:
         if not self.on_many_ranks:
             return False
         if not wait:
-            return not self.rendezvous.all_began(look.topic)
-        alone = not self.rendezvous.all_left(look.topic)
-        self._lone_looks = self._lone_looks + 1 if alone and look.start.epoch == self._looked_at else 0
-        self._looked_at = look.start.epoch
-        if self._lone_looks == _MOST_LONE_LOOKS:
+            return not self.rendezvous.all_began(peek.topic)
+        alone = not self.rendezvous.all_left(peek.topic)
+        self._lone_peeks = self._lone_peeks + 1 if alone and peek.start.epoch == self._peeked_at else 0
+        self._peeked_at = peek.start.epoch
+        if self._lone_peeks == _MOST_LONE_PEEKS:
             self._warn_alone()
         return alone
 
@@ -146,7 +146,7 @@ class DistributedEpochTracker(EpochTracker):
 
     def _warn_alone(self) -> None:
         warnings.warn(
-            f"Only rank {self.rendezvous.place[0]} has read this loader, and it gets only its own part of the "
+            f"Only rank {self.rendezvous.rank} has read this loader, and it gets only its own part of the "
             "samples. Read it on every rank, or build it without distributed=True to give one rank all of them.",
             stacklevel=2,
         )
@@ -155,8 +155,8 @@ class DistributedEpochTracker(EpochTracker):
         topic = f"left/{latest.epoch}/{latest.variant}"
         if not is_fixed(sampling.index_sampler) and self.rendezvous.disputed(topic, str(latest.batches)):
             warnings.warn(
-                "The ranks took different numbers of batches from one epoch. If one made a pass alone, it is an epoch "
-                "ahead and their parts overlap. Call set_epoch(epoch) on every rank before each pass.",
+                "The ranks took different numbers of batches from one epoch. If one ran an epoch alone, it is an epoch "
+                "ahead and their parts overlap. Call set_epoch(epoch) on every rank before each epoch.",
                 stacklevel=2,
             )
 
@@ -169,14 +169,14 @@ class DistributedEpochTracker(EpochTracker):
         batched = sampling.batched
         return self.sharder(sampling).steps(lambda one: order.batches(one, batched, seeds, epoch, start), self._drop)
 
-    def _jobs(self, sampling: Sampling, key: int, position: int, batches: Iterator[Any]) -> Iterator[BatchIndices]:
-        return shards(key, position, batches, sampling.mixes)
+    def _batches(self, sampling: Sampling, key: int, position: int, lists: Iterator[Any]) -> Iterator[BatchIndices]:
+        return shards(key, position, lists, sampling.mixes)
 
     def _drop(self, count: int) -> None:
         if count:
             self.dropped = count
             warnings.warn(
-                f"Each epoch drops its last {count} samples: they are too few to give all {self.rendezvous.place[1]} "
+                f"Each epoch drops its last {count} samples: they are too few to give all {self.rendezvous.world_size} "
                 "ranks another step. drop_last=True says that this is meant; shuffle=False keeps them, to evaluate.",
                 stacklevel=2,
             )
@@ -197,4 +197,4 @@ def _length(value: Any) -> int | None:
 
 
 def _opening(shard: Any) -> str:
-    return str(witnesses(shard.step.indices))
+    return str(last_indices_of(shard.step.indices))

@@ -24,10 +24,10 @@ from loaderbench.sampling.position import Position
 from loaderbench.system.process_group import StoreAddress, has_group, rank_and_world_size, unprefixed
 from loaderbench.torch_internals import collectives_run, default_store
 
-_PATIENCE = 5.0  # seconds; past them a constructor leaves the waiting to the first pass
+_PATIENCE = 5.0  # seconds; past them a constructor leaves the waiting to the first epoch
 _SILENCE = 60.0
-_LOOK_PATIENCE = 3.0  # for the other ranks to finish a look of their own
-_LOOK_LAG = 0.5  # the same, where they should have done so already
+_PEEK_PATIENCE = 3.0  # for the other ranks to finish a peek of their own
+_PEEK_LAG = 0.5  # the same, where they should have done so already
 _ALL_BUILD = "Every rank must build the same distributed loaders, in the same order."
 _visits: Counter[str] = Counter()  # to each topic, by all the copies of a loader together
 _built: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()  # loaders, in each process group
@@ -39,7 +39,8 @@ class Rendezvous:
     def __init__(self) -> None:
         self.neighbours: int | None = None  # ranks that run on this one's cores, itself included
         self._place: tuple[int, int] | None = None
-        self._name, self._round = "", 0
+        self._name = ""
+        self._round = 0
         self._said: dict[str, Any] | None = None
         self._heard = False
         self._process: int | None = None
@@ -51,18 +52,26 @@ class Rendezvous:
     def place(self) -> tuple[int, int]:
         return self._place or rank_and_world_size()
 
+    @property
+    def rank(self) -> int:
+        return self.place[0]
+
+    @property
+    def world_size(self) -> int:
+        return self.place[1]
+
     def hold(self, facts: dict[str, Any], notes: Callable[[], dict[str, Any]], needed: bool) -> list[dict[str, Any]]:
         """Check that all ranks have the same `facts`, unless that is done and they have not changed.
 
         Returns each rank's `notes` when they are first heard. Unless `needed`, the rendezvous may be put off.
         """
-        if (self._heard and facts == self._said) or self.place[1] == 1:
+        if (self._heard and facts == self._said) or self.world_size == 1:
             return []
         if not has_group() or get_worker_info() is not None:
             if not needed:
                 return []
             raise RuntimeError(
-                f"distributed=True on {self.place[1]} ranks needs their process group. Call "
+                f"distributed=True on {self.world_size} ranks needs their process group. Call "
                 "torch.distributed.init_process_group() before building the loader, or use ignite.distributed.Parallel."
             )
         if self._said is None or self._heard:
@@ -95,10 +104,10 @@ class Rendezvous:
 
     def all_began(self, topic: str) -> bool:
         """Whether every rank has announced that iterator. It waits for nobody."""
-        return self._ask(lambda store: store.add(f"{topic}/began", 0) >= self.place[1], in_workers=True)
+        return self._ask(lambda store: store.add(f"{topic}/began", 0) >= self.world_size, in_workers=True)
 
     def all_left(self, topic: str) -> bool:
-        """Whether every rank left that iterator after a look, as this one has. All that ask get the same answer.
+        """Whether every rank left that iterator after a peek, as this one has. All that ask get the same answer.
 
         If a collective has run since, then whoever began it took a step with us, and nothing else need be known.
         Otherwise another rank may be in the first step of a whole epoch, waiting for this one, which only time tells.
@@ -109,8 +118,8 @@ class Rendezvous:
         def decide(store: Any) -> bool:
             store.add(f"{topic}/left", 1)
             counter = f"{topic}/began" if stepped else f"{topic}/left"
-            seconds = _LOOK_LAG if stepped or visit != "1" else _LOOK_PATIENCE
-            came = _poll(lambda: store.add(counter, 0) >= self.place[1] or store.check([f"{topic}/all"]), seconds)
+            seconds = _PEEK_LAG if stepped or visit != "1" else _PEEK_PATIENCE
+            came = _poll(lambda: store.add(counter, 0) >= self.world_size or store.check([f"{topic}/all"]), seconds)
             return store.compare_set(f"{topic}/all", "", str(came)).decode() == "True"
 
         return self._ask(decide, in_workers=True)
@@ -135,16 +144,20 @@ class Rendezvous:
             number = _built[dist.group.WORLD] = _built.get(dist.group.WORLD, 0) + 1
             self._name = f"loaderbench/{number}"
             restarts = int(os.environ.get("TORCHELASTIC_RESTART_COUNT") or 0)
-            self._restarted = default_store().add(f"loaderbench/built/{self.place[0]}", 1) != number or restarts > 0
+            self._restarted = default_store().add(f"loaderbench/built/{self.rank}", 1) != number or restarts > 0
         else:
             self._restarted = False  # the name is this start's own by now
-        self._said, self._heard, self._round = facts, False, self._round + 1
+        self._said = facts
+        self._heard = False
+        self._round = self._round + 1
         cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-        message = {"facts": facts, "notes": notes, "seat": f"{socket.gethostname()}{hash(tuple(cores))}"}
-        default_store().set(self._keys("said")[self.place[0]], json.dumps({**message, "token": secrets.token_hex(8)}))
+        message = {"facts": facts, "notes": notes, "cores": f"{socket.gethostname()}{hash(tuple(cores))}"}
+        default_store().set(self._keys("said")[self.rank], json.dumps({**message, "token": secrets.token_hex(8)}))
 
     def _hear(self, needed: bool) -> list[dict[str, Any]]:
-        store, keys, rank = default_store(), self._keys("said"), self.place[0]
+        store = default_store()
+        keys = self._keys("said")
+        rank = self.rank
         receipts = self._keys("heard")
         limit = store.timeout.total_seconds()
         said: list[bytes] = []
@@ -176,12 +189,14 @@ class Rendezvous:
         messages = [json.loads(text) for text in said]
         self._address = StoreAddress.of(unprefixed(default_store()))
         _compare([message["facts"] for message in messages])
-        self._name, self._heard, self._process = f"loaderbench/{messages[0]['token']}", True, os.getpid()
-        self.neighbours = sum(message["seat"] == messages[rank]["seat"] for message in messages)
+        self._name = f"loaderbench/{messages[0]['token']}"
+        self._heard = True
+        self._process = os.getpid()
+        self.neighbours = sum(message["cores"] == messages[rank]["cores"] for message in messages)
         return [message["notes"] for message in messages]
 
     def _keys(self, stage: str) -> list[str]:
-        return [f"{self._name}/{stage}/{rank}" for rank in range(self.place[1])]
+        return [f"{self._name}/{stage}/{rank}" for rank in range(self.world_size)]
 
 
 def _poll(condition: Callable[[], bool], seconds: float) -> bool:

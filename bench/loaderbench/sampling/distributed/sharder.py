@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, SequentialSampler
 
-from loaderbench.sampling.distributed.split import Plan, Split
+from loaderbench.sampling.distributed.split import RankSplit, StepSizes
 from loaderbench.sampling.metric_samplers import TupleSampler
 from loaderbench.sampling.order import samplers_of
 
@@ -32,17 +32,19 @@ def is_fixed(index_sampler: Any) -> bool:
     return isinstance(samplers_of(index_sampler)[-1], SequentialSampler | Sequence | np.ndarray | torch.Tensor)
 
 
-def sharder(index_sampler: Any, batched: bool, split: Split) -> "Sharder":
+def sharder(index_sampler: Any, batched: bool, split: RankSplit) -> "Sharder":
     if batched and type(index_sampler) is BatchSampler:
         return _Samples(index_sampler, batched, split)
     return (_Tuples if isinstance(index_sampler, TupleSampler) else Sharder)(index_sampler, batched, split)
 
 
 class Sharder:
-    """Deals a sampler's own batches to the ranks in turn. At the end, it halves the largest until they go round."""
+    """Gives a sampler's own batches to the ranks in turn. At the end, it halves the largest until they go round."""
 
-    def __init__(self, sampler: Any, batched: bool, split: Split) -> None:
-        self.sampler, self.batched, self.split = sampler, batched, split
+    def __init__(self, sampler: Any, batched: bool, split: RankSplit) -> None:
+        self.sampler = sampler
+        self.batched = batched
+        self.split = split
         self.drop_last = bool(getattr(sampler, "drop_last", False))
 
     def count_batches(self) -> int:
@@ -62,7 +64,8 @@ class Sharder:
 
     def steps(self, read: Read, drop: Drop) -> Iterator[Any]:
         """The indices just before the position, as `read` gives them, and then each `Step`."""
-        ranks, batches = self.split.ranks, read(self.sampler)
+        ranks = self.split.ranks
+        batches = read(self.sampler)
         yield next(batches)
         held: list[list[Any]] = []
         for batch in filter(None, batches):
@@ -100,7 +103,7 @@ class Sharder:
 class _Samples(Sharder):
     """A step is the batch that one rank would take at the global batch size."""
 
-    def _plan(self, count: int) -> Plan:
+    def _plan(self, count: int) -> StepSizes:
         return self.split.plan(count, self.sampler.batch_size, self.drop_last)
 
     def count_batches(self) -> int:
@@ -134,7 +137,7 @@ class _Samples(Sharder):
 class _Tuples(Sharder):
     """A step is one global batch of pairs or triplets, of which a rank takes some anchors with their partners."""
 
-    def _plan(self, anchors: int) -> Plan:
+    def _plan(self, anchors: int) -> StepSizes:
         return self.split.plan(anchors, self.sampler.anchors_per_batch, self.drop_last, borrows=False)
 
     def count_batches(self) -> int:

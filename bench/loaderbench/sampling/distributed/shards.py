@@ -1,4 +1,4 @@
-"""One rank's job in a step."""
+"""One rank's batch in a step."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,11 +30,12 @@ class Shard(BatchIndices):
 
 def shards(key: int, position: int, steps: Iterator[Step], mixes: bool) -> Iterator[BatchIndices]:
     for indices, own in steps:
-        step, guest = BatchIndices(key, range(position, position + len(indices)), indices), None
+        step = BatchIndices(key, range(position, position + len(indices)), indices)
+        guest = None
         position += len(indices)
         if mixes and isinstance(own, slice) and 0 < own.stop - own.start < len(indices):
             guest = 0 if own.start else -1
             own = slice(own.start - 1, own.stop) if own.start else np.append(np.arange(own.stop), len(indices) - 1)
-        job = BatchIndices(key, step.positions[own], indices[own]) if isinstance(own, slice) else step.take(own)
-        if len(job):
-            yield Shard(key, job.positions, job.indices, step=step, guest=guest)
+        batch = BatchIndices(key, step.positions[own], indices[own]) if isinstance(own, slice) else step.take(own)
+        if len(batch):
+            yield Shard(key, batch.positions, batch.indices, step=step, guest=guest)

@@ -16,8 +16,8 @@ from loaderbench.arguments import whole_number
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.sampling.distributed.epochs import DistributedEpochTracker
 from loaderbench.sampling.epochs import EpochTracker, check_version, checked_seed, whole_step
-from loaderbench.sampling.ids.table import Table
-from loaderbench.sampling.ids.worker_state import Shared, Team, WorkerState
+from loaderbench.sampling.ids.table import IdTable
+from loaderbench.sampling.ids.worker_state import SharedState, WorkerGroup, WorkerState
 from loaderbench.sampling.position import Position
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.sampling.training_loops import EpochStart
@@ -25,15 +25,28 @@ from loaderbench.system.process_group import has_group
 
 _ROWS_AT_ONCE = 1 << 16
 _MOST_AT_ONCE = 256  # batches
-_MOST_PREFETCHED = 4  # batches a worker. One that is asked for more than these and another serves more than a look
+_MOST_PREFETCHED = 4  # batches a worker. One that is asked for more than these and another serves more than a peek
 
 
 class TensorizedIds(IterableDataset[Any]):
     """Batches of ids from a tensor or a dict of tensors, on their own device and of their own type.
 
-    Iterate it directly, or in `DataLoader(ids, batch_size=None)` with any workers. The order, the epochs and the
-    arguments are those of `TensorizedLoader`. With a dict, `batch_size` counts the ids of all keys together, and a
-    batch is a dict in the same key order, without the keys of which it holds no id.
+    Iterate it directly, or in `DataLoader(ids, batch_size=None)` with any workers. The order and the epochs are those
+    of `TensorizedLoader`.
+
+    Args:
+        ids: with a dict, a batch is a dict in the same key order, without the keys of which it holds no id.
+        batch_size: ids in a batch, of all keys together.
+        shuffle: draw a new order for each epoch.
+        drop_last: leave out a short last batch.
+        seed: fixes the order. None follows `torch.manual_seed`.
+        distributed: give each rank its share of every step.
+
+    Example:
+        ```python
+        for ids in lb.TensorizedIds(torch.arange(1000), batch_size=256, shuffle=True):
+            assert len(ids) <= 256
+        ```
     """
 
     def __init__(
@@ -46,11 +59,11 @@ class TensorizedIds(IterableDataset[Any]):
         distributed: bool = False,
     ) -> None:
         batch_size = whole_number("batch_size", batch_size)
-        self._table = Table(ids)
+        self._table = IdTable(ids)
         self._workers = WorkerState()
         self._entry = 0  # the latest change by workers that this copy has heard of
         self._worker_iterators = 0
-        self._private = get_worker_info() is not None  # built by a worker, whose fellows have no part in it
+        self._private = get_worker_info() is not None  # built by a worker, and the others have no part in it
         rows = range(len(self._table))
         sampler = RandomSampler(rows) if shuffle and rows else SequentialSampler(rows)
         self._sampling = Sampling(BatchSampler(sampler, batch_size, bool(drop_last)), dataset=rows)
@@ -106,21 +119,21 @@ class TensorizedIds(IterableDataset[Any]):
     def state_dict(self, batches: int | None = None) -> dict[str, Any]:
         """Where the loop over these ids stands. Workers run ahead of you, so inside an epoch of theirs give `batches`,
         the number that you have taken from it."""
-        team = self._hear_workers().owner()
+        group = self._hear_workers().owner()
         epochs = self._epochs
-        if team is not None:
-            if batches is None and not team.finished:
+        if group is not None:
+            if batches is None and not group.finished:
                 warnings.warn(
                     "DataLoader's workers do not tell how far you are in their epoch, so this state repeats it. "
                     "Call state_dict(batches=N) with the number of batches taken from it.",
                     stacklevel=2,
                 )
-            start = replace(team.start, next_epoch=epochs.iterations.upcoming.epoch)
+            start = replace(group.start, next_epoch=epochs.iterations.upcoming.epoch)
             epochs = copy.deepcopy(epochs)
-            if batches is None and team.finished:
+            if batches is None and group.finished:
                 epochs.move_to(start.following())
             else:
-                epochs.move_to(epochs.jobs_from(self._sampling, replace(start, skip=start.skip + (batches or 0)))[0])
+                epochs.move_to(epochs.batches_from(self._sampling, replace(start, skip=start.skip + (batches or 0)))[0])
         return {**epochs.state(self._sampling), "ids": self._table.identity()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -146,15 +159,15 @@ class TensorizedIds(IterableDataset[Any]):
 
     def _iterate(self, start: EpochStart) -> Iterator[Any]:
         self._hear_workers()
-        cursor, jobs = start(self._sampling)
+        cursor, batches = start(self._sampling)
         watch = self._epochs.watch(cursor) if isinstance(self._epochs, DistributedEpochTracker) else None
-        for number, (job, batch) in enumerate(self._batches(jobs)):
-            if number < 2:  # workers must learn of this iterator, and then that it is no look
+        for number, (batch, ids) in enumerate(self._gather(batches)):
+            if number < 2:  # workers must learn of this iterator, and then that it is no peek
                 with self._synced(moves=True):
-                    cursor.advance(whole_step(job))
+                    cursor.advance(whole_step(batch))
             else:
-                cursor.advance(whole_step(job))
-            yield batch
+                cursor.advance(whole_step(batch))
+            yield ids
             if watch:
                 watch(False)
         if watch:
@@ -162,20 +175,20 @@ class TensorizedIds(IterableDataset[Any]):
         with self._synced(moves=True):
             cursor.end()
 
-    def _batches(self, jobs: Iterator[BatchIndices]) -> Iterator[tuple[BatchIndices, Any]]:
+    def _gather(self, batches: Iterator[BatchIndices]) -> Iterator[tuple[BatchIndices, Any]]:
         count = min(_ROWS_AT_ONCE // self.batch_size + 1, _MOST_AT_ONCE)
-        while some := list(islice(jobs, count)):
-            yield from zip(some, self._table.batches([job.indices for job in some]), strict=True)
+        while some := list(islice(batches, count)):
+            yield from zip(some, self._table.batches([batch.indices for batch in some]), strict=True)
 
-    def _hear_workers(self) -> Shared:
+    def _hear_workers(self) -> SharedState:
         with self._synced() as shared:
             return shared
 
     @contextmanager
-    def _synced(self, moves: bool = False) -> Iterator[Shared]:
+    def _synced(self, moves: bool = False) -> Iterator[SharedState]:
         """Hear of the workers' iterators first, and afterwards tell them if the next one `moves`."""
         if not self._workers.exists():
-            yield Shared()
+            yield SharedState()
             return
         with self._workers.opened() as shared:
             if shared.entry != self._entry:
@@ -185,33 +198,33 @@ class TensorizedIds(IterableDataset[Any]):
             if moves:
                 shared.take_from(self._epochs)
 
-    def _join_workers(self, worker: Any) -> Team:
-        """The team that this worker's fellows are in. If it is the first, it begins the next epoch for them."""
+    def _join_workers(self, worker: Any) -> WorkerGroup:
+        """The group that the workers of this iterator form. If it is the first, it begins the next epoch for them."""
         self._worker_iterators += 1
         name = [worker.seed - worker.id, worker.num_workers, self._worker_iterators]
         with self._workers.opened() as shared:
-            team = next((one for one in reversed(shared.teams) if one.name == name), None)
-            if team is None or worker.id in team.workers:  # reseeding torch gives a new team an old one's seed
-                team = shared.begin(name, self._epochs, self._sampling)
-            team.workers.append(worker.id)
-        self._epochs.seeds = team.seeds
-        return team
+            group = next((one for one in reversed(shared.groups) if one.name == name), None)
+            if group is None or worker.id in group.workers:  # reseeding torch gives a new group an old one's seed
+                group = shared.begin(name, self._epochs, self._sampling)
+            group.workers.append(worker.id)
+        self._epochs.seeds = group.seeds
+        return group
 
-    def _iterate_in_worker(self, worker: Any, team: Team) -> Iterator[Any]:
+    def _iterate_in_worker(self, worker: Any, group: WorkerGroup) -> Iterator[Any]:
         """Every nth batch, which DataLoader's turns among its workers put back in order."""
-        start, jobs = self._epochs.jobs_from(self._sampling, team.start)
+        start, batches = self._epochs.batches_from(self._sampling, group.start)
         last = len(self) - start.batches - 1
         if start.samples:  # the batch size may have changed since
-            jobs = iter(rest := list(jobs))
+            batches = iter(rest := list(batches))
             last = len(rest) - 1
         heard = self._workers.version()
-        for turn, (_, batch) in enumerate(self._batches(islice(jobs, worker.id, None, worker.num_workers))):
+        for turn, (_, ids) in enumerate(self._gather(islice(batches, worker.id, None, worker.num_workers))):
             is_last = turn * worker.num_workers + worker.id == last
             # Before the batch leaves, since a loop that counts its batches asks for no more.
             if is_last or turn == _MOST_PREFETCHED + 1 or heard != self._workers.version():
                 with self._workers.opened() as shared:
-                    shared.advance(team.entry, is_last, beyond_look=turn > _MOST_PREFETCHED)
+                    shared.advance(group.entry, is_last, beyond_peek=turn > _MOST_PREFETCHED)
                 heard = self._workers.version()
-            yield batch
+            yield ids
         with self._workers.opened() as shared:
-            shared.end(team.entry)
+            shared.end(group.entry)

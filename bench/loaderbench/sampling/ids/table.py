@@ -12,7 +12,7 @@ from loaderbench.sampling.probe import probe
 _FEW_KEYS = 8
 
 
-class Table:
+class IdTable:
     """The rows of a dict's tensors count on from key to key."""
 
     def __init__(self, ids: Any) -> None:
@@ -31,11 +31,13 @@ class Table:
 
     def batches(self, rows: list[np.ndarray]) -> list[Any]:
         """A batch for each array of rows. Each owns its memory, so that it can be kept, changed or sent cheaply."""
-        flat, sizes = np.concatenate(rows), [len(some) for some in rows]
+        flat = np.concatenate(rows)
+        sizes = [len(some) for some in rows]
         if len(self.tensors) == 1:
             pieces = _gather(self.tensors[0], flat, sizes)
             return pieces if self.keys is None else [{self.keys[0]: piece} for piece in pieces]
-        kinds, ends = self._kinds.take(flat), np.array([0, *accumulate(sizes)])
+        kinds = self._kinds.take(flat)
+        ends = np.array([0, *accumulate(sizes)])
         batches: list[dict[Any, torch.Tensor]] = [{} for _ in rows]
         for kind, (key, places) in enumerate(zip(self.keys or (), _places(kinds, len(self.tensors)), strict=True)):
             counts = np.diff(places.searchsorted(ends))

@@ -20,15 +20,15 @@ import psutil
 from filelock import FileLock
 from torch.utils.data import get_worker_info
 
-from loaderbench.sampling.epochs import EpochTracker, witnesses
+from loaderbench.sampling.epochs import EpochTracker, last_indices_of
 from loaderbench.sampling.position import Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
 
-_REMEMBERED = 16  # teams, of which several may run at one time
+_REMEMBERED = 16  # groups, of which several may run at one time
 
 
 @dataclass
-class Team:
+class WorkerGroup:
     """The workers of one iterator."""
 
     entry: int
@@ -36,7 +36,7 @@ class Team:
     seeds: list[int]
     start: Position
     process: int  # of its first worker
-    visit: int  # how many teams in a row have started in this epoch
+    visit: int  # how many groups in a row have started in this epoch
     workers: list[int] = field(default_factory=list)
     ended: int = 0  # workers that have nothing left
     finished: bool = False  # whether the last batch has been made
@@ -47,88 +47,91 @@ class Team:
 
 
 @dataclass
-class Shared:
+class SharedState:
     """The file's content."""
 
     entry: int = 0  # counts the changes that workers have made to the position
     seeds: list[int] = field(default_factory=list)
     upcoming: Position | None = None
-    look: Position | None = None  # where the latest iterator started, while it may be a look
+    peek: Position | None = None  # where the latest iterator started, while it may be a peek
     topic: str = ""  # of that iterator
-    teams: list[Team] = field(default_factory=list)
-    latest: int | None = None  # the team that was last asked for a batch, unless the parent has moved since
+    groups: list[WorkerGroup] = field(default_factory=list)
+    latest: int | None = None  # the group that was last asked for a batch, unless the parent has moved since
 
     @classmethod
-    def parse(cls, text: str) -> "Shared":
+    def parse(cls, text: str) -> "SharedState":
         shared = cls(**json.loads(text))
-        for name in ("upcoming", "look"):
+        for name in ("upcoming", "peek"):
             fields = getattr(shared, name)
             setattr(shared, name, fields and Position(**fields))
-        teams: list[Any] = shared.teams
-        shared.teams = [Team(**{**team, "start": Position(**team["start"])}) for team in teams]
+        groups: list[Any] = shared.groups
+        shared.groups = [WorkerGroup(**{**group, "start": Position(**group["start"])}) for group in groups]
         return shared
 
-    def owner(self) -> Team | None:
-        """The latest team, or the one inside whose epoch that only made a look."""
-        latest = self._team(self.latest)
-        if latest is None or not (latest.left and self.look):
+    def owner(self) -> WorkerGroup | None:
+        """The latest group, or the one inside whose epoch that only made a peek."""
+        latest = self._group(self.latest)
+        if latest is None or not (latest.left and self.peek):
             return latest
-        return next((team for team in reversed(self.teams) if not team.left and not team.finished), latest)
+        return next((group for group in reversed(self.groups) if not group.left and not group.finished), latest)
 
     def take_from(self, epochs: EpochTracker) -> None:
-        look = epochs.iterations.look
+        peek = epochs.iterations.peek
         self.seeds = epochs.seeds or []
         self.upcoming = _plain(epochs.iterations.upcoming)
-        self.look = _plain(look.start) if look else None
-        self.topic = look.topic if look else ""
+        self.peek = _plain(peek.start) if peek else None
+        self.topic = peek.topic if peek else ""
         self.latest = None
 
     def pass_to(self, epochs: EpochTracker) -> None:
         if self.upcoming is not None:
             epochs.seeds = self.seeds
-            look = Iteration(self.look, self.look, topic=self.topic) if self.look else None
-            epochs.iterations.continue_from(self.upcoming, look)
+            peek = Iteration(self.peek, self.peek, topic=self.topic) if self.peek else None
+            epochs.iterations.continue_from(self.upcoming, peek)
 
-    def begin(self, name: list[int], epochs: EpochTracker, sampling: Sampling) -> Team:
+    def begin(self, name: list[int], epochs: EpochTracker, sampling: Sampling) -> WorkerGroup:
         if self.upcoming is None:
             self.take_from(epochs)
         self.pass_to(epochs)
         start = _plain(epochs.rolled_over(sampling, epochs.next_start(sampling, wait=True)))
-        visit = self.teams[-1].visit + 1 if self.teams and self.teams[-1].start.epoch == start.epoch else 1
+        visit = self.groups[-1].visit + 1 if self.groups and self.groups[-1].start.epoch == start.epoch else 1
         self.entry += 1
         self.upcoming = start.following()
-        self.look = start
+        self.peek = start
         self.topic = epochs.announce(start, visit)
         self.latest = self.entry
-        self.teams = [*self.teams[-_REMEMBERED:], Team(self.entry, name, self.seeds, start, os.getpid(), visit)]
-        return self.teams[-1]
+        self.groups = [
+            *self.groups[-_REMEMBERED:],
+            WorkerGroup(self.entry, name, self.seeds, start, os.getpid(), visit),
+        ]
+        return self.groups[-1]
 
-    def advance(self, entry: int, is_last: bool, beyond_look: bool) -> None:
-        """A worker of that team is asked for a batch."""
-        if team := self._team(entry):
-            team.finished |= is_last
-            if self.latest is not None and (beyond_look or self.latest != entry):
-                self._own(team)
+    def advance(self, entry: int, is_last: bool, beyond_peek: bool) -> None:
+        """A worker of that group is asked for a batch."""
+        if group := self._group(entry):
+            group.finished |= is_last
+            if self.latest is not None and (beyond_peek or self.latest != entry):
+                self._own(group)
 
     def end(self, entry: int) -> None:
-        if team := self._team(entry):
-            team.ended += 1
-            if team.ended == team.name[1] and self.latest == entry:
-                self._own(team)
+        if group := self._group(entry):
+            group.ended += 1
+            if group.ended == group.name[1] and self.latest == entry:
+                self._own(group)
 
-    def _own(self, team: Team) -> None:
-        if self.look is not None or self.latest != team.entry:
+    def _own(self, group: WorkerGroup) -> None:
+        if self.peek is not None or self.latest != group.entry:
             self.entry += 1
-            self.look = None
-            self.latest = team.entry
+            self.peek = None
+            self.latest = group.entry
 
-    def _team(self, entry: int | None) -> Team | None:
-        return next((team for team in self.teams if team.entry == entry), None)
+    def _group(self, entry: int | None) -> WorkerGroup | None:
+        return next((group for group in self.groups if group.entry == entry), None)
 
 
 def _plain(position: Position) -> Position:
     """As JSON can hold it. Ids have no generator, so their order has no origin."""
-    return replace(position, last_indices=witnesses(position.last_indices), origin=None)
+    return replace(position, last_indices=last_indices_of(position.last_indices), origin=None)
 
 
 class WorkerState:
@@ -145,12 +148,12 @@ class WorkerState:
         return status.st_ino, status.st_mtime_ns
 
     @contextmanager
-    def opened(self) -> Iterator[Shared]:
+    def opened(self) -> Iterator[SharedState]:
         """Its content, for this process alone to read and change."""
         path = Path(self._path())
         with FileLock(f"{path}.lock").acquire(poll_interval=0.0005):
             before = path.read_text() if path.exists() else "{}"
-            shared = Shared.parse(before)
+            shared = SharedState.parse(before)
             yield shared
             if (after := json.dumps(asdict(shared))) != before:
                 path.with_suffix(".new").write_text(after)
