@@ -1,9 +1,8 @@
-"""The fenced blocks of the README and the manual.
+"""The fenced blocks of the README, the manual and the docstrings.
 
 A comment on the line above a block changes what the tests do with it:
 
     <!-- needs: cuda -->       it runs only with a GPU; any other name is a module that must be installed
-    <!-- ranks: 2 -->          it runs as a script under torchrun
     <!-- file: job.py -->      it is saved under that name, and Python is imported
     <!-- not run: REASON -->   it is only compiled
 """
@@ -27,8 +26,16 @@ class Block(NamedTuple):
 
 
 def blocks_of(page):
-    text = page.read_text(encoding="utf-8")
+    return blocks_in(page.read_text(encoding="utf-8"))
+
+
+def blocks_in(text):
     return [
         Block(found[3], dedent(found[4]), text.count("\n", 0, found.start(4)) + 1, found[1], found[2])
         for found in _BLOCK.finditer(text)
     ]
+
+
+def api_names():
+    """The import paths that the API reference is made from."""
+    return re.findall(r"^::: (\S+)", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.MULTILINE)

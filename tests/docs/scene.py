@@ -1,11 +1,11 @@
-"""The names that every page's examples may assume. A page's own are in setups/."""
+"""The names that the examples of the pages and docstrings may assume. A page's own are in setups/."""
 
 # ruff: noqa: F401
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from torch import nn
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 import loaderbench as lb
@@ -18,7 +18,8 @@ val = lb.open_dataset("cifar10.npz", "val", val_transform)
 loader = train_loader = lb.TensorizedLoader(train, 64, shuffle=True)
 val_loader = lb.TensorizedLoader(val, 64)
 
-device, epochs = torch.device("cpu"), 2
+device = torch.device("cpu")
+epochs = 2
 model = nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(12, 10))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 loss_fn = nn.CrossEntropyLoss()

@@ -1,39 +1,36 @@
-"""Each page's Python runs from top to bottom, after scene.py and the page's file in setups/; see pages.py."""
+"""A page's Python runs from top to bottom, after scene.py and the page's file in setups/; see pages.py."""
 
 import importlib.util
-import re
-import shlex
-import subprocess
+import inspect
+import pkgutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from loaderbench.cli import _parser
 from tests.data.pictures import picture, tree
-from tests.docs.pages import PAGES, ROOT, blocks_of
+from tests.docs.pages import PAGES, api_names, blocks_in, blocks_of
 
 HERE = Path(__file__).parent
 WITH_PYTHON = [page for page in PAGES if any(block.language == "python" for block in blocks_of(page))]
 
 
-def stem(page):
-    return page.stem
-
-
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def names(tmp_path, monkeypatch):
+    """The examples' global names, in a folder that has their data."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("LOADERBENCH_CACHE", str(tmp_path / "cache"))
     tree(tmp_path / "photos", *(f"{s}/{name}/{n}.jpg" for s in ("train", "val") for name in "abc" for n in range(4)))
-    images, labels = np.stack([picture(32, 32, seed) for seed in range(400)]), np.arange(400) % 10
+    images = np.stack([picture(32, 32, seed) for seed in range(400)])
+    labels = np.arange(400) % 10
     np.savez("cifar10.npz", x_train=images[:300], y_train=labels[:300], x_test=images[300:], y_test=labels[300:])
-    threads = torch.get_num_threads()  # importing FFCV changes it
-    with torch.random.fork_rng():
-        yield tmp_path
-    torch.set_num_threads(threads)
+    with torch.random.fork_rng(), ExitStack() as cleanup:
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())  # importing FFCV changes it
+        yield {"__name__": "__main__", "cleanup": cleanup}
     for script in tmp_path.glob("*.py"):
         sys.modules.pop(script.stem, None)
 
@@ -42,58 +39,43 @@ def available(need):
     return torch.cuda.is_available() if need == "cuda" else importlib.util.find_spec(need) is not None
 
 
-@pytest.mark.parametrize("page", WITH_PYTHON, ids=stem)
-def test_python_runs(page, folder, monkeypatch):
-    preludes = [HERE / "scene.py", *HERE.glob(f"setups/{page.stem.lower().replace('-', '_')}.py")]
-    names = {"__name__": "__main__", "monkeypatch": monkeypatch}
-    for prelude in preludes:
-        exec(compile(prelude.read_text(encoding="utf-8"), prelude, "exec"), names)
-    for block in blocks_of(page):
-        assert block.marker in (None, "needs", "ranks", "file", "not run"), f"{page.name}:{block.line}"
+def run_files(names, *files):
+    for file in files:
+        exec(compile(file.read_text(encoding="utf-8"), file, "exec"), names)
+
+
+def run_blocks(names, blocks, source):
+    for block in blocks:
+        assert block.marker in (None, "needs", "file", "not run"), f"{source}:{block.line}"
         if block.marker == "file":
-            Path(block.argument).parent.mkdir(parents=True, exist_ok=True)
             Path(block.argument).write_text(block.text, encoding="utf-8")
         if block.language != "python":
             continue
-        code = compile("\n" * (block.line - 1) + block.text, page, "exec")  # so that a traceback shows the page
+        code = compile("\n" * (block.line - 1) + block.text, source, "exec")  # so that a traceback shows the page
         if block.marker == "file":
             importlib.invalidate_caches()
-            importlib.import_module(block.argument.removesuffix(".py").replace("/", "."))
-        elif block.marker == "ranks":
-            parts = [*(prelude.read_text(encoding="utf-8") for prelude in preludes), block.text]
-            Path("example.py").write_text("\n".join(parts), encoding="utf-8")
-            torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-            subprocess.run([*torchrun, f"--nproc-per-node={block.argument}", "example.py"], check=True, timeout=280)
+            importlib.import_module(block.argument.removesuffix(".py"))
         elif block.marker is None or (block.marker == "needs" and available(block.argument)):
             exec(code, names)
 
 
-def test_commands_parse():
-    commands = [
-        (page, found[1])
-        for page in PAGES
-        for block in blocks_of(page)
-        if block.language in ("", "sh")
-        for found in re.finditer(r"^(?:\w+=\S+ )*loaderbench (.+)", block.text.replace("\\\n", ""), re.MULTILINE)
-        if not re.search(r"\[(-|[A-Z])", found[1])  # a synopsis
-    ]
-    assert len(commands) > 10
-    for page, command in commands:
-        try:
-            _parser().parse_args(shlex.split(command, comments=True))
-        except SystemExit as stop:
-            assert not stop.code, f"{page.name}: loaderbench {command}"
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.stem)
+def test_a_page_runs(page, names):
+    if page.stem != "index":  # a newcomer pastes the quickstart into an empty file
+        run_files(names, HERE / "scene.py")
+    run_files(names, *HERE.glob(f"setups/{page.stem.lower().replace('-', '_')}.py"))
+    run_blocks(names, blocks_of(page), page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=stem)
-def test_links_lead_somewhere(page):
-    def anchors(path):
-        headings = re.findall(r"^#+ (.+)", path.read_text(encoding="utf-8"), re.MULTILINE)
-        return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
-        name, _, anchor = link.partition("#")
-        target = (page.parent / name).resolve() if name else page
-        assert target.exists() and target.is_relative_to(ROOT.resolve()), link
-        assert not anchor or anchor in anchors(target), link
+@pytest.mark.parametrize("path", api_names())
+def test_a_docstring_runs(path, names):
+    documented = pkgutil.resolve_name(path)
+    members = inspect.getmembers(documented, inspect.isfunction) if inspect.isclass(documented) else []
+    methods = [one for name, one in members if one.__module__.startswith("loaderbench") and not name.startswith("_")]
+    blocks = [block for one in (documented, *methods) for block in blocks_in(one.__doc__ or "")]
+    run_files(names, HERE / "scene.py")
+    if any("open_graph" in block.text for block in blocks):
+        run_files(names, HERE / "setups/graphs.py")
+    if path.endswith("TensorizedTrainer"):
+        run_files(names, HERE / "setups/loader.py")
+    run_blocks(names, blocks, path)

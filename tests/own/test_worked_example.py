@@ -1,4 +1,4 @@
-"""docs/own-job.md, as written, through the command line."""
+"""The user's own job of docs/benchmark.md, as written, through the command line."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from loaderbench.cli import main
 from loaderbench.results.folder import load_results
 from loaderbench.suites.plan import make_plan
 
-PAGE = Path(__file__).parents[2] / "docs" / "own-job.md"
+PAGE = Path(__file__).parents[2] / "docs" / "benchmark.md"
 BRIEF = {"seed": 0, "workers": 0, "alone_epochs": 0, "paired_seconds": 0}
 
 

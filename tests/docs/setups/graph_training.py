@@ -1,3 +1,0 @@
-from tests.graphs.planetoid_files import write_planetoid
-
-write_planetoid("planetoid", "cora")
