@@ -168,7 +168,7 @@ def test_a_bare_ffcv_loader():
     from loaderbench.contenders.ffcv.contender import Ffcv
 
     threads = torch.get_num_threads()
-    loader = Ffcv(Job(train_set(T.PILToTensor()), 12, drop_last=True)).loader(1)._loader
+    loader = LoaderAdapter(Ffcv(Job(train_set(T.PILToTensor()), 12, drop_last=True)).loader(1), "loader").ffcv
     assert lb.diagnose(loader, speed=False, seconds=600).codes == ["clumped-labels", "same-order", "reused-buffers"]
     assert lb.diagnose(loader, speed=False, training=False).findings[0].evidence == {"dropped": 4, "samples": 160}
     assert loader.next_epoch == 0 and torch.get_num_threads() == threads

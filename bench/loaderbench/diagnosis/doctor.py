@@ -174,11 +174,11 @@ def state_notes(adapters: list[LoaderAdapter], snapshot: Snapshot, ran_step: boo
     for adapter in adapters:
         if adapter.one_shot:
             yield (
-                f"{adapter.name} can be read only once: {adapter.taken:,} of its batches are used up, and epochs were not "
-                "compared. Pass a function that makes it, to avoid both."
+                f"{adapter.name} can be read only once: {adapter.taken:,} of its batches are used up, and epochs were "
+                "not compared. Pass a function that makes it, to avoid both."
             )
         elif names := {type(one).__name__ for one in adapter.epoch_setters()} - {"TensorizedLoader"}:
-            yield f"set_epoch was called on {', '.join(sorted(names))} each epoch. Your loop must do so too."
+            yield f"set_epoch was called on {', '.join(sorted(names))} for each epoch. Your loop must do so too."
     if ran_step:
         restored = ", ".join(dict.fromkeys(snapshot.restored))
         yield (

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial, update_wrapper
+from functools import partial
 from typing import Any, Self
 
 from ignite.engine import Engine, Events
 
 from loaderbench.diagnosis.timer import BucketTimer
+from loaderbench.loading.frameworks import ignite_internals
+from loaderbench.loading.frameworks.ignite_internals import method_wrapped
 from loaderbench.system.synchronize import CudaWork
 
 START_UP = "start-up"
@@ -29,6 +31,14 @@ class TimeProfiler:
     Args:
         clock: returns seconds.
         synchronize: waits for work that was launched on a device. By default it waits for CUDA, if CUDA is in use.
+
+    Example:
+        ```python
+        trainer = Engine(lambda engine, batch: step(batch))
+        profiler = lb.TimeProfiler().attach(trainer)
+        trainer.run(train_loader, max_epochs=2)
+        print(profiler)
+        ```
     """
 
     def __init__(
@@ -41,7 +51,12 @@ class TimeProfiler:
         self._waiting = START_UP
 
     def attach(self, engine: Engine, evaluators: Iterable[Engine] | Engine = ()) -> Self:
-        """Profile the engine's runs. The runs of `evaluators` count as evaluation, not as the calling handler."""
+        """Profile an engine's runs.
+
+        Args:
+            engine: the trainer.
+            evaluators: engines whose runs count as evaluation, and not as the handler that runs them.
+        """
         evaluators = [evaluators] if isinstance(evaluators, Engine) else list(evaluators)
         for each in (engine, *evaluators):
             if not isinstance(each, Engine):
@@ -49,9 +64,9 @@ class TimeProfiler:
         if self._attached:
             raise RuntimeError("This TimeProfiler is already attached. Make one for each engine, or call detach().")
         self._attached = True
-        self._attachments.enter_context(_wrapped(engine, "run", partial(self._run, engine)))
+        self._attachments.enter_context(method_wrapped(engine, "run", partial(self._run, engine)))
         for evaluator in evaluators:
-            self._attachments.enter_context(_wrapped(evaluator, "run", partial(self._timer.call, EVALUATION)))
+            self._attachments.enter_context(method_wrapped(evaluator, "run", partial(self._timer.call, EVALUATION)))
         return self
 
     def detach(self) -> None:
@@ -79,6 +94,7 @@ class TimeProfiler:
 
     @property
     def wall_seconds(self) -> float:
+        """The time of all buckets together."""
         return sum(self.seconds.values())
 
     def __str__(self) -> str:
@@ -89,28 +105,29 @@ class TimeProfiler:
         return "\n".join(f"{name:{width}}  {spent:9.3f} s  {spent / (wall or 1):6.1%}" for name, spent in rows)
 
     def _run(self, engine: Engine, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if getattr(engine, "_internal_run_generator", None) is None:
+        if not ignite_internals.is_interrupted(engine):
             self._timer.clear()
             self._cuda.searching = True
             self._waiting = START_UP
         with ExitStack() as stack:
-            # ignite has no event around iter(), a handler or the bare step, so its methods are wrapped for the run.
-            stack.enter_context(_wrapped(engine, "_fire_event", partial(self._fire, engine)))
-            stack.enter_context(_wrapped(engine, "_process_function", partial(self._timer.call, STEP)))
-            stack.enter_context(_wrapped(engine, "_setup_dataloader_iter", self._start_epoch))
-            stack.callback(_unwrap_handlers, engine)
+            stack.enter_context(method_wrapped(engine, ignite_internals.FIRE_EVENT, partial(self._fire, engine)))
+            stack.enter_context(
+                method_wrapped(engine, ignite_internals.PROCESS_FUNCTION, partial(self._timer.call, STEP))
+            )
+            stack.enter_context(method_wrapped(engine, ignite_internals.START_EPOCH, self._start_epoch))
+            stack.callback(ignite_internals.unwrap_handlers, engine)
             stack.enter_context(self._timer.running(ENGINE))
             return run(*args, **kwargs)
+
+    def _timed(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(self._timer.call, f"handler: {_name(handler)}", handler)
 
     def _start_epoch(self, setup: Callable[[], None]) -> None:
         self._timer.call(self._waiting, setup)
 
     def _fire(self, engine: Engine, fire: Callable[..., None], event: Any, *args: Any, **kwargs: Any) -> None:
         self._timer.set_outermost(ENGINE)
-        handlers = engine._event_handlers[event]
-        for place, (handler, *arguments) in enumerate(handlers):
-            if not isinstance(handler, _TimedHandler):
-                handlers[place] = (_TimedHandler(handler, self._timer), *arguments)
+        ignite_internals.wrap_handlers(engine, event, self._timed)
         fire(event, *args, **kwargs)
         if event is Events.GET_BATCH_STARTED or event is Events.DATALOADER_STOP_ITERATION:
             self._timer.set_outermost(self._waiting)
@@ -118,19 +135,6 @@ class TimeProfiler:
             self._waiting = DATA
         elif event is Events.ITERATION_COMPLETED:
             self._cuda.searching = False
-
-
-class _TimedHandler:
-    def __init__(self, handler: Callable[..., Any], timer: BucketTimer) -> None:
-        update_wrapper(self, handler)
-        self.handler = handler
-        self._timer = timer
-        self._bucket = f"handler: {_name(handler)}"
-        # ignite looks here for the user's own handler, when asked whether it has one or to remove it.
-        self._parent = getattr(handler, "_parent", lambda: handler)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._timer.call(self._bucket, self.handler, *args, **kwargs)
 
 
 def _name(handler: Any) -> str:
@@ -141,23 +145,3 @@ def _name(handler: Any) -> str:
     if hasattr(handler, "__wrapped__"):
         return _name(handler.__wrapped__)
     return getattr(handler, "__name__", type(handler).__name__)
-
-
-def _unwrap_handlers(engine: Engine) -> None:
-    for handlers in engine._event_handlers.values():
-        handlers[:] = [(each.handler if isinstance(each, _TimedHandler) else each, *rest) for each, *rest in handlers]
-
-
-@contextmanager
-def _wrapped(engine: Engine, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Send calls of one engine's method through `wrapper`, which is handed the method first."""
-    own = name in vars(engine)
-    method = getattr(engine, name)
-    setattr(engine, name, partial(wrapper, method))
-    try:
-        yield
-    finally:
-        if own:
-            setattr(engine, name, method)
-        else:
-            delattr(engine, name)

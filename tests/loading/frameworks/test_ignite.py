@@ -4,11 +4,12 @@ import inspect
 
 import pytest
 import torch
-from ignite.engine import DeterministicEngine, Events
+from ignite.engine import DeterministicEngine, Engine, Events
 from ignite.engine.deterministic import update_dataloader
 from torch.utils.data import DataLoader, DistributedSampler
 
 import loaderbench as lb
+from loaderbench.loading.frameworks.ignite_internals import FIRE_EVENT, PROCESS_FUNCTION, START_EPOCH
 from tests.loading.frameworks.scenes import assert_equal, labels, numbered, with_options
 
 
@@ -71,8 +72,14 @@ def test_another_batch_sampler_can_be_swapped_in():
 
 
 def test_ignite_s_private_api_is_as_the_adapter_expects():
-    changed = "ignite has changed: update loading/frameworks/ignite.py"
+    changed = "ignite has changed: update loading/frameworks/ignite_internals.py"
     setup = inspect.getsource(DeterministicEngine._setup_engine)
     assert setup.index("_dataset_kind") < setup.index("update_dataloader(") < setup.index("_from_iteration("), changed
     assert list(inspect.signature(DeterministicEngine._from_iteration).parameters) == ["self", "iteration"], changed
     assert hasattr(DeterministicEngine, "_setup_seed"), changed
+    engine = Engine(step := lambda *_: None)
+    for name in (FIRE_EVENT, PROCESS_FUNCTION, START_EPOCH, "_internal_run_generator"):
+        assert hasattr(engine, name), f"{changed} for {name}"
+    engine.add_event_handler(Events.STARTED, step, 1)
+    assert [handler for handler, _args, _kwargs in engine._event_handlers[Events.STARTED]] == [step], changed
+    assert '"_parent"' in inspect.getsource(Engine._compare_handlers), changed

@@ -4,49 +4,25 @@ import inspect
 
 import pytest
 import torch
-from torch.utils.data import default_collate
 from torchvision.transforms import v2
-from transformers import ResNetConfig, ResNetForImageClassification, Trainer, TrainingArguments
+from transformers import Trainer
 
 import loaderbench as lb
 from tests.loading.frameworks.scenes import numbered, plain
-
-
-def make(kind, folder, dataset, save_steps=100, **options):
-    torch.manual_seed(0)
-    model = ResNetForImageClassification(ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1], num_labels=22))
-    arguments = TrainingArguments(
-        folder,
-        use_cpu=True,
-        num_train_epochs=3,
-        per_device_train_batch_size=4,
-        per_device_eval_batch_size=4,
-        gradient_accumulation_steps=2,
-        optim="sgd",
-        learning_rate=0.05,
-        save_steps=save_steps,
-        eval_strategy="epoch",
-        disable_tqdm=True,
-        report_to="none",
-    )
-    return kind(model, arguments, train_dataset=dataset, eval_dataset=dataset, **options)
-
-
-def as_dict(samples):
-    return dict(zip(("pixel_values", "labels"), default_collate(samples), strict=True))
+from tests.loading.frameworks.trainers import as_dict, make_trainer
 
 
 @pytest.mark.parametrize("samples", ["arrays", "tuples", "dicts", "collated by the script"])
 def test_it_trains_and_evaluates_as_trainer_does(samples, tmp_path):
     dataset = plain(22)
-    stock = make(Trainer, tmp_path, dataset, data_collator=as_dict)
+    stock = make_trainer(Trainer, tmp_path, dataset, data_collator=as_dict)
     stock.train()
     if samples == "tuples":
         dataset = [dataset[index] for index in range(22)]
     elif samples == "dicts":
         dataset = [{"pixel_values": dataset[index][0], "label": index, "path": "a.jpg"} for index in range(22)]
     collator = as_dict if samples == "collated by the script" else None
-    ours = make(lb.TensorizedTrainer, tmp_path, dataset, data_collator=collator)
+    ours = make_trainer(lb.TensorizedTrainer, tmp_path, dataset, data_collator=collator)
     ours.train()
     torch.testing.assert_close(ours.model.state_dict(), stock.model.state_dict())
     assert ours.evaluate()["eval_loss"] == pytest.approx(stock.evaluate()["eval_loss"], rel=1e-4)
@@ -56,9 +32,9 @@ def test_it_trains_and_evaluates_as_trainer_does(samples, tmp_path):
 
 @pytest.mark.parametrize("step", [3, 4])
 def test_it_resumes_as_the_unbroken_run(step, tmp_path):
-    whole = make(lb.TensorizedTrainer, tmp_path, numbered(22), save_steps=step)
+    whole = make_trainer(lb.TensorizedTrainer, tmp_path, numbered(22), save_steps=step)
     whole.train()
-    resumed = make(lb.TensorizedTrainer, tmp_path / "resumed", numbered(22))
+    resumed = make_trainer(lb.TensorizedTrainer, tmp_path / "resumed", numbered(22))
     resumed.train(resume_from_checkpoint=str(tmp_path / f"checkpoint-{step}"))
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
 
@@ -68,7 +44,7 @@ def test_options_reach_the_loaders_that_they_are_for(tmp_path):
         "loader_options": {"dtype": torch.bfloat16},
         "train_loader_options": {"batch_transform": v2.MixUp(num_classes=22)},
     }
-    trainer = make(lb.TensorizedTrainer, tmp_path, numbered(22), **options)
+    trainer = make_trainer(lb.TensorizedTrainer, tmp_path, numbered(22), **options)
     train, val = (next(iter(loader)) for loader in (trainer.get_train_dataloader(), trainer.get_eval_dataloader()))
     assert train["pixel_values"].dtype == val["pixel_values"].dtype == torch.bfloat16
     assert train["labels"].shape == (4, 22) and val["labels"].shape == (4,)
@@ -76,7 +52,7 @@ def test_options_reach_the_loaders_that_they_are_for(tmp_path):
 
 def test_fields_that_do_not_fit_the_samples_are_refused(tmp_path):
     with pytest.raises(ValueError, match="A sample has 2 fields"):
-        make(lb.TensorizedTrainer, tmp_path, plain(22), fields=["pixel_values"]).evaluate()
+        make_trainer(lb.TensorizedTrainer, tmp_path, plain(22), fields=["pixel_values"]).evaluate()
 
 
 def test_trainer_s_private_api_is_as_the_adapter_expects():

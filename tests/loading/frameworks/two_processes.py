@@ -1,4 +1,4 @@
-"""Run under torchrun: a prepared TensorizedLoader beside a prepared DataLoader, on each of two processes."""
+"""Run under torchrun: a prepared TensorizedLoader beside a prepared DataLoader, and Trainer, on two processes."""
 
 import io
 import sys
@@ -9,6 +9,7 @@ import pytest
 import torch
 from accelerate.utils import gather_object
 from torch.utils.data import BatchSampler, DataLoader, SequentialSampler
+from transformers import Trainer
 
 import loaderbench as lb
 from tests.loading.frameworks.scenes import (
@@ -19,10 +20,12 @@ from tests.loading.frameworks.scenes import (
     check_resuming,
     gathered,
     labels,
+    numbered,
     plain,
     synchronised_steps,
     with_options,
 )
+from tests.loading.frameworks.trainers import as_dict, make_trainer
 
 CONFIGURATIONS = [
     {},
@@ -50,7 +53,7 @@ def same_as_dataloader():
         torch.testing.assert_close(*seen, msg=lambda text, case=(configuration, count, drop_last): f"{case}: {text}")
 
 
-def samplers_are_dealt_as_for_dataloader():
+def samplers_are_sharded_as_for_dataloader():
     run = accelerator()
     orders = [
         {"batch_sampler": [[0, 1, 2], [3], [4, 5], [6, 7, 8], [9]]},
@@ -118,15 +121,33 @@ def an_unprepared_distributed_loader_is_right():
     assert gathered(accelerator(), lb.TensorizedLoader(plain(11), 4, distributed=True)) == list(range(11))
 
 
+def trainers_agree_and_resume(folder):
+    stock = make_trainer(Trainer, folder / "stock", plain(22), data_collator=as_dict)
+    stock.train()
+    ours = make_trainer(lb.TensorizedTrainer, folder / "ours", plain(22))
+    ours.train()
+    assert ours.args.world_size == 2 and ours.get_train_dataloader().explain().fused
+    torch.testing.assert_close(ours.model.state_dict(), stock.model.state_dict())
+    assert ours.predict(plain(21)).label_ids.tolist() == list(range(21))
+
+    whole = make_trainer(lb.TensorizedTrainer, folder / "whole", numbered(22), save_steps=3)
+    whole.train()
+    whole.accelerator.wait_for_everyone()
+    resumed = make_trainer(lb.TensorizedTrainer, folder / "resumed", numbered(22))
+    resumed.train(resume_from_checkpoint=str(folder / "whole" / "checkpoint-3"))
+    torch.testing.assert_close(dict(resumed.model.named_parameters()), dict(whole.model.named_parameters()))
+
+
 def main(folder):
     an_unprepared_distributed_loader_is_right()
     same_as_dataloader()
-    samplers_are_dealt_as_for_dataloader()
+    samplers_are_sharded_as_for_dataloader()
     each_gets_the_loader_s_own_batches()
     processes_that_are_seeded_differently_agree()
     runs_resume(folder / "state")
     bad_samples_are_left_out_of_metrics()
     streams_keep_the_options()
+    trainers_agree_and_resume(folder)
     run = accelerator()
     (folder / f"passed-{run.process_index}").touch()
     run.wait_for_everyone()

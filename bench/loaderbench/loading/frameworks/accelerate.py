@@ -1,7 +1,7 @@
 """Accelerate, which would rebuild a loader as a plain DataLoader. All that is used of its private API is here.
 
-Accelerate prepares a plain twin of the loader, and so decides the sharding and the placement, and tracks the end of
-the epoch. The batches that it then hands out are made by the loader.
+Accelerate prepares a plain DataLoader with the loader's arguments, and so decides the sharding and the placement, and
+tracks the end of the epoch. The batches that it then hands out are made by the loader.
 """
 
 import copy
@@ -16,15 +16,15 @@ from typing import Any
 import torch
 from accelerate import Accelerator, data_loader, utils
 from accelerate.state import GradientState, PartialState
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.data import DataLoader, IterableDataset
 
-from loaderbench.loading.frameworks.dealing import DealtEpoch
 from loaderbench.loading.frameworks.patching import caller_module, divert
-from loaderbench.loading.frameworks.position import batch_finisher, fresh_copy, leave_finished_epoch, rewind, start_at
+from loaderbench.loading.frameworks.position import fresh_copy, leave_finished_epoch, rewind, start_at
+from loaderbench.loading.frameworks.sharded_epoch import ShardedEpoch
 from loaderbench.loading.frameworks.wrappers import LoaderWrapper, MappedLoader
 from loaderbench.loading.loader import TensorizedLoader
 from loaderbench.system.process_group import on_many_ranks
+from loaderbench.torch_internals import PERSISTENT_ITERATOR, tree_leaves, tree_map, tree_map_only
 from loaderbench.transforms.output_format import Format
 
 
@@ -43,9 +43,9 @@ class PreparedLoader(LoaderWrapper):
         super().__init__(prepared, loader)
         self.loader = loader
         self._prepared = prepared
-        self._twin = prepared.base_dataloader
+        self._plain = prepared.base_dataloader
         self._resumes_mid_epoch = resumes_mid_epoch
-        samplers = (self._twin.batch_sampler, self._twin.sampler)
+        samplers = (self._plain.batch_sampler, self._plain.sampler)
         self._shard: Any = next((one for one in samplers if isinstance(one, data_loader.BatchSamplerShard)), None)
         self._dispatches = isinstance(prepared, data_loader.DataLoaderDispatcher)
 
@@ -59,15 +59,15 @@ class PreparedLoader(LoaderWrapper):
     def __iter__(self) -> Any:
         leave_finished_epoch(self.loader)
         pads = self._dispatches or self._shard is not None
-        epoch = DealtEpoch(self.loader, self._shard, self.batches_per_step, pads)
+        epoch = ShardedEpoch(self.loader, self._shard, self.batches_per_step, pads)
         self._prepared.iteration = self.loader.epoch
-        self._prepared.base_dataloader = _Source(self._twin, epoch, contiguous=self._dispatches)
+        self._prepared.base_dataloader = _BaseLoader(self._plain, epoch, contiguous=self._dispatches)
         try:
             yield from self._steps(epoch)
         finally:
-            self._prepared.base_dataloader = self._twin
+            self._prepared.base_dataloader = self._plain
 
-    def _steps(self, epoch: DealtEpoch) -> Iterator[Any]:
+    def _steps(self, epoch: ShardedEpoch) -> Iterator[Any]:
         prepared = self._prepared
         layout = Format(channels_last=self._dispatches and self.loader.channels_last)
         for number, batch in enumerate(prepared):
@@ -100,17 +100,17 @@ class PreparedLoader(LoaderWrapper):
         else:
             rewind(self.loader, state)  # the script skips the batches that it has had
 
-    def _mark_padding(self, epoch: DealtEpoch) -> None:
+    def _mark_padding(self, epoch: ShardedEpoch) -> None:
         """Accelerate goes by the dataset's length, which is wrong for a sampler of a part, or a resumed epoch."""
         if not self._dispatches and getattr(self.loader.batch_sampler, "batch_size", None):
             self._prepared.remainder = sum(map(len, epoch.step)) % self._prepared.total_batch_size
 
 
-class _Source(LoaderWrapper):
-    """Takes the twin's place inside what Accelerate prepared."""
+class _BaseLoader(LoaderWrapper):
+    """Takes the plain DataLoader's place inside what Accelerate prepared."""
 
-    def __init__(self, twin: DataLoader[Any], epoch: DealtEpoch, contiguous: bool) -> None:
-        super().__init__(twin)
+    def __init__(self, plain: DataLoader[Any], epoch: ShardedEpoch, contiguous: bool) -> None:
+        super().__init__(plain)
         self._epoch = epoch
         self._contiguous = contiguous  # a broadcast sends memory as it lies
 
@@ -152,7 +152,7 @@ def _prepare(original: Callable[..., Any], dataloader: Any, *args: Any, **kwargs
         return original(dataloader, *args, **kwargs)
     loader = dataloader
     options = inspect.signature(original).bind(loader, *args, **kwargs).arguments
-    options["dataloader"] = twin = _twin(loader)
+    options["dataloader"] = plain = _plain_copy(loader)
     if isinstance(loader.dataset, IterableDataset):
         return _with_options(original(**options), loader)
 
@@ -161,7 +161,7 @@ def _prepare(original: Callable[..., Any], dataloader: Any, *args: Any, **kwargs
         options["dispatch_batches"] = False
     elif options.get("dispatch_batches") and loader.skip_bad:
         raise ValueError("dispatch_batches=True cannot split the shorter batches of skip_bad. Leave out one of them.")
-    sampler = data_loader.get_sampler(twin)
+    sampler = data_loader.get_sampler(plain)
     lacks_generator = getattr(sampler, "generator", False) is None
     prepared = original(**options)
     if lacks_generator:
@@ -169,13 +169,12 @@ def _prepare(original: Callable[..., Any], dataloader: Any, *args: Any, **kwargs
     if not isinstance(prepared, data_loader.DataLoaderAdapter):
         warnings.warn("On XLA devices the loader runs as a plain DataLoader, without seed or skip_bad.", stacklevel=2)
         return _with_options(prepared, loader)
-    return PreparedLoader(prepared, _shared_by_all(loader, twin), resumes_mid_epoch)
+    return PreparedLoader(prepared, _shared_by_all(loader, plain), resumes_mid_epoch)
 
 
 def _with_options(prepared: Any, loader: TensorizedLoader) -> Any:
     """A plain loader that Accelerate prepared, whose batches get the loader's dtype, batch_transform and so on."""
-    finish = batch_finisher(loader)
-    return prepared if finish is None else MappedLoader(prepared, finish)
+    return MappedLoader(prepared, loader.finish_batch) if loader.changes_batches else prepared
 
 
 def _prepare_again(prepare: Callable[..., Any], wrapper: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -187,24 +186,24 @@ def _prepare_again(prepare: Callable[..., Any], wrapper: Any, args: tuple[Any, .
     return wrapper
 
 
-def _twin(loader: TensorizedLoader) -> DataLoader[Any]:
+def _plain_copy(loader: TensorizedLoader) -> DataLoader[Any]:
     """A plain DataLoader with the same arguments, which Accelerate may change."""
-    twin = object.__new__(DataLoader)
-    vars(twin).update(vars(loader), batch_sampler=copy.copy(loader.batch_sampler), _iterator=None)
+    plain = object.__new__(DataLoader)
+    vars(plain).update(vars(loader), batch_sampler=copy.copy(loader.batch_sampler), **{PERSISTENT_ITERATOR: None})
     if loader.batch_sampler is None:
-        vars(twin)["sampler"] = copy.copy(twin.sampler)
-    return twin
+        vars(plain)["sampler"] = copy.copy(plain.sampler)
+    return plain
 
 
-def _shared_by_all(loader: TensorizedLoader, twin: DataLoader[Any]) -> TensorizedLoader:
+def _shared_by_all(loader: TensorizedLoader, plain: DataLoader[Any]) -> TensorizedLoader:
     """The loader, or a copy, that gives all processes the same whole epochs for Accelerate to shard."""
     state = loader.state_dict()
-    sampler = data_loader.get_sampler(twin)
+    sampler = data_loader.get_sampler(plain)
     if isinstance(sampler, data_loader.SeedableRandomSampler) and loader.seed is None and not state["position"]:
         sampler.generator = sampler.generator or torch.Generator()
         order = {
-            "batch_sampler": twin.batch_sampler,
-            "sampler": twin.sampler if twin.batch_sampler is None else sampler,
+            "batch_sampler": plain.batch_sampler,
+            "sampler": plain.sampler if plain.batch_sampler is None else sampler,
         }
         loader = fresh_copy(loader, seed=sampler.initial_seed, **order)
         if state["epoch"]:
@@ -249,7 +248,7 @@ def _gather_for_metrics(
     return tree_map(gather, input_data)
 
 
-class _Progress:
+class _EpochEnd:
     """What Accelerate asks of the loader that is being read."""
 
     end_of_dataloader = False
@@ -257,29 +256,29 @@ class _Progress:
     own_samples: int | None = None
 
 
-def announced(loader: TensorizedLoader, batches: Iterator[Any]) -> Iterator[Any]:
+def with_epoch_end(loader: TensorizedLoader, batches: Iterator[Any]) -> Iterator[Any]:
     """A loader that shards or places its own batches need not be prepared, and still ends an accumulation."""
     if not (loader.distributed or loader.device is not None) or not GradientState._shared_state:
         return batches
     needed = GradientState().num_steps > 1 or (loader.distributed and on_many_ranks())
-    return _announcing(loader, batches) if needed else batches
+    return _marking_last_batch(loader, batches) if needed else batches
 
 
-def _announcing(loader: TensorizedLoader, batches: Iterator[Any]) -> Iterator[Any]:
+def _marking_last_batch(loader: TensorizedLoader, batches: Iterator[Any]) -> Iterator[Any]:
     state = GradientState()
-    if state.in_dataloader and not isinstance(state.active_dataloader, _Progress):
+    if state.in_dataloader and not isinstance(state.active_dataloader, _EpochEnd):
         yield from batches  # a prepared loader decides
         return
-    progress = _Progress()
+    epoch_end = _EpochEnd()
     if loader.distributed and on_many_ranks():
-        progress.own_samples = sys.maxsize  # its last batches differ in length, and nothing pads them
-    state._add_dataloader(progress)
+        epoch_end.own_samples = sys.maxsize  # its last batches differ in length, and nothing pads them
+    state._add_dataloader(epoch_end)
     try:
         left = None
         for batch in batches:
             left = len(loader) - loader.state_dict()["batches"] if left is None else left - 1
-            progress.end_of_dataloader = left <= 0
+            epoch_end.end_of_dataloader = left <= 0
             yield batch
     finally:
         if GradientState._shared_state:
-            state._remove_dataloader(progress)
+            state._remove_dataloader(epoch_end)

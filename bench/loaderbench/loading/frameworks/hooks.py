@@ -49,7 +49,10 @@ class _WatchedAttribute:
 
 
 class FrameworkHooks:
-    """DataLoader's constructor sets some of these attributes, and a library reads one before it rebuilds a loader."""
+    """DataLoader's constructor sets some of these attributes, and a library reads one before it rebuilds a loader.
+
+    The private names are here since they must exist before their library is imported. Its adapter's test checks them.
+    """
 
     prefetch_factor: Any = _WatchedAttribute()
     _dataset_kind: Any = _WatchedAttribute()
@@ -57,4 +60,4 @@ class FrameworkHooks:
 
     def _announced(self, batches: Iterator[Any]) -> Iterator[Any]:
         """An epoch's iterator, which tells Accelerate of its last batch where that needs to know."""
-        return _adapter("accelerate").announced(self, batches) if "accelerate" in sys.modules else batches
+        return _adapter("accelerate").with_epoch_end(self, batches) if "accelerate" in sys.modules else batches

@@ -1,4 +1,4 @@
-"""ignite's DeterministicEngine, which would rebuild a loader to seed and resume it. All its private API is here."""
+"""ignite's DeterministicEngine, which would rebuild a loader to seed and resume it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from ignite.engine import deterministic
 from torch.utils.data import IterableDataset
 
+from loaderbench.loading.frameworks import ignite_internals
 from loaderbench.loading.frameworks.patching import divert
 from loaderbench.loading.frameworks.position import fresh_copy, has_chosen_epoch, start_at
 from loaderbench.loading.loader import TensorizedLoader
@@ -13,7 +14,7 @@ from loaderbench.loading.loader import TensorizedLoader
 
 def install() -> None:
     divert(deterministic.update_dataloader, _update_dataloader)
-    divert(deterministic.DeterministicEngine._from_iteration, _from_iteration)
+    divert(ignite_internals.from_iteration, _from_iteration)
 
 
 def _update_dataloader(original: Callable[..., Any], dataloader: Any, new_batch_sampler: Any) -> Any:
@@ -36,5 +37,5 @@ def _from_iteration(original: Callable[..., Iterator[Any]], engine: Any, iterati
     if iteration:
         epoch, batches = divmod(iteration, len(loader))
         start_at(loader, loader.epoch if has_chosen_epoch(loader) else epoch, batches)
-    engine._setup_seed()
+    ignite_internals.seed_generators(engine)
     return iter(loader)

@@ -18,15 +18,20 @@ class TensorizedTrainer(Trainer):
     """A `transformers.Trainer` that reads its datasets through `TensorizedLoader`.
 
     Args:
+        *args: Trainer's arguments.
         fields: the model's arguments that a sample's fields go to, where samples are tuples.
         loader_options: further arguments of every loader, such as `channels_last`.
         train_loader_options: those of the training loader alone, such as `batch_transform`.
-
-    The other arguments are Trainer's.
+        **kwargs: Trainer's arguments.
 
     Example:
-        trainer = lb.TensorizedTrainer(model, args, train_dataset=train, eval_dataset=val)
-        trainer.train()
+        ```python
+        from transformers import ResNetConfig, ResNetForImageClassification, TrainingArguments
+
+        resnet = ResNetForImageClassification(ResNetConfig(hidden_sizes=[16], depths=[1], num_labels=10))
+        arguments = TrainingArguments("output", max_steps=2, report_to="none")
+        lb.TensorizedTrainer(resnet, arguments, train_dataset=train, eval_dataset=val).train()
+        ```
     """
 
     def __init__(
@@ -43,11 +48,11 @@ class TensorizedTrainer(Trainer):
         self.train_loader_options = dict(train_loader_options or {})
 
     def _get_dataloader(self, *args: Any, **kwargs: Any) -> Any:
-        prepare = partial(self._prepare_ours, self.accelerator.prepare, kwargs.get("is_training", False))
+        prepare = partial(self._prepare_tensorized, self.accelerator.prepare, kwargs.get("is_training", False))
         with patch.object(self.accelerator, "prepare", prepare):
             return super()._get_dataloader(*args, **kwargs)
 
-    def _prepare_ours(self, prepare: Callable[[Any], Any], is_training: bool, stock: DataLoader[Any]) -> Any:
+    def _prepare_tensorized(self, prepare: Callable[[Any], Any], is_training: bool, stock: DataLoader[Any]) -> Any:
         options = {name: getattr(stock, name) for name in _KEPT}
         options["num_workers"] = stock.num_workers or None
         if stock.batch_size is None:

@@ -1,37 +1,31 @@
-"""One epoch of a loader as one process sees it, when a library deals the batches to several."""
+"""One epoch of a loader as one process sees it, when Accelerate shards the batches among several."""
 
 import copy
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice, tee
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+from accelerate.data_loader import BatchSamplerShard
 
-from loaderbench.loading.frameworks.position import first_jobs, load_jobs
+from loaderbench.loading.iterator import LoaderIterator
 from loaderbench.loading.loader import TensorizedLoader
 from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.sampling.position import Cursor
+from loaderbench.sampling.sampler_state import Sampling
 
 
-class Shard(Protocol):
-    """A batch sampler that gives one process its share of another's batches."""
-
-    batch_sampler: Any
-    batch_size: int | None
-    num_processes: int
-    process_index: int
-    split_batches: bool
-
-    def __iter__(self) -> Iterator[list[Any]]: ...
-
-
-class DealtEpoch:
+class ShardedEpoch:
     """Samples keep their positions in the loader's own order, and with those their augmentations.
 
-    The library reads ahead, so the loader's position moves only with `take_step`.
+    Accelerate reads ahead, so the loader's position moves only with `take_step`.
     """
 
-    def __init__(self, loader: TensorizedLoader, shard: Shard | None, batches_per_step: int, pads: bool) -> None:
+    def __init__(
+        self, loader: TensorizedLoader, shard: BatchSamplerShard | None, batches_per_step: int, pads: bool
+    ) -> None:
         self._loader = loader
         self._shard = shard
         self._batches_per_step = batches_per_step
@@ -42,26 +36,26 @@ class DealtEpoch:
 
     def begin(self) -> Iterator[Any]:
         """This process's batches. If `repeats_first_step`, the first of them is not to be used."""
-        self._cursor, jobs = self._loader.begin_epoch()
-        jobs, self._untaken = tee(jobs)
+        self._cursor, batches = self._loader.begin_epoch()
+        batches, self._untaken = tee(batches)
         if self._cursor.position.samples and self._pads:
             first_step = self._first_step()  # the last step is padded from it
             self.repeats_first_step = bool(first_step)
-            jobs = chain(first_step, jobs)
-        own = jobs if self._shard is None else self._share(self._shard, jobs)
-        return self._readable(own) if self._loader.skip_bad else load_jobs(self._loader, own)
+            batches = chain(first_step, batches)
+        own = batches if self._shard is None else self._own_shard(self._shard, batches)
+        return self._readable(own) if self._loader.skip_bad else _load(self._loader, own)
 
     def take_step(self) -> None:
         self.step = list(islice(self._untaken, self._batches_per_step))
-        for job in self.step:
-            self._cursor.advance(job)
+        for batch in self.step:
+            self._cursor.advance(batch)
         if self._shard is None and self.step and self._is_lost(self.step[0]):
             self.take_step()
 
     def take_rest(self) -> None:
         """Count the batches that are too few for another step."""
-        for job in self._untaken:
-            self._cursor.advance(job)
+        for batch in self._untaken:
+            self._cursor.advance(batch)
 
     def end(self) -> None:
         self.take_rest()
@@ -80,37 +74,38 @@ class DealtEpoch:
 
     def _first_step(self) -> list[BatchIndices]:
         with suppress(ValueError):  # the sampler cannot repeat it, so the padding may as well be other samples
-            jobs = first_jobs(self._loader, self._cursor.position.epoch, self._batches_per_step)
-            if len(jobs) == self._batches_per_step and len(jobs[-1]) == len(jobs[0]):
-                return jobs
+            numbers = range(self._batches_per_step)
+            batches = self._loader.tracker.replay(Sampling.of(self._loader), self._cursor.position.epoch, numbers, 0)
+            if len(batches) == self._batches_per_step and len(batches[-1]) == len(batches[0]):
+                return batches
         return []
 
-    def _share(self, shard: Shard, jobs: Iterable[BatchIndices]) -> Iterator[BatchIndices]:
-        """Have the shard deal (position, index) pairs as it would deal indices."""
+    def _own_shard(self, shard: BatchSamplerShard, batches: Iterable[BatchIndices]) -> Iterator[BatchIndices]:
+        """Have the shard split (position, index) pairs as it would split indices."""
         batched = self._loader.batch_sampler is not None
         latest: list[BatchIndices] = []
 
         def pairs() -> Iterator[list[tuple[int, Any]]]:
-            for job in jobs:
-                latest[:] = [job]
-                indices = job.indices.tolist() if isinstance(job.indices, np.ndarray) else job.indices
-                start = job.positions[0] if len(job) else 0
+            for whole in batches:
+                latest[:] = [whole]
+                indices = whole.indices.tolist() if isinstance(whole.indices, np.ndarray) else whole.indices
+                start = whole.positions[0] if len(whole) else 0
                 yield list(enumerate(indices, start)) if batched else [(start, index) for index in indices[0]]
 
         shard = copy.copy(shard)
-        shard.batch_sampler = _Batches(pairs(), shard.batch_size)
+        shard.batch_sampler = _BatchSampler(pairs(), shard.batch_size)
         for batch in shard:
             indices = [index for _, index in batch] if batched else [[index for _, index in batch]]
             start = batch[0][0] if batch else 0
             yield BatchIndices(latest[0].key, range(start, start + len(indices)), indices)
 
-    def _readable(self, jobs: Iterator[BatchIndices]) -> Iterator[Any]:
+    def _readable(self, batches: Iterator[BatchIndices]) -> Iterator[Any]:
         """With `skip_bad`. On several processes, a batch that is lost whole is replaced, to keep them in step."""
         loader = copy.copy(self._loader)
         loader.skipped = self._skipped  # of this epoch alone
-        jobs, expected = tee(jobs)
+        batches, expected = tee(batches)
         batch = None
-        for batch in load_jobs(loader, jobs):
+        for batch in _load(loader, batches):
             self._loader.skipped.update(self._skipped)
             while self._is_lost(next(expected)):
                 if self._shard is not None:
@@ -122,14 +117,19 @@ class DealtEpoch:
                 raise OSError("This process can read none of its samples. loader.skipped has the reasons.")
             yield copy.deepcopy(batch)
 
-    def _is_lost(self, job: BatchIndices) -> bool:
-        return bool(self._skipped) and all(index in self._skipped for index in job.indices)
+    def _is_lost(self, batch: BatchIndices) -> bool:
+        return bool(self._skipped) and all(index in self._skipped for index in batch.indices)
 
 
-class _Batches:
-    def __init__(self, batches: Iterator[list[Any]], batch_size: int | None) -> None:
-        self._batches = batches
-        self.batch_size = batch_size
+def _load(loader: TensorizedLoader, batches: Iterator[BatchIndices]) -> Iterator[Any]:
+    """Their batches. The loader does not move."""
+    return LoaderIterator(loader, lambda: (Cursor.detached(), batches))
+
+
+@dataclass
+class _BatchSampler:
+    batches: Iterator[list[Any]]
+    batch_size: int | None
 
     def __iter__(self) -> Iterator[list[Any]]:
-        return self._batches
+        return self.batches
