@@ -74,6 +74,8 @@ def test_a_docstring_runs(path, names):
     methods = [one for name, one in members if one.__module__.startswith("loaderbench") and not name.startswith("_")]
     blocks = [block for one in (documented, *methods) for block in blocks_in(one.__doc__ or "")]
     run_files(names, HERE / "scene.py")
+    if path.count(".") > 1:  # as in doctest, an example below `lb` sees the names of its module
+        names |= vars(importlib.import_module(path.rpartition(".")[0]))
     if any("open_graph" in block.text for block in blocks):
         run_files(names, HERE / "setups/graphs.py")
     if path.endswith("TensorizedTrainer"):
