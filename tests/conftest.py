@@ -11,21 +11,30 @@ import pytest
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for a newer release
 
-TESTS = Path(__file__).parent
-# Every test here is marked `long`. They run notebooks and suites, each in a process of its own.
-LONG = [
-    "docs/test_examples.py",
-    "notebooks",
-    "own",
-    "parallel",
-    "suites",
-    "test_mishaps.py",
-    "test_pretrained.py",
-]
+# Tests whose ids begin so are marked `long`.
+LONG = (
+    # Notebooks, suites, peers and training runs
+    "tests/contenders/",
+    "tests/docs/test_examples.py",
+    "tests/measuring/",
+    "tests/notebooks/",
+    "tests/own/",
+    "tests/parallel/",
+    "tests/reporting/page/test_browser.py",
+    "tests/suites/",
+    "tests/test_mishaps.py",
+    "tests/test_pretrained.py",
+    "tests/training/",
+    # The library's slowest: fuzzing, GPU kernels on the CPU, and ranks that each import a training library
+    "tests/data/packed/test_fuzz.py",
+    "tests/loading/frameworks/test_accelerate.py::test_two_processes",
+    "tests/loading/gpu/test_kernels.py",
+    "tests/loading/test_clients.py::test_two_ranks",
+)
 
 
 def pytest_itemcollected(item):
-    if any(item.path.is_relative_to(TESTS / name) for name in LONG):
+    if item.nodeid.startswith(LONG):
         item.add_marker("long")
 
 
