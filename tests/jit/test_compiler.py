@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import numba
 import numpy as np
@@ -83,6 +85,7 @@ for room in (0, 1000):  # for nothing, and for the index alone
 """
 
 
+@pytest.mark.linux
 def test_a_damaged_or_full_cache_only_costs_a_compilation(tmp_path):
     run(DAMAGING, tmp_path)
 
@@ -131,6 +134,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
 
 
+@pytest.mark.fork
 def test_a_fork_waits_for_a_thread_that_compiles_and_loses_no_signal(tmp_path):
     assert run(SLOW_KERNEL + FORKING, tmp_path).split() == ["interrupted", "42"]
 
@@ -153,7 +157,8 @@ def test_ctrl_c_in_one_of_the_compilers_finalisers_is_not_lost(tmp_path):
 
 HALVES = """
 import numpy as np, torch
-from loaderbench.transforms.window import Scale, Window
+from loaderbench.transforms.families.window import Scale, Window
+from loaderbench.transforms.image_spec import ImageSpec
 
 halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32).view(np.uint32)
 ties = (halves[:, None] + np.array([0, 0xFFF, 0x1000, 0x1001], np.uint32)).ravel()
@@ -161,7 +166,7 @@ bits = np.concatenate([ties, np.random.default_rng(0).integers(0, 2**32, 2**18, 
 floats = bits.view(np.float32).reshape(1, 1, -1, 256)
 out = np.empty(floats.shape, np.uint16)
 views = np.array([[0, 0, *floats.shape[2:], 0, 0, 0]])
-Window("float32", 1, scaling=Scale()).write(floats, np.arange(1), views, out, "float16")
+Window(ImageSpec(torch.Tensor, "float32", 1), scaling=Scale()).write(floats, np.arange(1), views, out, "float16")
 ours = torch.from_numpy(out.view(np.float16))
 torch.testing.assert_close(ours, torch.from_numpy(floats).half(), rtol=0, atol=0, equal_nan=True)
 """

@@ -8,9 +8,10 @@ from torchvision.transforms import v2
 
 import loaderbench as lb
 from loaderbench.randomness import Draws, derive
+from loaderbench.transforms.compose import flatten
+from loaderbench.transforms.families.policy import OPERATIONS
 from loaderbench.transforms.image_spec import UnfusedError, describe
-from loaderbench.transforms.policy import OPERATIONS
-from loaderbench.transforms.translate import flatten, translate
+from loaderbench.transforms.translate import translate
 
 
 def photo_like(seed, count, height, width, channels):
@@ -70,14 +71,16 @@ def one(values):
 
 
 def flip(F, t, image, steps, draws, size):
-    return (F.vflip if "Vertical" in type(t).__name__ else F.hflip)(image) if steps[0].flips(draws)[0] else image
+    return (
+        (F.vflip if "Vertical" in type(t).__name__ else F.hflip)(image) if steps[0].moves[0].flips(draws)[0] else image
+    )
 
 
 def random_crop(F, t, image, steps, draws, size):
     """Let torchvision pad as it likes, and hand it our corner in place of its two random numbers."""
     if len(steps) == 2:
-        size = [one(side) for side in steps[0].box(draws, *size)[2:]]
-    crop = steps[-1]
+        size = [one(side) for side in steps[0].moves[0].box(draws, *size)[2:]]
+    (crop,) = steps[-1].moves
     corner, numbers = [one(value) for value in crop.box(draws, *size)[:2]], []
     for axis, (before, after) in enumerate([crop.padding[1::2], crop.padding[::2]]):
         room = size[axis] + before + after - t.size[axis]
@@ -131,7 +134,7 @@ def erase(F, t, image, steps, draws, size):
 
 
 def policy(F, t, image, steps, draws, size):
-    for step in steps[::3]:
+    for step in steps[1::3]:
         operation, magnitude = (one(value) for value in step.round.pick(draws, *size))
         name = OPERATIONS[operation]
         if F is v2.functional:

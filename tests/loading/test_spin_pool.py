@@ -4,7 +4,6 @@ import threading
 import time
 from contextlib import contextmanager
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,8 +12,8 @@ from torchvision import transforms as T
 from torchvision.transforms import v2
 
 import loaderbench as lb
-from loaderbench.jit import spin_pool as crew
-from loaderbench.jit.work_queue import POSTING, WorkQueue, shared_out, whole
+from loaderbench.jit import spin_pool
+from loaderbench.jit.work_queue import POSTING, THREAD, WorkQueue, parallel, samples, whole
 from loaderbench.loading.workers import prefetch_policy as pace
 from loaderbench.transforms import plan
 from tests.loading.sets import assert_same, labels, pictures
@@ -31,29 +30,29 @@ PIPELINES = {
 }
 
 
-@numba.njit(nogil=True)
-def count_visits(part, visits, seats, fails):
-    if shared_out(part):
-        return
-    for i in range(part[0], part[1]):
+@parallel
+def count_visits(part, visits, threads, fails):
+    for i in samples(part):
         visits[i] += 1
-        seats[i] = part[2]
+        threads[i] = part[THREAD]
         if i == fails:
             raise MemoryError
 
 
 @contextmanager
-def staffed(seats, present=None, patience=30):
-    board = WorkQueue(seats)
-    helpers = [threading.Thread(target=board.serve, args=(seat, patience)) for seat in range(1, seats)[:present]]
+def served(threads, present=None, patience=30):
+    queue = WorkQueue(threads)
+    helpers = [
+        threading.Thread(target=queue.serve, args=(thread_id, patience)) for thread_id in range(1, threads)[:present]
+    ]
     for helper in helpers:
         helper.start()
-    token = POSTING.set(board)
+    token = POSTING.set(queue)
     try:
-        yield board
+        yield queue
     finally:
         POSTING.reset(token)
-        board.stop()
+        queue.stop()
         for helper in helpers:
             helper.join()
 
@@ -67,41 +66,41 @@ def eventually(holds):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
-    seats=st.integers(2, 5),
+    threads=st.integers(2, 5),
     present=st.integers(0, 4),
     calls=st.lists(st.tuples(st.integers(1, 3000), st.integers(0, 2**26), st.booleans()), min_size=1, max_size=30),
 )
-def test_each_sample_is_done_once_whoever_is_there(seats, present, calls):
+def test_each_sample_is_done_once_whoever_is_there(threads, present, calls):
     made = [np.zeros((2, count), np.int64) for count, _, _ in calls]
-    with staffed(seats, present) as board:
+    with served(threads, present) as queue:
         for (count, work, waits), arrays in zip(calls, made, strict=True):
             count_visits(whole(count, work, None if waits else (arrays,)), *arrays, -1)
             assert not waits or (arrays[0] == 1).all()
-        board.settle()
-        assert all((visits == 1).all() and seat.max() <= present for visits, seat in made)
+        queue.settle()
+        assert all((visits == 1).all() and thread_id.max() <= present for visits, thread_id in made)
 
 
 def test_helpers_finish_a_call_that_is_not_waited_for():
-    visits, seats = arrays = np.zeros((2, 100), np.int64)
-    with staffed(3):
-        count_visits(whole(100, 2**20, (arrays,)), visits, seats, -1)
-        assert eventually(lambda: visits.all() and seats.all())
+    visits, threads = arrays = np.zeros((2, 100), np.int64)
+    with served(3):
+        count_visits(whole(100, 2**20, (arrays,)), visits, threads, -1)
+        assert eventually(lambda: visits.all() and threads.all())
 
 
 def test_a_failure_on_any_thread_reaches_the_caller():
     arrays = np.zeros((2, 100), np.int64)
     with pytest.raises(MemoryError, match="working memory"):
         count_visits(whole(100, 2**20), *arrays, 99)
-    with staffed(2) as board:
+    with served(2) as queue:
         count_visits(whole(100, 2**20, (arrays,)), *arrays, 99)
         assert eventually(lambda: arrays[1, 99] == 1)
         with pytest.raises(MemoryError, match="working memory"):
-            board.settle()
+            queue.settle()
 
 
 @pytest.mark.parametrize(("workers", "batch_size"), [(2, 64), (3, 13), (5, 2)])
 @pytest.mark.parametrize("name", PIPELINES)
-def test_a_crew_gives_the_batches_of_one_thread(name, workers, batch_size, eager_spin_pool):
+def test_a_spin_pool_gives_the_batches_of_one_thread(name, workers, batch_size, eager_spin_pool):
     dataset = pictures(400, T.Compose(PIPELINES[name]))
     alone, shared = (lb.TensorizedLoader(dataset, batch_size, True, seed=0, num_workers=n) for n in (0, workers))
     assert_same(([images.clone(), labels] for images, labels in shared), alone)
@@ -109,7 +108,7 @@ def test_a_crew_gives_the_batches_of_one_thread(name, workers, batch_size, eager
 
 @pytest.mark.parametrize(("workers", "batch_size"), [(2, 64), (3, 13), (4, 5)])
 @pytest.mark.parametrize("mix", [v2.MixUp, v2.CutMix])
-def test_a_crew_mixes_as_one_thread_does(mix, workers, batch_size, eager_spin_pool):
+def test_a_spin_pool_mixes_as_one_thread_does(mix, workers, batch_size, eager_spin_pool):
     options = {"seed": 0, "batch_transform": mix(num_classes=131)}
     assert_same(*(lb.TensorizedLoader(pictures(131), batch_size, num_workers=n, **options) for n in (workers, 0)))
 
@@ -133,13 +132,13 @@ def test_a_batch_is_whole_when_it_is_handed_over_although_the_next_fails(eager_s
     assert_same(batches, expected[3:])
 
 
-def test_a_crew_never_reads_the_users_sampler_early(eager_spin_pool):
+def test_a_spin_pool_never_reads_the_users_sampler_early(eager_spin_pool):
     read = []
     loader = lb.TensorizedLoader(pictures(), 4, sampler=(read.append(at) or at for at in range(40)), num_workers=2)
     assert [len(read) for _ in loader] == list(range(4, 41, 4))
 
 
-def test_a_pass_goes_on_if_no_thread_can_start(eager_spin_pool, monkeypatch):
+def test_an_epoch_goes_on_if_no_thread_can_start(eager_spin_pool, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
@@ -147,8 +146,8 @@ def test_a_pass_goes_on_if_no_thread_can_start(eager_spin_pool, monkeypatch):
     assert_same(*(lb.TensorizedLoader(pictures(), 8, seed=0, num_workers=workers) for workers in (2, 0)))
 
 
-def test_a_crew_ends_by_itself_when_its_pass_is_kept_and_comes_back_with_it(eager_spin_pool, monkeypatch):
-    monkeypatch.setattr(crew, "_PATIENCE_SECONDS", 0.01)
+def test_a_spin_pool_ends_by_itself_when_its_iterator_is_kept_and_comes_back_with_it(eager_spin_pool, monkeypatch):
+    monkeypatch.setattr(spin_pool, "_PATIENCE_SECONDS", 0.01)
     batches = iter(lb.TensorizedLoader(pictures(), 2, num_workers=5))
     first = next(batches)
     assert eventually(lambda: not workers_alive())
@@ -172,14 +171,14 @@ def test_a_caller_that_works_between_slow_batches_gets_them_made_ahead(monkeypat
     assert writers[-1].startswith("loaderbench")
 
 
-@pytest.mark.parametrize(("batch_size", "hired"), [(1, False), (4, False), (16, True)])
-def test_batches_that_are_too_small_to_share_get_no_crew(batch_size, hired, monkeypatch):
-    crews = []
-    monkeypatch.setattr(crew, "cores_per_rank", lambda: 2)
-    monkeypatch.setattr(crew.SpinPool, "start", lambda self: crews.append(self))
+@pytest.mark.parametrize(("batch_size", "started"), [(1, False), (4, False), (16, True)])
+def test_batches_that_are_too_small_to_share_get_no_spin_pool(batch_size, started, monkeypatch):
+    pools = []
+    monkeypatch.setattr(spin_pool, "cores_per_rank", lambda: 2)
+    monkeypatch.setattr(spin_pool.SpinPool, "start", lambda self: pools.append(self))
     monkeypatch.setattr(pace.PrefetchPolicy, "hear", lambda self, *_: setattr(self, "eager", True))
     assert labels(lb.TensorizedLoader(pictures(), batch_size, num_workers=2)) == list(range(40))
-    assert bool(crews) == hired
+    assert bool(pools) == started
 
 
 def heard(microseconds, slow=False):
@@ -203,12 +202,12 @@ def heard(microseconds, slow=False):
         ([(1000, 200)] * 3, True, False, True),
     ],
 )
-def test_only_a_caller_that_mostly_waits_gets_a_crew(microseconds, slow, eager, busy):
+def test_only_a_caller_that_mostly_waits_gets_a_spin_pool(microseconds, slow, eager, busy):
     listener = heard(microseconds, slow)
     assert (listener.eager, listener.busy) == (eager, busy)
 
 
-def test_a_long_pass_foretells_the_next_and_short_ones_do_not():
+def test_a_long_epoch_foretells_the_next_and_short_ones_do_not():
     long, short = heard([(60, 2)] * 100), pace.PrefetchPolicy()
     long.begin()
     for _ in range(100):

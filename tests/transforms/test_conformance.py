@@ -8,10 +8,10 @@ from torch.utils.data import DataLoader
 from torchvision import transforms as T
 
 import loaderbench as lb
-from loaderbench.transforms.colour import Jitter
 from loaderbench.transforms.conformance import PIL_RGB
+from loaderbench.transforms.families.colour import Jitter
+from loaderbench.transforms.families.resize import Resize
 from loaderbench.transforms.image_spec import ImageSpec, UnfusedError
-from loaderbench.transforms.resize import Resize
 from loaderbench.transforms.translate import translate
 from tests.loading.replay import draws_at, photo_like
 from tests.loading.sets import assert_same, pictures

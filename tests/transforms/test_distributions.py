@@ -13,8 +13,8 @@ from torchvision.transforms import v2
 import loaderbench as lb
 from loaderbench.randomness import Draws, derive
 from loaderbench.transforms.boxes import random_boxes
+from loaderbench.transforms.families.mix import Mix
 from loaderbench.transforms.image_spec import ImageSpec
-from loaderbench.transforms.mix import Mix
 from loaderbench.transforms.translate import translate
 from tests.loading.replay import draws_at, photo_like
 
@@ -39,7 +39,9 @@ def step_and_params(transform, size):
 @pytest.mark.parametrize(("size", "options"), [((32, 32), {}), ((375, 500), {}), ((20, 90), {"scale": (0.2, 1)})])
 def test_resized_crop_boxes(size, options):
     step, params = step_and_params(v2.RandomResizedCrop(8, **options), size)
-    assert_alike(step.box(DRAWS, *size).T, [[p[k] for k in ("top", "left", "height", "width")] for p in params])
+    assert_alike(
+        np.transpose(step.box(DRAWS, *size)), [[p[k] for k in ("top", "left", "height", "width")] for p in params]
+    )
 
 
 @pytest.mark.parametrize(("size", "options"), [((32, 32), {}), ((12, 50), {"scale": (0.4, 0.9), "ratio": (0.2, 2)})])
@@ -58,7 +60,8 @@ def test_erased_boxes(size, options):
     ],
 )
 def test_boxes_are_those_that_saved_states_expect(erasing, boxes):
-    assert random_boxes(Draws(7, np.arange(5)), 3, 40, 30, (0.6, 1), (0.3, 3.3), erasing)[0].T.tolist() == boxes
+    drawn = random_boxes(Draws(7, np.arange(5)), 3, 40, 30, (0.6, 1), (0.3, 3.3), erasing)
+    assert np.transpose(drawn).tolist() == boxes
 
 
 def test_affine_motions():

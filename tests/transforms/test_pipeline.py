@@ -1,4 +1,4 @@
-"""Transforms that run as they are, transforms of the batch, and what explain() says."""
+"""Transforms that run unfused, transforms of the batch, and what explain() says."""
 
 import pytest
 import torch
@@ -8,7 +8,7 @@ from torchvision.transforms import v2
 
 import loaderbench as lb
 from loaderbench.sampling.batch_indices import BATCH, BatchIndices
-from loaderbench.transforms.mix import Mix
+from loaderbench.transforms.families.mix import Mix
 from tests.loading.replay import draws_at
 from tests.loading.sets import PLAIN, assert_same, pictures
 
@@ -103,7 +103,7 @@ def test_mixing_matches_torchvision(transform, monkeypatch):
             assert_same([ours], [list(option(*plain))], 1e-5)
 
 
-def test_mixing_leaves_the_data_set_alone():
+def test_mixing_leaves_the_dataset_alone():
     images = torch.rand(8, 3, 4, 4)
     dataset = TensorDataset(images.clone(), torch.arange(8))
     list(lb.TensorizedLoader(dataset, 8, batch_transform=MIXUP))

@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 
 import loaderbench as lb
 from loaderbench.jit.work_queue import whole
-from loaderbench.transforms.kernels.colour import HUE, adjust_colours
+from loaderbench.transforms.families.colour import HUE, adjust_colours
 from tests.loading.replay import both, errors, photo_like
 
 ROUNDING = 1e-3  # of one step in 255

@@ -1,6 +1,8 @@
-"""How every kernel is compiled."""
+"""How every kernel is compiled and cached, with all of Numba's private API that this takes."""
 
+import hashlib
 import os
+import pickle
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,15 +13,21 @@ from typing import Any
 
 import numba
 from llvmlite.binding import ffi
+from numba.core import ir
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import add_offset_to_labels
+from numba.core.serialize import dumps
+from numba.core.untyped_passes import FixupArgs
 
-from loaderbench.jit.cache import CompileCache
 from loaderbench.system.signals import held_back
 
 # Numba keeps one object for each type. Building an FFCV loader marks these read-only, in all that Numba has cached.
 _ALTERED_BY_FFCV = (numba.uint8[::1], numba.uint8[:, ::1], numba.uint32[::1], numba.uint64[::1])
 # Into kernels of several folders.
-_INLINED = ("jit/vectors.py", "jit/simd.py", "jit/work_queue.py", "jit/atomics.py", "randomness.py")
+_INLINED = ("jit/*.py", "randomness.py", "transforms/stage.py", "transforms/lookahead.py")
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _RESEND_SECONDS = 0.1
 
@@ -36,11 +44,57 @@ def compiled(function: Callable[..., Any], signature: Any = None, variant: str =
     for step in ("compile", "_compile_for_args"):  # the second also finds the arguments' types
         setattr(kernel, step, _compiling()(getattr(kernel, step)))
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
-        kernel._cache = CompileCache(function)
+        kernel._cache = _CompileCache(function)
     if signature is not None:
         kernel.compile(signature)
         kernel.disable_compile()
     return kernel
+
+
+def with_prologue(choose: Callable[[], Any]) -> type:
+    """A `pipeline_class` whose functions begin with `if prologue(first argument): return`.
+
+    `choose()` gives the prologue when a function is compiled, or None for no such line.
+    """
+
+    class WithPrologue(Compiler):
+        def define_pipelines(self) -> Any:
+            pipelines = super().define_pipelines()
+            self.state.prologue = choose()
+            if self.state.prologue is not None:
+                pipelines[0].add_pass_after(_AddPrologue, FixupArgs)
+                pipelines[0].finalize()
+            return pipelines
+
+    return WithPrologue
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _AddPrologue(FunctionPass):
+    _name = "loaderbench_prologue"
+
+    def __init__(self) -> None:  # abstract in Numba
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks = add_offset_to_labels(state.func_ir.blocks, 2)
+        start = blocks[min(blocks)]
+        scope = start.scope
+        loc = start.loc
+
+        def assign(block: Any, value: Any) -> Any:
+            block.append(ir.Assign(value, scope.make_temp(loc), loc))
+            return block.body[-1].target
+
+        test = ir.Block(scope, loc)
+        test.body = [start.body.pop(0) for _ in range(state.nargs)]  # these name the arguments
+        prologue = assign(test, ir.Global("prologue", state.prologue, loc))
+        done = assign(test, ir.Expr.call(prologue, [test.body[0].target], (), loc))
+        test.append(ir.Branch(done, 1, min(blocks), loc))
+        leave = ir.Block(scope, loc)
+        leave.append(ir.Return(assign(leave, ir.Expr.cast(assign(leave, ir.Const(None, loc)), loc)), loc))
+        blocks.update({0: test, 1: leave})
+        return True
 
 
 @contextmanager
@@ -60,8 +114,52 @@ def _compiling() -> Iterator[None]:
 @cache
 def _revision(folder: Path) -> str:
     """Numba's cache watches a kernel's own file, but not the neighbours whose functions it has inlined."""
-    paths = [*sorted(folder.glob("*.py")), *(Path(__file__).parents[1] / name for name in _INLINED)]
+    paths = sorted([*folder.glob("*.py"), *(path for one in _INLINED for path in Path(__file__).parents[1].glob(one))])
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in paths)):08x}"
+
+
+class _CompileCache(FunctionCache):
+    """A file that cannot be read or written costs only a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # the folder is full, read-only or gone
+            super().save_overload(signature, result)
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """Machine code has a checksum, since damaged code would be run.
+
+    The checksum covers the key too: processes that save at the same time may give one file name to two signatures.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        name = _name(key)
+        content = dumps(data)
+        entry = zlib.crc32(name + content), content
+        try:
+            super().save(name, entry)
+        except Exception:  # the index may be damaged, and unpickling then raises anything
+            self.flush()
+            super().save(name, entry)
+
+    def load(self, key: Any) -> Any:
+        name = _name(key)
+        try:
+            checksum, content = super().load(name)
+            sound = checksum == zlib.crc32(name + content)
+        except Exception:  # no entry, or a damaged one
+            return None
+        return pickle.loads(content) if sound else None
+
+
+def _name(key: Any) -> bytes:
+    """Keys hold Numba's types. Unpickling a damaged one would alter that type for the whole process."""
+    return hashlib.sha256(repr(key).encode()).digest()
 
 
 def _before_fork() -> None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from loaderbench.jit.vectors import Vector, intrinsic, procedure
+from loaderbench.jit import intrinsics
+from loaderbench.jit.intrinsics import counted_loop, intrinsic, local_variable, memcpy, procedure
+from loaderbench.jit.vectors import Vector
 
 # NumPy holds the two half-width floats as bits.
 _STORED_AS = {"uint8": "uint8", "float32": "float32", "float16": "uint16", "bfloat16": "uint16"}
@@ -51,8 +51,7 @@ def _narrow(floats: Vector, dtype: str) -> Vector:
 
 def _has_float16() -> bool:
     """Without an instruction for the conversion, LLVM calls a run-time library that Numba does not link."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    flags = features.split(",")
+    triple, flags = intrinsics.target()
     return triple.startswith(("aarch64", "arm64")) or ("+f16c" in flags and "-avx" not in flags)
 
 
@@ -81,20 +80,11 @@ def pixel_move(lanes: int, channels: int, source: str, target: str, **traits: bo
 
 @intrinsic(prefer_literal=True)
 def move_pixels(
-    _: Any,
-    move: Any,
-    scaled: Any,
-    src: Any,
-    src_plane: Any,
-    dst: Any,
-    dst_plane: Any,
-    affine: Any,
-    left: Any,
-    wide: Any,
+    _: Any, move: Any, scaled: Any, src: Any, src_plane: Any, dst: Any, dst_plane: Any, affine: Any, x: Any, wide: Any
 ) -> Any:
     """Move a run of pixels, changing layout, direction and type. `affine` holds C scales, then C offsets.
 
-    For `erasing`, C values follow. They stand in `wide` pixels, from pixel `left` of the run that is written.
+    For `erasing`, C values follow. They stand in `wide` pixels, from pixel `x` of the run that is written.
     """
 
     def write(b: Any, move: str, scaled: int, *arguments: Any) -> None:
@@ -156,7 +146,7 @@ def blend_rows(_: Any, dtype: Any, src: Any, src_stride: Any, weights: Any, taps
         whole = dtype == "uint8"
         element = _I32 if whole else _F32
         start = ir.VectorType(element, LANES)(1 << (WEIGHT_BITS - 1) if whole else 0.0)
-        total = b.bitcast(cgutils.alloca_once_value(b, start), element.as_pointer())
+        total = b.bitcast(local_variable(b, start), element.as_pointer())
 
         def add(index: Any) -> None:
             row = Vector.load(b, _pointer(b, _ELEMENTS[dtype], b.add(src, b.mul(src_stride, index))), LANES)
@@ -167,7 +157,7 @@ def blend_rows(_: Any, dtype: Any, src: Any, src_stride: Any, weights: Any, taps
             with enlarging:
                 add(_I64(0))
                 add(_I64(1))
-            with otherwise, cgutils.for_range(b, taps) as loop:
+            with otherwise, counted_loop(b, taps) as loop:
                 add(loop.index)
         result = Vector.load(b, total, LANES)
         if whole:  # narrowing in two steps takes half the instructions
@@ -179,17 +169,15 @@ def blend_rows(_: Any, dtype: Any, src: Any, src_stride: Any, weights: Any, taps
 
 @intrinsic
 def copy_bytes(_: Any, src: Any, dst: Any, count: Any) -> Any:
-    """memcpy."""
-
     def write(b: Any, src: Any, dst: Any, count: Any) -> None:
-        cgutils.raw_memcpy(b, _pointer(b, _I8, dst), _pointer(b, _I8, src), count, 1)
+        memcpy(b, _pointer(b, _I8, dst), _pointer(b, _I8, src), count, 1)
 
     return procedure(write, [types.int64] * 3)
 
 
 def _ask(builder: Any, address: Any, locality: int) -> None:
     kind = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
     builder.call(function, [_pointer(builder, _I8, address), _I32(0), _I32(locality), _I32(1)])
 
 
@@ -214,11 +202,7 @@ def finish_stores(_: Any) -> Any:
 @intrinsic
 def address_of(_: Any, array: Any) -> Any:
     """Where an array starts. Numba frees an array after its last mention, which an address does not count as."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(context.make_array(array)(context, builder, arguments[0]).data, _I64)
-
-    return types.int64(array), generate
+    return procedure(lambda b, data: b.ptrtoint(data, _I64), [array], returns=types.int64)
 
 
 @register_jitable

@@ -1,44 +1,23 @@
 """Vectors for writing LLVM code as arithmetic. LLVM lowers them to AVX-512, AVX2 or NEON."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
 
-intrinsic: Any = extending.intrinsic  # untyped, since Numba's hints do not describe how an intrinsic is called
+from loaderbench.jit.intrinsics import intrinsic, procedure  # noqa: F401 (forwarded)
+
 STREAM_ALIGNMENT = 64
 _FLOAT_OPERATIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
-
-
-def procedure(
-    write: Callable[..., Any], kinds: Sequence[Any], constants: Sequence[Any] = (), returns: Any = types.void
-) -> Any:
-    """The signature and code of an intrinsic that takes compile-time constants, then arguments of these kinds.
-
-    `write` gets a builder, the constants' values, a pointer for each array, and int64 for the rest.
-    """
-    if not all(isinstance(constant, types.Literal) for constant in constants):
-        return None
-    kinds = [kind if isinstance(kind, types.Array) else types.int64 for kind in kinds]
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-            for kind, value in zip(kinds, arguments[len(constants) :], strict=True)
-        ]
-        result = write(builder, *(constant.literal_value for constant in constants), *values)
-        return context.get_dummy_value() if returns == types.void else result
-
-    return returns(*constants, *kinds), generate
 
 
 class Vector:
     """Each operation appends an instruction. A plain number on the right stands for a vector of it."""
 
     def __init__(self, builder: Any, value: Any) -> None:
-        self._builder, self._value = builder, value
+        self._builder = builder
+        self.value = value
 
     @classmethod
     def load(cls, builder: Any, pointer: Any, lanes: int) -> "Vector":
@@ -47,19 +26,19 @@ class Vector:
 
     def store(self, pointer: Any, streaming: bool = False) -> None:
         """A streaming store bypasses the cache, and needs an address aligned as the vector's size is."""
-        builder, kind = self._builder, self._value.type
+        builder, kind = self._builder, self.value.type
         size = kind.count * getattr(kind.element, "width", 32) // 8
         align = math.gcd(size, STREAM_ALIGNMENT) if streaming else 1
-        store = builder.store(self._value, builder.bitcast(pointer, self._value.type.as_pointer()), align=align)
+        store = builder.store(self.value, builder.bitcast(pointer, self.value.type.as_pointer()), align=align)
         if streaming:
             store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
     def _with(self, operation: str, other: "Vector | float") -> "Vector":
-        right = other._value if isinstance(other, Vector) else self._value.type(other)
-        if isinstance(self._value.type.element, ir.FloatType):  # a product and a sum may fuse
-            result = getattr(self._builder, _FLOAT_OPERATIONS[operation])(self._value, right, flags=["contract"])
+        right = other.value if isinstance(other, Vector) else self.value.type(other)
+        if isinstance(self.value.type.element, ir.FloatType):  # a product and a sum may fuse
+            result = getattr(self._builder, _FLOAT_OPERATIONS[operation])(self.value, right, flags=["contract"])
         else:
-            result = getattr(self._builder, operation)(self._value, right)
+            result = getattr(self._builder, operation)(self.value, right)
         return Vector(self._builder, result)
 
     def __and__(self, other: "Vector | int") -> "Vector":
@@ -78,53 +57,53 @@ class Vector:
         return self._with("ashr", count)
 
     def zeros(self) -> "Vector":
-        return Vector(self._builder, self._value.type(0))
+        return Vector(self._builder, self.value.type(0))
 
     def pick(self, lanes: Iterable[int], other: "Vector | None" = None) -> "Vector":
         """These lanes, counting on into `other`."""
         chosen = list(lanes)
         mask = ir.VectorType(ir.IntType(32), len(chosen))(chosen)
-        return Vector(self._builder, self._builder.shuffle_vector(self._value, (other or self)._value, mask))
+        return Vector(self._builder, self._builder.shuffle_vector(self.value, (other or self).value, mask))
 
     def join(self, other: "Vector") -> "Vector":
-        return self.pick(range(2 * self._value.type.count), other)
+        return self.pick(range(2 * self.value.type.count), other)
 
     def replaced(self, first: Any, count: Any, other: "Vector") -> "Vector":
         """With `count` of `other`'s lanes, from `first` on. Both are int64 values, and may reach past either end."""
-        builder, kind = self._builder, ir.VectorType(ir.IntType(32), self._value.type.count)
+        builder, kind = self._builder, ir.VectorType(ir.IntType(32), self.value.type.count)
         firsts, counts = (
             Vector(builder, builder.insert_element(kind(0), builder.trunc(value, kind.element), kind.element(0)))
             .pick([0] * kind.count)
-            ._value
+            .value
             for value in (first, count)
         )
         inside = builder.icmp_unsigned("<", builder.sub(kind(list(range(kind.count))), firsts), counts)
-        return Vector(builder, builder.select(inside, other._value, self._value))
+        return Vector(builder, builder.select(inside, other.value, self.value))
 
     def if_below(self, bound: int, chosen: "Vector", otherwise: "Vector") -> "Vector":
         """`chosen` in the lanes that are less than `bound`."""
-        less = self._builder.icmp_signed("<", self._value, self._value.type(bound))
-        return Vector(self._builder, self._builder.select(less, chosen._value, otherwise._value))
+        less = self._builder.icmp_signed("<", self.value, self.value.type(bound))
+        return Vector(self._builder, self._builder.select(less, chosen.value, otherwise.value))
 
     def cast(self, instruction: str, element: Any) -> "Vector":
-        wanted = ir.VectorType(element, self._value.type.count)
-        return Vector(self._builder, getattr(self._builder, instruction)(self._value, wanted))
+        wanted = ir.VectorType(element, self.value.type.count)
+        return Vector(self._builder, getattr(self._builder, instruction)(self.value, wanted))
 
     def to(self, bits: int) -> "Vector":
         """Lanes of another width. Bytes are unsigned, and the rest signed."""
-        old = self._value.type
+        old = self.value.type
         change = "trunc" if bits < old.element.width else "zext" if old.element.width == 8 else "sext"
         return self.cast(change, ir.IntType(bits))
 
     def high_halves(self) -> "Vector":
         """The top 16 bits of 32-bit lanes, by one shuffle. Machines are little-endian."""
-        lanes = 2 * self._value.type.count
-        halves = self._builder.bitcast(self._value, ir.VectorType(ir.IntType(16), lanes))
+        lanes = 2 * self.value.type.count
+        halves = self._builder.bitcast(self.value, ir.VectorType(ir.IntType(16), lanes))
         return Vector(self._builder, halves).pick(range(1, lanes, 2))
 
     def to_bytes(self) -> "Vector":
         """Clamped to 0..255."""
-        value = self._value
+        value = self.value
         for comparison, bound in [("<", value.type(0)), (">", value.type(255))]:
             value = self._builder.select(self._builder.icmp_signed(comparison, value, bound), bound, value)
         return Vector(self._builder, value).to(8)

@@ -17,7 +17,7 @@ from PIL import Image, ImageOps
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from loaderbench.transforms.image_spec import ImageSpec, UnfusedError
+from loaderbench.transforms.image_spec import ImageSpec, need
 
 PIL_RGB = ImageSpec(Image.Image, "uint8", 3)
 APIS = (v1.functional, v2.functional)
@@ -53,10 +53,10 @@ def once(probe: Callable[[*_Arguments], _Result]) -> Callable[[*_Arguments], _Re
     return remembered
 
 
-def sample(form: ImageSpec, height: int = 17, width: int = 23) -> np.ndarray:
+def sample(spec: ImageSpec, height: int = 17, width: int = 23) -> np.ndarray:
     """Noise that is neither black nor white, as a batch of one image."""
-    levels = np.random.default_rng(0).integers(9, 247, (1, form.channels, height, width), np.uint8)
-    return levels if form.dtype == "uint8" else levels / np.float32(255)
+    levels = np.random.default_rng(0).integers(9, 247, (1, spec.channels, height, width), np.uint8)
+    return levels if spec.dtype == "uint8" else levels / np.float32(255)
 
 
 class Call:
@@ -67,36 +67,35 @@ class Call:
         self._arguments = arguments
         self._options = options
 
-    def result(self, api: ModuleType, images: np.ndarray, form: ImageSpec) -> np.ndarray:
+    def result(self, api: ModuleType, images: np.ndarray, spec: ImageSpec) -> np.ndarray:
         """What it makes of a `sample`, in one of the APIS."""
-        (image,) = form.unstack(torch.from_numpy(images.copy()))
+        (image,) = spec.unstack(torch.from_numpy(images.copy()))
         result = getattr(api, self._name)(image, *self._arguments, **self._options)
-        return np.atleast_3d(result).transpose(2, 0, 1)[None] if form.pil else result.numpy()[None]
+        return np.atleast_3d(result).transpose(2, 0, 1)[None] if spec.pil else result.numpy()[None]
 
 
 def agrees(
     ours: np.ndarray,
     call: Call,
     images: np.ndarray,
-    form: ImageSpec,
+    spec: ImageSpec,
     tolerance: Tolerance = CLOSE,
     apis: Sequence[ModuleType] = APIS,
 ) -> bool:
     """Whether the call turns `images` into `ours`."""
     for api in apis:
         try:
-            theirs = call.result(api, images, form)
+            theirs = call.result(api, images, spec)
         except Exception:  # unfused, the user meets this error if it concerns their transform
             return False
         if (theirs.shape, theirs.dtype) != (ours.shape, ours.dtype):
             return False
-        errors = np.abs(ours.astype(np.float32) - theirs) * (1 if form.dtype == "uint8" else 255)
+        errors = np.abs(ours.astype(np.float32) - theirs) * (1 if spec.dtype == "uint8" else 255)
         if not (errors.max() <= tolerance[0] and errors.mean() <= tolerance[1]):
             return False
     return True
 
 
-def require(matched: bool, operation: str, form: ImageSpec) -> None:
-    if not matched:
-        pillow = f"Pillow {PIL.__version__} with " if form.pil else ""
-        raise UnfusedError(f"no kernel matches the {operation} of {pillow}torchvision {torchvision.__version__}")
+def require(matched: bool, operation: str, spec: ImageSpec) -> None:
+    pillow = f"Pillow {PIL.__version__} with " if spec.pil else ""
+    need(matched, f"no kernel matches the {operation} of {pillow}torchvision {torchvision.__version__}")

@@ -1,4 +1,4 @@
-"""What an image is at some point of a transform. torchvision computes differently for each form."""
+"""What an image is at some point of a transform. torchvision computes differently for each kind."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +8,19 @@ import torch
 from PIL import Image
 from torchvision import tv_tensors
 
+from loaderbench.torch_internals import without_subclass_dispatch
+
 _MODES = {"L": 1, "RGB": 3, "RGBA": 4}
 _DTYPES = {torch.uint8: "uint8", torch.float32: "float32"}
 
 
 class UnfusedError(Exception):
     """A transform has no fast form for this input. The message says why."""
+
+
+def need(condition: object, reason: str) -> None:
+    if not condition:
+        raise UnfusedError(reason)
 
 
 @dataclass(frozen=True)
@@ -28,20 +35,18 @@ class ImageSpec:
 
     def colour(self, value: Any) -> tuple[float, ...]:
         """A transform's fill or value, as one number a channel."""
-        if isinstance(value, dict):
-            raise UnfusedError("its fill depends on the input's type")
+        need(not isinstance(value, dict), "its fill depends on the input's type")
         values = np.atleast_1d(np.asarray(0 if value is None else value, np.float64))
-        if values.shape not in ((1,), (self.channels,)):
-            raise UnfusedError(f"{value} is not a colour for {self.channels} channels")
+        need(values.shape in ((1,), (self.channels,)), f"{value} is not a colour for {self.channels} channels")
         if self.dtype == "uint8" and not ((values >= 0) & (values <= 255) & (values % 1 == 0)).all():
             raise UnfusedError(f"{value} is not a uint8 colour")
         return tuple(np.broadcast_to(values, self.channels).tolist())
 
     def pixels(self, image: Any) -> np.ndarray:
-        """A C x H x W copy of an image of this form. Users' code may write to the image again."""
+        """A C x H x W copy of an image of this spec. Users' code may write to the image again."""
         if self.pil:
             return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-        with torch._C.DisableTorchFunctionSubclass():
+        with without_subclass_dispatch():
             return image.numpy().copy()
 
     def stack(self, pixels: list[np.ndarray]) -> np.ndarray:
@@ -60,13 +65,13 @@ class ImageSpec:
 
 
 def describe(image: Any) -> tuple[ImageSpec, Any] | None:
-    """The form and size of something that users' code returned, if kernels can take it."""
+    """The spec and size of something that users' code returned, if kernels can take it."""
     if isinstance(image, Image.Image):
         usable = image.mode in _MODES and 0 not in image.size
         return (ImageSpec(Image.Image, "uint8", _MODES[image.mode]), image.size) if usable else None
     if type(image) not in (torch.Tensor, tv_tensors.Image):
         return None
-    with torch._C.DisableTorchFunctionSubclass():
+    with without_subclass_dispatch():
         shape, dtype = image.shape, _DTYPES.get(image.dtype)
         if dtype is None or len(shape) != 3 or shape[0] not in (1, 3, 4) or 0 in shape:
             return None

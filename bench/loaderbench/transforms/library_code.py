@@ -21,20 +21,17 @@ import PIL
 import torch
 import torchvision
 from PIL import Image, ImageEnhance, ImageOps
-from torch.utils.data._utils import collate
 from torchvision import tv_tensors
-from torchvision.transforms.v2.functional._utils import _KERNEL_REGISTRY
 
-import loaderbench
+from loaderbench import torch_internals
+from loaderbench.torch_internals import COMPILED_CALL, FORWARD_HOOKS, GLOBAL_FORWARD_HOOKS, MODULE_CALL, collate_module
 from loaderbench.transforms.guard import Guard
 
-_FOLDERS = tuple(os.path.dirname(str(package.__file__)) + os.sep for package in (torchvision, torch, PIL, loaderbench))
+_FOLDERS = tuple(os.path.dirname(str(top.__file__)) + os.sep for top in (torchvision, torch, PIL, torch_internals))
 _PILLOW = (Image, ImageEnhance, ImageOps)
 _IMAGE_TYPES = (torch.Tensor, Image.Image, tv_tensors.Image)
 # These decide no pixel. Following them would only lengthen each batch's check.
 _BOOKKEEPING = re.compile(r"_log_api_usage_once|_assert_\w+|_is_\w+|is_pure_tensor|check_type|has_a(ny|ll)|_get_kernel")
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
-_GLOBAL_HOOKS = [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
 _COLLATED = {
     "collate_tensor_fn": (torch.Tensor, tv_tensors.Image),
     "collate_numpy_array_fn": (np.ndarray,),
@@ -70,21 +67,22 @@ def _is_alias(path: str, alias: str, name: str) -> bool:
 
 
 def untouched(transform: Any) -> bool:
-    """Whether calling it runs its library's code and nothing else."""
-    own = vars(transform)
-    if any(callable(getattr(type(transform), name, None)) for name in own if name != "_compiled_call_impl"):
+    """Whether calling it runs its class's code and nothing else, and a library's class still has its own."""
+    own = getattr(transform, "__dict__", {})
+    if any(callable(getattr(type(transform), name, None)) for name in own if name != COMPILED_CALL):
         return False
-    if isinstance(transform, torch.nn.Module) and any([*_GLOBAL_HOOKS, *map(own.get, _HOOKS)]):
+    if isinstance(transform, torch.nn.Module) and any([*GLOBAL_FORWARD_HOOKS, *map(own.get, FORWARD_HOOKS)]):
         return False
-    return inspect_code(type(transform), "__call__").replaced is None
+    of_library = type(transform).__module__.startswith(("torch.", "torchvision."))
+    return not of_library or inspect_code(type(transform), "__call__").replaced is None
 
 
 def watch_transform(transform: Any, guard: Guard) -> None:
     """Guard a transform's attributes, hooks and code."""
-    guard.watch_contents(vars(transform))
+    guard.watch_contents(getattr(transform, "__dict__", {}))
     guard.include(inspect_code(type(transform), "__call__").guard)
     if isinstance(transform, torch.nn.Module):
-        for hooks in _GLOBAL_HOOKS:
+        for hooks in GLOBAL_FORWARD_HOOKS:
             guard.watch_contents(hooks)
 
 
@@ -138,7 +136,7 @@ class _Walk:
         if function.__code__.co_filename.startswith(_FOLDERS[0]):
             self._follow(function, names)
         elif isinstance(self._owner, type):
-            for method in names & {"_call_impl", "forward", "photo", "info"}:
+            for method in names & {MODULE_CALL, "forward", "photo", "info"}:
                 self._visit(self._owner, method)
 
     def _follow(self, function: FunctionType, names: set[str]) -> None:
@@ -156,7 +154,7 @@ class _Walk:
         for owner in owners:
             for name in names - {"__class__", "__init__"}:
                 self._visit(owner, name)
-        kernels = _KERNEL_REGISTRY.get(function, {})
+        kernels = torch_internals.registered_kernels(function)
         if kernels:
             self._guard.watch_contents(kernels)
         for kernel in filter(None, map(kernels.get, _IMAGE_TYPES)):
@@ -195,9 +193,9 @@ def collates_by_default(collate_fn: Any, guard: Guard) -> bool:
     """Whether this is `default_collate`, and it stacks images and numbers as it does when torch is imported."""
     if not is_original(collate_fn, "default_collate"):
         return False
-    table = guard.watch_attribute(collate, "default_collate_fn_map")
+    table = guard.watch_attribute(collate_module, "default_collate_fn_map")
     guard.watch_contents(table)
-    return is_original(guard.watch_attribute(collate, "collate"), "collate") and all(
+    return is_original(guard.watch_attribute(collate_module, "collate"), "collate") and all(
         _collates_with(table, kind, name) for name, kinds in _COLLATED.items() for kind in kinds
     )
 

@@ -15,7 +15,8 @@ from loaderbench.transforms.compose import flatten
 from loaderbench.transforms.guard import Guard
 from loaderbench.transforms.image_spec import ImageSpec, UnfusedError, describe
 from loaderbench.transforms.output_format import Format
-from loaderbench.transforms.plan import Drawn, Plan, Step
+from loaderbench.transforms.plan import Drawn, Plan
+from loaderbench.transforms.stage import Stage
 from loaderbench.transforms.translate import Translation, translate, watch
 
 # One tensor for a batch of tensors of one size, else a list of what the transform gives for each sample.
@@ -45,7 +46,7 @@ class Segment:
 
     def run(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn) -> Images:
         if drawn.ragged:
-            return self.make(len(rows), drawn, partial(self._write_part, images, rows, drawn))
+            return self.make(len(rows), drawn, lambda part, out: self.plan.write(images, rows[part], drawn[part], out))
         batch, out = self._allocate(len(rows), drawn.height, drawn.width)
         self.plan.write(images, rows, drawn, out)
         return self._results(batch)
@@ -54,9 +55,6 @@ class Segment:
         """An empty batch, and the call that reads the pixels and fills it. `drawn` must not be ragged."""
         batch, out = self._allocate(len(rows), drawn.height, drawn.width)
         return batch, partial(self.plan.write, images, rows, drawn, out)
-
-    def _write_part(self, images: np.ndarray, rows: np.ndarray, drawn: Drawn, part: slice, out: np.ndarray) -> None:
-        self.plan.write(images, rows[part], drawn[part], out)
 
     def _fill(self, part: slice, height: Any, width: Any, write: Callable[[slice, np.ndarray], None]) -> torch.Tensor:
         batch, out = self._allocate(part.stop - part.start, height, width)
@@ -74,7 +72,7 @@ class Segment:
 class Pipeline:
     """What follows an unfused transform depends on what that returns, so segments are planned on demand."""
 
-    def __init__(self, transform: Any, form: ImageSpec, output: Format, buffers: Buffers) -> None:
+    def __init__(self, transform: Any, spec: ImageSpec, output: Format, buffers: Buffers) -> None:
         self.guard = Guard()
         self.guard.watch_value(torch.get_default_dtype)
         watch(transform, self.guard)
@@ -84,13 +82,13 @@ class Pipeline:
         self._buffers = buffers
         self._segments: dict[tuple[int, ImageSpec], Segment] = {}
         self._ahead: dict[tuple[int, ...], tuple[int, range, Drawn]] = {}
-        self.first = self.segment(0, form)
+        self.first = self.segment(0, spec)
         self.form = self.first.form  # of the last batch that came out as one tensor
 
-    def segment(self, start: int, form: ImageSpec) -> Segment:
-        if (start, form) not in self._segments:
-            steps: list[Step] = []
-            result = form
+    def segment(self, start: int, spec: ImageSpec) -> Segment:
+        if (start, spec) not in self._segments:
+            steps: list[Stage] = []
+            result = spec
             end = start
             while end < len(self.transforms) and (translation := self.translation(end, result, start)):
                 steps += translation[0]
@@ -98,15 +96,15 @@ class Pipeline:
                 end += 1
             last = end == len(self.transforms)
             output = self._output if last and not result.pil else Format(channels_last=result.pil)
-            plan = Plan(steps, form, result, output.dtype_for(result.dtype), output.channels_last)
-            self._segments[start, form] = Segment(plan, result, end, last, self._buffers if last else Buffers())
-        return self._segments[start, form]
+            plan = Plan(steps, spec, result, output.dtype_for(result.dtype), output.channels_last)
+            self._segments[start, spec] = Segment(plan, result, end, last, self._buffers if last else Buffers())
+        return self._segments[start, spec]
 
-    def translation(self, at: int, form: ImageSpec | None, start: int = 0) -> Translation | None:
+    def translation(self, at: int, spec: ImageSpec | None, start: int = 0) -> Translation | None:
         """That of one transform, in the segment that begins at `start`. If there is none, `reasons` says why."""
         transform = self.transforms[at]
         try:
-            translation = translate(transform, form, stream=at)
+            translation = translate(transform, spec, stream=at)
             if at == start and type(transform).__name__ == "Normalize" and transform.inplace:
                 raise UnfusedError("it writes into the tensor that the step before it returns")
         except UnfusedError as reason:
@@ -115,17 +113,17 @@ class Pipeline:
         self.reasons.setdefault(at, None)
         return translation
 
-    def drawn(self, job: BatchIndices, size: tuple[int, ...], reach: int) -> Drawn:
+    def drawn(self, indices: BatchIndices, size: tuple[int, ...], reach: int) -> Drawn:
         """The first segment's parameters for images of one size. They are drawn for `reach` positions at once."""
-        positions = job.positions
+        positions = indices.positions
         first = positions[0]
         end = positions[-1] + 1
         ahead = self._ahead.get(size)
-        if ahead is None or ahead[0] != job.key or first < ahead[1].start or end > ahead[1].stop:
+        if ahead is None or ahead[0] != indices.key or first < ahead[1].start or end > ahead[1].stop:
             # Starting a little early serves threads that run behind this one.
             span = range(max(first - (end - first), 0), max(end, first + reach))
-            drawn = self.first.plan.draw(Draws(job.key, np.arange(span.start, span.stop)), *size)
-            ahead = self._ahead[size] = job.key, span, drawn
+            drawn = self.first.plan.draw(Draws(indices.key, np.arange(span.start, span.stop)), *size)
+            ahead = self._ahead[size] = indices.key, span, drawn
         _, span, drawn = ahead
         if type(positions) is range and positions.step == 1:
             return drawn[first - span.start : end - span.start]
@@ -134,15 +132,15 @@ class Pipeline:
     def samples(self, images: Images) -> list[Any]:
         return images if isinstance(images, list) else self.form.unstack(images)
 
-    def warm_up(self, job: BatchIndices, images: Images) -> None:
-        """Load the later segments' kernels without calling users' code, guessing that it keeps an image's form."""
+    def warm_up(self, indices: BatchIndices, images: Images) -> None:
+        """Load the later segments' kernels without calling users' code, guessing that it keeps an image's spec."""
         image = self.samples(images)[0]
         at = self.first.end + 1
         while at < len(self.transforms) and (description := describe(image)):
-            form = description[0]
-            segment = self.segment(at, form)
+            spec = description[0]
+            segment = self.segment(at, spec)
             if segment.end > at:
-                pixels = form.stack([form.pixels(image)])
-                results = segment.run(pixels, np.arange(1), segment.plan.draw(job.draws(), *pixels.shape[2:]))
+                pixels = spec.stack([spec.pixels(image)])
+                results = segment.run(pixels, np.arange(1), segment.plan.draw(indices.draws(), *pixels.shape[2:]))
                 image = results[0]
             at = segment.end + 1

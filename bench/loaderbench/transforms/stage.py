@@ -1,7 +1,7 @@
-"""The interface between a plan and its kernels."""
+"""The interface between a plan and its kernels. Images are N x C x H x W arrays, whatever their order in memory."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,20 @@ Size = Any
 class Stage(ABC):
     """One kernel call. Drawing is apart from running, so parameters are made for thousands of samples at once."""
 
-    gathers = False  # it reads any rows of any layout; other stages need a contiguous batch that they may change
+    gathers = False  # it has `reads`, and takes any rows of any layout; others need a contiguous batch to change
+    writes = False  # it has `write`, which fills the batch in its final type and layout
     in_place = False
+    erases = False  # it changes only a Box of each image
+    bounds_size = False  # a large image gives a small result
+    blank: tuple[float, ...] | None = None  # if it erases with one colour
+    restrict: Any = None  # or a method that notes, in its parameters, the only box of each result that is read
 
-    def check(self, form: ImageSpec) -> None:  # noqa: B027 (a stage that only moves pixels has nothing to check)
-        """Raise UnfusedError unless the kernel gives the installed library's pixels, on images of this form."""
+    def check(self, spec: ImageSpec) -> None:  # noqa: B027 (a stage that only moves pixels has nothing to check)
+        """Raise UnfusedError unless the kernel gives the installed library's pixels, on such images."""
+
+    def joined(self, following: "Stage") -> "Stage | None":
+        """One stage for this and the following one, if one kernel call can do both."""
+        return None
 
     @abstractmethod
     def draw(self, draws: Draws, height: Size, width: Size) -> tuple[Any, Size, Size]:
@@ -36,3 +45,20 @@ def table(count: int, *columns: Any, dtype: Any = np.int64) -> np.ndarray:
     for at, column in enumerate(columns):
         parameters[:, at] = column
     return parameters
+
+
+def columns(row: Any) -> Any:
+    """Where each field of this NamedTuple lies in a `table` of it. To a kernel, `columns(Box).top` is a constant."""
+    return row(*range(len(row._fields)))
+
+
+class Box(NamedTuple):
+    """The parameters of each stage that gathers, and of each that erases, begin with these."""
+
+    top: Any
+    left: Any
+    height: Any
+    width: Any
+
+
+BOX = columns(Box)

@@ -22,11 +22,11 @@ class UnfusedRun:
     Users' code may itself change a transform or the dataset. The run is `outdated` from then on, and fuses no more.
     """
 
-    def __init__(self, pipeline: Pipeline, job: BatchIndices, guard: Guard) -> None:
+    def __init__(self, pipeline: Pipeline, indices: BatchIndices, guard: Guard) -> None:
         self.outdated = False
         self.results: dict[int, Any] = {}  # of the samples that are finished, by their place in the batch
         self._pipeline = pipeline
-        self._job = job
+        self._indices = indices
         self._guard = guard
         self._seed_all = seeder()
         self._seeds: dict[int, list[int]] = {}
@@ -36,7 +36,7 @@ class UnfusedRun:
 
     def seed(self, stream: int, at: int) -> None:
         if stream not in self._seeds:
-            self._seeds[stream] = self._job.seeds(stream)
+            self._seeds[stream] = self._indices.seeds(stream)
         self._seed_all(self._seeds[stream][at])
 
     def check(self) -> None:
@@ -60,28 +60,28 @@ class UnfusedRun:
             if description is None:
                 pipeline.translation(start, None)
                 continue
-            form = description[0]
-            segment = pipeline.segment(start, form)
+            spec = description[0]
+            segment = pipeline.segment(start, spec)
             if segment.last:
-                self._waiting[start, *description][at] = form.pixels(image)
+                self._waiting[start, *description][at] = spec.pixels(image)
                 return
             if segment.end > start:
-                image = self._alone(segment, form, at, image)
+                image = self._alone(segment, spec, at, image)
                 start = segment.end
         self.results[at] = image
 
     def finish(self, fused: Images | None) -> Images:
         """The batch's images. `fused` has them all already, if only the targets needed users' code."""
         pipeline = self._pipeline
-        count = len(self._job)
+        count = len(self._indices)
         if fused is not None:
             if not self.results:
                 return fused
             self.results = dict(enumerate(pipeline.samples(fused))) | self.results
-        for (start, form, _), members in self._waiting.items():
-            segment = pipeline.segment(start, form)
-            job = self._job if len(members) == count else self._job.take(list(members))
-            images = _run(segment, form.stack(list(members.values())), job)
+        for (start, spec, _), members in self._waiting.items():
+            segment = pipeline.segment(start, spec)
+            indices = self._indices if len(members) == count else self._indices.take(list(members))
+            images = _run(segment, spec.stack(list(members.values())), indices)
             pipeline.form = segment.form
             if len(members) == count:
                 return images
@@ -99,21 +99,21 @@ class UnfusedRun:
             self._ends[start] = end
         return self._ends[start]
 
-    def _alone(self, segment: Segment, form: ImageSpec, at: int, image: Any) -> Any:
-        pixels = form.pixels(image)[None]
+    def _alone(self, segment: Segment, spec: ImageSpec, at: int, image: Any) -> Any:
+        pixels = spec.pixels(image)[None]
         size = pixels.shape[2:]
-        key = id(segment), form, size
+        key = id(segment), spec, size
         if key in self._drawn:
-            drawn = self._drawn[key] = self._drawn[key] or segment.plan.draw(self._job.draws(), *size)
+            drawn = self._drawn[key] = self._drawn[key] or segment.plan.draw(self._indices.draws(), *size)
             drawn = drawn[at : at + 1]
         else:  # only a size that comes twice is worth drawing for the whole batch
             self._drawn[key] = None
-            drawn = segment.plan.draw(self._job.take([at]).draws(), *size)
+            drawn = segment.plan.draw(self._indices.take([at]).draws(), *size)
         (result,) = segment.run(pixels, _ONLY_ROW, drawn)
-        if form.pil and segment.form.pil:
+        if spec.pil and segment.form.pil:
             result.info = image.info.copy()
         return result
 
 
-def _run(segment: Segment, pixels: np.ndarray, job: BatchIndices) -> Images:
-    return segment.run(pixels, np.arange(len(job)), segment.plan.draw(job.draws(), *pixels.shape[2:]))
+def _run(segment: Segment, pixels: np.ndarray, indices: BatchIndices) -> Images:
+    return segment.run(pixels, np.arange(len(indices)), segment.plan.draw(indices.draws(), *pixels.shape[2:]))

@@ -1,18 +1,42 @@
 """Affine warps. Which pixel is nearest depends on rounding, so each back end's own arithmetic is followed."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from loaderbench.jit.compiler import compiled
 from loaderbench.jit.simd import address_of, clamp, copy_bytes, lesser
-from loaderbench.jit.work_queue import Part, shared_out
+from loaderbench.jit.work_queue import Part, parallel, samples
+from loaderbench.transforms.stage import columns
 
 f32, i32, u32, u64 = np.float32, np.int32, np.uint32, np.uint64
 MOST_PIXELS = 2**31 - 1  # of an image with its frame, since pixels are counted in 32 bits
 _FLOAT32_SIDE = 4096  # up to here, float32 holds a place to a sixteenth of a level
+
+
+class Warping(NamedTuple):
+    """The output pixel (x, y) comes from (a x + b y + c, d x + e y + f). Unless it `moves`, the image is copied."""
+
+    a: Any
+    b: Any
+    c: Any
+    d: Any
+    e: Any
+    f: Any
+    moves: Any
+    new_height: Any
+    new_width: Any
+
+
+WARPING = columns(Warping)
+
+
+@register_jitable(forceinline=True)
+def _warping(row: Any) -> Warping:
+    a, b, c, d, e, f, moves, new_height, new_width = row
+    return Warping(a, b, c, d, e, f, moves, new_height, new_width)
 
 
 @compiled
@@ -27,50 +51,50 @@ def _pixel(a: int, b: int, c: int, x: Any, y: Any) -> Any:
 
 
 @register_jitable
-def _fits_fixed_point(m: Any, height: int, width: int) -> bool:
+def _fits_fixed_point(m: Warping, height: int, width: int) -> bool:
     """Whether the output's corners come from places that 16 bits can hold."""
     for x, y in ((0, 0), (width, 0), (0, height), (width, height)):
-        if not (abs(x * m[0] + y * m[1] + m[2]) < 32768 and abs(x * m[3] + y * m[4] + m[5]) < 32768):
+        if not (abs(x * m.a + y * m.b + m.c) < 32768 and abs(x * m.d + y * m.e + m.f) < 32768):
             return False
     return True
 
 
 @compiled
-def _pil_nearest_far(m: Any, height: int, width: int, picks: Any) -> None:
-    first_across = m[2] + m[1] * 0.5 + m[0] * 0.5
-    first_down = m[5] + m[4] * 0.5 + m[3] * 0.5
+def _pil_nearest_far(m: Warping, height: int, width: int, picks: Any) -> None:
+    first_across = m.c + m.b * 0.5 + m.a * 0.5
+    first_down = m.f + m.e * 0.5 + m.d * 0.5
     for y in range(picks.shape[0]):
         across = first_across
         down = first_down
         for x in range(picks.shape[1]):
             inside = 0 <= across < width and 0 <= down < height
             picks[y, x] = int(down) * width + int(across) if inside else height * width
-            across += m[0]
-            down += m[3]
-        first_across += m[1]
-        first_down += m[4]
+            across += m.a
+            down += m.d
+        first_across += m.b
+        first_down += m.e
 
 
 @compiled
-def _pil_nearest(m: Any, height: int, width: int, grid: Any, picks: Any) -> None:
+def _pil_nearest(m: Warping, height: int, width: int, grid: Any, picks: Any) -> None:
     """Pillow steps through the source in 16.16 fixed point, or in doubles if that overflows or nothing turns."""
     outside = height * width
-    if m[1] == 0 and m[3] == 0:
-        columns, place = np.empty(picks.shape[1], np.int32), m[2] + m[0] * 0.5
+    if m.b == 0 and m.d == 0:
+        columns, place = np.empty(picks.shape[1], np.int32), m.c + m.a * 0.5
         for x in range(len(columns)):
             columns[x] = int(place) if 0 <= place < width else -1
-            place += m[0]
-        place = m[5] + m[4] * 0.5
+            place += m.a
+        place = m.f + m.e * 0.5
         for y in range(picks.shape[0]):
             for x in range(len(columns)):
                 picks[y, x] = int(place) * width + columns[x] if (columns[x] >= 0) & (0 <= place < height) else outside
-            place += m[4]
+            place += m.e
         return
     if not _fits_fixed_point(m, picks.shape[0], picks.shape[1]):
         _pil_nearest_far(m, height, width, picks)
         return
-    a, b, c = _fixed(m[0]), _fixed(m[1]), _fixed(m[2] + m[0] * 0.5 + m[1] * 0.5)
-    d, e, f = _fixed(m[3]), _fixed(m[4]), _fixed(m[5] + m[3] * 0.5 + m[4] * 0.5)
+    a, b, c = _fixed(m.a), _fixed(m.b), _fixed(m.c + m.a * 0.5 + m.b * 0.5)
+    d, e, f = _fixed(m.d), _fixed(m.e), _fixed(m.f + m.d * 0.5 + m.e * 0.5)
     flat = picks.ravel()
     for k in range(len(flat)):  # one long loop, since much of a short row would be left over from the vectors
         column, row = _pixel(a, b, c, grid[0, k], grid[1, k]), _pixel(d, e, f, grid[0, k], grid[1, k])
@@ -106,19 +130,9 @@ def _pack(planes: Any, words: Any, frame: int) -> None:
             words[at + u64(x)] = a[y, x] | rest if planes.itemsize == 1 else a[y, x]
 
 
-@compiled
-def _copy(source: Any, target: Any) -> None:
-    copy_bytes(address_of(source), address_of(target), source.nbytes)
-
-
-@compiled
+@parallel
 def warp_nearest(part: Part, images: Any, matrices: Any, out: Any, fill: Any, pil: bool) -> None:
-    """Warp contiguous images by the inverse matrices in the first six columns. A zero in column 6 means "copy".
-
-    Float images, and their fill, come as uint32 bits.
-    """
-    if shared_out(part):
-        return
+    """Warp contiguous images by a table of Warping. Float images, and their fill, come as uint32 bits."""
     count, channels, height, width = images.shape
     outside, together = height * width, channels if images.itemsize == 1 else 1
     picks = np.empty(out.shape[2:], np.uint32)
@@ -129,16 +143,16 @@ def warp_nearest(part: Part, images: Any, matrices: Any, out: Any, fill: Any, pi
     for y in range(picks.shape[0] if pil else 0):
         for x in range(picks.shape[1]):
             grid[0, u64(y * picks.shape[1] + x)], grid[1, u64(y * picks.shape[1] + x)] = x, y
-    for i in range(part[0], part[1]):
-        m = matrices[i]
-        if m[6] == 0:
-            _copy(images[i], out[i])
+    for i in samples(part):
+        m = _warping(matrices[i])
+        if not m.moves:
+            copy_bytes(address_of(images[i]), address_of(out[i]), images[i].nbytes)
             continue
         if pil:
             _pil_nearest(m, height, width, grid, picks)
         else:
-            _torch_places(m[0], m[1], m[2], width, xs)
-            _torch_places(m[3], m[4], m[5], height, ys)
+            _torch_places(m.a, m.b, m.c, width, xs)
+            _torch_places(m.d, m.e, m.f, height, ys)
             for y in range(picks.shape[0]):
                 for x in range(picks.shape[1]):
                     column, row = np.rint(xs[y, x]), np.rint(ys[y, x])
@@ -163,26 +177,24 @@ def _level(word: Any, shift: Any, whole: bool) -> Any:
 
 
 @compiled
-def _pil_bilinear_far(m: Any, height: int, width: int, corners: Any, places: Any) -> None:
+def _pil_bilinear_far(m: Warping, height: int, width: int, corners: Any, places: Any) -> None:
     """For a large image, find each pixel's upper left neighbour and its distance from it again, in doubles."""
     for y in range(places.shape[1]):
         for x in range(places.shape[2]):
-            u = clamp(m[0] * (x + 0.5) + m[1] * (y + 0.5) + m[2] - 0.5, -1.0, width - 0.5)
-            v = clamp(m[3] * (x + 0.5) + m[4] * (y + 0.5) + m[5] - 0.5, -1.0, height - 0.5)
+            u = clamp(m.a * (x + 0.5) + m.b * (y + 0.5) + m.c - 0.5, -1.0, width - 0.5)
+            v = clamp(m.d * (x + 0.5) + m.e * (y + 0.5) + m.f - 0.5, -1.0, height - 0.5)
             corners[y * places.shape[2] + x] = (math.floor(v) + 1) * (width + 2) + math.floor(u) + 1
             places[0, y, x] = u - math.floor(u)
             places[1, y, x] = v - math.floor(v)
 
 
-@compiled
+@parallel
 def warp_bilinear(part: Part, images: Any, matrices: Any, out: Any, fill: Any, pil: bool, masked: bool) -> None:
     """As `warp_nearest`, but `out` and `fill` are numbers, not bits.
 
     Pillow repeats the edge and cuts hard to the fill; torch fades to zero, then to the fill. The image gets a frame one
     pixel wide, so that all four neighbours always exist.
     """
-    if shared_out(part):
-        return
     count, channels, height, width = images.shape
     out_height, out_width = out.shape[2:]
     whole, pixels, below = images.itemsize == 1, out_height * out_width, u32(width + 2)
@@ -191,20 +203,21 @@ def warp_bilinear(part: Part, images: Any, matrices: Any, out: Any, fill: Any, p
     words, targets, together = framed.ravel(), out.reshape(count, channels, -1), channels if whole else 1
     xs, ys, covers = places[0].ravel(), places[1].ravel(), places[2].ravel()
     rounding = f32(0.0 if not whole else 1e-4 if pil else 0.5)
-    for i in range(part[0], part[1]):
-        m0, m1, m2, m3, m4, m5, moves = matrices[i, :7]
-        if not moves:
-            _copy(images[i], out[i])
+    for i in samples(part):
+        m = _warping(matrices[i])
+        if not m.moves:
+            copy_bytes(address_of(images[i]), address_of(out[i]), images[i].nbytes)
             continue
         if pil:
             for y in range(out_height):
                 for x in range(out_width):
-                    across, down = m0 * (i32(x) + 0.5) + m1 * (y + 0.5) + m2, m3 * (i32(x) + 0.5) + m4 * (y + 0.5) + m5
+                    across = m.a * (i32(x) + 0.5) + m.b * (y + 0.5) + m.c
+                    down = m.d * (i32(x) + 0.5) + m.e * (y + 0.5) + m.f
                     places[0, y, x], places[1, y, x] = across - 0.5, down - 0.5
                     places[2, y, x] = (across >= 0) & (across < width) & (down >= 0) & (down < height)
         else:
-            _torch_places(m0, m1, m2, width, places[0])
-            _torch_places(m3, m4, m5, height, places[1])
+            _torch_places(m.a, m.b, m.c, width, places[0])
+            _torch_places(m.d, m.e, m.f, height, places[1])
         for k in range(pixels):
             u, v = clamp(xs[k], f32(-1), f32(width)), clamp(ys[k], f32(-1), f32(height))
             column, row = lesser(np.floor(u), f32(width - 1)), lesser(np.floor(v), f32(height - 1))
@@ -214,7 +227,7 @@ def warp_bilinear(part: Part, images: Any, matrices: Any, out: Any, fill: Any, p
                 inward = lesser(lesser(u + f32(1), f32(width) - u), f32(1))
                 covers[k] = inward * lesser(lesser(v + f32(1), f32(height) - v), f32(1)) if masked else f32(1)
         if pil and max(height, width) > _FLOAT32_SIDE:
-            _pil_bilinear_far(matrices[i], height, width, corners, places)
+            _pil_bilinear_far(m, height, width, corners, places)
         for first in range(0, channels, together):
             _pack(images[i, first : first + together], words, 1)
             if pil:

@@ -1,7 +1,8 @@
 """RandomAffine and RandomRotation."""
 
-from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from torchvision.transforms import InterpolationMode
 from loaderbench.jit.work_queue import whole
 from loaderbench.randomness import Draws, between
 from loaderbench.transforms.conformance import Call, agrees, once, require, sample
-from loaderbench.transforms.image_spec import ImageSpec
-from loaderbench.transforms.kernels.warp import MOST_PIXELS, warp_bilinear, warp_nearest
+from loaderbench.transforms.families.warp.kernel import MOST_PIXELS, WARPING, Warping, warp_bilinear, warp_nearest
+from loaderbench.transforms.image_spec import ImageSpec, need
+from loaderbench.transforms.reading import interpolation, is_v2, pair
 from loaderbench.transforms.stage import Size, Stage, table
+from loaderbench.transforms.translate import Translation, reads
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,11 @@ class Motion:
     moves: Any = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Warp(Stage):
-    """The parameters are the matrix from output to input, whether to warp at all, and the output size."""
+    """The parameters are a Warping."""
 
+    motion: Callable[[Draws, Size, Size], Motion]
     pil: bool
     bilinear: bool
     fill: tuple[float, ...]
@@ -38,11 +42,8 @@ class Warp(Stage):
     expand: bool = False
     turns_exactly: bool = False  # a quarter turn swaps height and width, whatever the corners span
 
-    def check(self, form: ImageSpec) -> None:
-        require(_warp_matches(self.bilinear, self.expand, form), "warps", form)
-
-    @abstractmethod
-    def motion(self, draws: Draws, height: Size, width: Size) -> Motion: ...
+    def check(self, spec: ImageSpec) -> None:
+        require(_warp_matches(self.bilinear, self.expand, spec), "warps", spec)
 
     def draw(self, draws: Draws, height: Size, width: Size) -> tuple[np.ndarray, Size, Size]:
         motion = self.motion(draws, height, width)
@@ -58,17 +59,16 @@ class Warp(Stage):
         c, f = a * from_x + b * from_y + x, d * from_x + e * from_y + y
         if self.expand:
             a, b, d, e = (np.round(entry, 15) for entry in (a, b, d, e))  # so that right angles add no pixel
-            new_width, new_height = (
-                self._span(a, b, c, height, width, width),
-                self._span(d, e, f, height, width, height),
-            )
+            new_width = self._span(a, b, c, height, width, width)
+            new_height = self._span(d, e, f, height, width, height)
             swaps = (a == 0) & self.turns_exactly
             new_height, new_width = np.where(swaps, width, new_height), np.where(swaps, height, new_width)
             if self.pil:
                 across, down = (width - new_width) / 2, (height - new_height) / 2
                 c, f = a * across + b * down + c, d * across + e * down + f
             height, width = new_height, new_width
-        return table(len(draws), a, b, c, d, e, f, motion.moves, height, width, dtype=np.float64), height, width
+        warping = Warping(a, b, c, d, e, f, motion.moves, height, width)
+        return table(len(draws), *warping, dtype=np.float64), height, width
 
     def _span(self, a: Any, b: Any, c: Any, height: Size, width: Size, side: Size) -> np.ndarray:
         """The pixels that the turned image's corners span along one axis."""
@@ -82,7 +82,8 @@ class Warp(Stage):
             raise ValueError(
                 f"An image of {images.shape[2:]} is past the limit of 2**31 pixels for a warp. Resize it first."
             )
-        out = np.empty((*images.shape[:2], int(parameters.item(7)), int(parameters.item(8))), images.dtype)
+        size = int(parameters.item(WARPING.new_height)), int(parameters.item(WARPING.new_width))
+        out = np.empty((*images.shape[:2], *size), images.dtype)
         bits, fill = f"u{images.itemsize}", np.array(self.fill, images.dtype)
         part = whole(len(images), 8 * out.nbytes)
         if self.bilinear:
@@ -92,8 +93,8 @@ class Warp(Stage):
         return out
 
 
-@dataclass(frozen=True, kw_only=True)
-class RandomWarp(Warp):
+@dataclass(frozen=True)
+class RandomMotion:
     stream: int
     degrees: tuple[float, float]
     direction: int  # `rotate` turns the other way from `affine`
@@ -102,32 +103,19 @@ class RandomWarp(Warp):
     scale: tuple[float, float] = (1.0, 1.0)
     shear: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
 
-    def motion(self, draws: Draws, height: Size, width: Size) -> Motion:
+    def __call__(self, draws: Draws, height: Size, width: Size) -> Motion:
         angle, across, down, scale, slant_x, slant_y = draws.uniform(self.stream, 6)
-        return Motion(
-            self.direction * between(self.degrees, angle),
-            (
-                np.rint((2 * across - 1) * self.translate[0] * width),
-                np.rint((2 * down - 1) * self.translate[1] * height),
-            ),
-            between(self.scale, scale),
-            (between(self.shear[:2], slant_x), between(self.shear[2:], slant_y)),
-            self.centre,
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _FixedWarp(Warp):
-    fixed: Motion
-
-    def motion(self, draws: Draws, height: Size, width: Size) -> Motion:
-        return self.fixed
+        shift_x = np.rint((2 * across - 1) * self.translate[0] * width)
+        shift_y = np.rint((2 * down - 1) * self.translate[1] * height)
+        shear = between(self.shear[:2], slant_x), between(self.shear[2:], slant_y)
+        turn = self.direction * between(self.degrees, angle)
+        return Motion(turn, (shift_x, shift_y), between(self.scale, scale), shear, self.centre)
 
 
 @once
-def _warp_matches(bilinear: bool, expand: bool, form: ImageSpec) -> bool:
-    images = sample(form)
-    fill = [77 if form.dtype == "uint8" else 0.3] * form.channels
+def _warp_matches(bilinear: bool, expand: bool, spec: ImageSpec) -> bool:
+    images = sample(spec)
+    fill = [77 if spec.dtype == "uint8" else 0.3] * spec.channels
     options = {"interpolation": InterpolationMode.BILINEAR if bilinear else InterpolationMode.NEAREST, "fill": fill}
     probes = [(Motion(-31.7), Call("rotate", 31.7, expand=expand, **options))]
     if not expand:  # Pillow has a routine of its own for a warp that only scales and shifts
@@ -136,8 +124,31 @@ def _warp_matches(bilinear: bool, expand: bool, form: ImageSpec) -> bool:
             for angle, shear in [(11.3, (7.1, -4.3)), (0.0, (0.0, 0.0))]
         ]
     for motion, call in probes:
-        stage = _FixedWarp(pil=form.pil, bilinear=bilinear, fill=tuple(fill), masked=True, expand=expand, fixed=motion)
+        stage = Warp(
+            partial(lambda fixed, *_: fixed, motion), spec.pil, bilinear, tuple(fill), masked=True, expand=expand
+        )
         matrices, _, _ = stage.draw(Draws(0, np.arange(1)), *images.shape[2:])
-        if not agrees(stage.run(images, np.arange(1), matrices), call, images, form):
+        if not agrees(stage.run(images, np.arange(1), matrices), call, images, spec):
             return False
     return True
+
+
+def warp_by(motion: Callable[[Draws, Size, Size], Motion], t: Any, spec: ImageSpec) -> Warp:
+    """With the transform's interpolation and fill."""
+    name = interpolation(t, spec)
+    need(name in ("nearest", "bilinear"), f"there is no {name} kernel for warps")
+    return Warp(motion, spec.pil, name == "bilinear", spec.colour(t.fill), masked=t.fill is not None)
+
+
+@reads("RandomRotation")
+def _rotation(t: Any, spec: ImageSpec, stream: int) -> Translation:
+    warp = warp_by(RandomMotion(stream, pair(t.degrees), -1, None if t.center is None else pair(t.center)), t, spec)
+    return [replace(warp, expand=t.expand, turns_exactly=t.center is None and (spec.pil or is_v2(t)))], spec
+
+
+@reads("RandomAffine")
+def _affine(t: Any, spec: ImageSpec, stream: int) -> Translation:
+    centre = None if t.center is None else pair(t.center)
+    shear: Any = (*(t.shear or ()), 0.0, 0.0, 0.0, 0.0)[:4]
+    ranges = pair(t.translate or (0, 0)), pair(t.scale or (1, 1)), shear
+    return [warp_by(RandomMotion(stream, pair(t.degrees), 1, centre, *ranges), t, spec)], spec

@@ -1,15 +1,47 @@
-"""What compiled threads need to work together, and Numba lacks: atomic words, and calls through an address."""
+"""Writing intrinsics, with all of Numba's private API that this takes, and those that threads need to work together."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-from loaderbench.jit.vectors import intrinsic, procedure
-
+intrinsic: Any = extending.intrinsic  # untyped, since Numba's hints do not describe how an intrinsic is called
+counted_loop = cgutils.for_range
+local_variable = cgutils.alloca_once_value
+memcpy = cgutils.raw_memcpy
 _I64 = ir.IntType(64)
 _CALLED = ir.FunctionType(_I64, [_I64] * 4)
+
+
+def procedure(
+    write: Callable[..., Any], kinds: Sequence[Any], constants: Sequence[Any] = (), returns: Any = types.void
+) -> Any:
+    """The signature and code of an intrinsic that takes compile-time constants, then arguments of these kinds.
+
+    `write` gets a builder, the constants' values, a pointer for each array, and int64 for the rest.
+    """
+    if not all(isinstance(constant, types.Literal) for constant in constants):
+        return None
+    kinds = [kind if isinstance(kind, types.Array) else types.int64 for kind in kinds]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            for kind, value in zip(kinds, arguments[len(constants) :], strict=True)
+        ]
+        result = write(builder, *(constant.literal_value for constant in constants), *values)
+        return context.get_dummy_value() if returns == types.void else result
+
+    return returns(*constants, *kinds), generate
+
+
+def target() -> tuple[str, list[str]]:
+    """The triple and the CPU features that Numba compiles for."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple, features.split(",")
 
 
 def _word(builder: Any, words: Any, at: Any) -> Any:
@@ -18,26 +50,22 @@ def _word(builder: Any, words: Any, at: Any) -> Any:
 
 @intrinsic
 def get(_: Any, words: Any, at: Any) -> Any:
-    def write(b: Any, words: Any, at: Any) -> Any:
-        return b.load_atomic(_word(b, words, at), "acquire", 8)
-
-    return procedure(write, [types.int64] * 2, returns=types.int64)
+    """This and the next three are atomic, on word `at` from the address `words`."""
+    return procedure(lambda b, *place: b.load_atomic(_word(b, *place), "acquire", 8), [words, at], returns=types.int64)
 
 
 @intrinsic
 def put(_: Any, words: Any, at: Any, value: Any) -> Any:
-    def write(b: Any, words: Any, at: Any, value: Any) -> None:
-        b.store_atomic(value, _word(b, words, at), "release", 8)
-
-    return procedure(write, [types.int64] * 3)
+    return procedure(
+        lambda b, words, at, value: b.store_atomic(value, _word(b, words, at), "release", 8), [words, at, value]
+    )
 
 
 @intrinsic
 def add(_: Any, words: Any, at: Any, value: Any) -> Any:
-    def write(b: Any, words: Any, at: Any, value: Any) -> None:
-        b.atomic_rmw("add", _word(b, words, at), value, "acq_rel")
-
-    return procedure(write, [types.int64] * 3)
+    return procedure(
+        lambda b, words, at, value: b.atomic_rmw("add", _word(b, words, at), value, "acq_rel"), [words, at, value]
+    )
 
 
 @intrinsic

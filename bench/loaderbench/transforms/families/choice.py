@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from loaderbench.randomness import Draws
+from loaderbench.randomness import Draws, derive
+from loaderbench.transforms.compose import flatten
+from loaderbench.transforms.image_spec import ImageSpec, UnfusedError, need
 from loaderbench.transforms.plan import Drawn, Stages
 from loaderbench.transforms.stage import Size, Stage
+from loaderbench.transforms.translate import Translation, reads, translate
 
 
 @dataclass(slots=True)
@@ -48,3 +51,24 @@ class Choice(Stage):
                     out = np.empty((len(images), *part.shape[1:]), part.dtype)
                 out[where] = part
         return out
+
+
+@reads("RandomApply", "RandomChoice")
+def _choice(t: Any, spec: ImageSpec, stream: int) -> Translation:
+    if type(t).__name__ == "RandomApply":
+        branches, weights = [[leaf for part in t.transforms for leaf in flatten(part)], []], (t.p, 1 - t.p)
+    else:
+        branches, weights = [flatten(part) for part in t.transforms], tuple(t.p or [1] * len(t.transforms))
+    plans = []
+    for number, branch in enumerate(branches):
+        steps: list[Stage] = []
+        result = spec
+        for at, inner in enumerate(branch):
+            try:
+                more, result = translate(inner, result, derive(stream, number, at))
+            except UnfusedError as reason:
+                raise UnfusedError(f"it holds {type(inner).__name__}, and {reason}") from None
+            steps += more
+        need(result == spec, "a branch changes the image's type or channels")
+        plans.append(Stages(steps))
+    return [Choice(stream, tuple(plans), weights)], spec

@@ -5,6 +5,7 @@ from typing import Any
 from numba.extending import register_jitable
 
 from loaderbench.jit.simd import address_of, prefetch_once
+from loaderbench.transforms.stage import BOX
 
 _LINE, _PAGE = 64, 4096
 _LARGEST_BYTES = 2**18  # a larger image would leave the cache before it is read
@@ -14,7 +15,7 @@ _LARGEST_BYTES = 2**18  # a larger image would leave the cache before it is read
 def plan_fetching(images: Any, rows: Any, boxes: Any, i: int, steps: int) -> tuple[int, int]:
     """Where to start, and how many bytes to `fetch` in each of `steps` calls while working on `images[rows[i]]`.
 
-    An even pace is quickest. Each box starts with the top, left and height of what is read. The pages of an image
+    An even pace is quickest. `boxes` has the Box of each image that is read. The pages of an image
     further on are touched at once, so that their addresses are translated before its lines are asked for.
     """
     _, channels, height, width = images.shape
@@ -28,8 +29,8 @@ def plan_fetching(images: Any, rows: Any, boxes: Any, i: int, steps: int) -> tup
     start = address_of(images) + rows[coming] * images.strides[0]
     end, line = start + size, images.strides[2]
     if line * height == size:  # not in planes, so the wanted lines lie together
-        top = boxes[coming, 0]
-        start, end = start + max(top, 0) * line, start + min(top + boxes[coming, 2], height) * line
+        top = boxes[coming, BOX.top]
+        start, end = start + max(top, 0) * line, start + min(top + boxes[coming, BOX.height], height) * line
     first = start & -_LINE
     return first, (end - first) // steps + 1
 

@@ -1,0 +1,1 @@
+"""A module for each family of transforms, with its readers, stages and kernels. All that lie here are imported."""
