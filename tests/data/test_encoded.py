@@ -3,6 +3,7 @@ import multiprocessing
 import pickle
 import sqlite3
 import time
+import weakref
 import zipfile
 from contextlib import closing
 from itertools import islice
@@ -85,6 +86,16 @@ class InOneFile(Stored):
         return self.buffer[: self.handle.readinto(self.buffer[: len(FILES[index])])]
 
 
+class OpensOnce(InZip):
+    """As LMDB does, it refuses to open a file that is open in this process."""
+
+    handles = weakref.WeakValueDictionary()
+
+    def open(self):
+        assert self.path not in self.handles
+        return self.handles.setdefault(self.path, super().open())
+
+
 @pytest.fixture(params=[InList, InZip, InSqlite, InOneFile])
 def dataset(request, tmp_path):
     made = InList(transform=CROP) if request.param is InList else request.param(tmp_path, transform=CROP)
@@ -108,6 +119,14 @@ def test_it_takes_the_fast_path_and_gives_dataloaders_batches(dataset):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_forked_workers_open_their_own_handle(dataset):
     assert_right(DataLoader(dataset, 2, num_workers=2, multiprocessing_context="fork"))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_store_that_opens_once_a_process_serves_pack_and_forked_workers(tmp_path):
+    dataset = OpensOnce(tmp_path, transform=CROP)
+    assert_right(lb.TensorizedLoader(dataset, 2))
+    lb.pack(dataset, tmp_path / "a.lbp", progress=False)
+    assert_right(DataLoader(dataset, 2, num_workers=1, multiprocessing_context="fork"))
 
 
 def test_it_can_be_pickled_and_copied_while_open(dataset):

@@ -99,7 +99,7 @@ def test_awkward_files(test_data):
     for path in paths:
         np.testing.assert_array_equal(box_of(open_photo(path, like_torchvision=True)), pil_loader(path), path.name)
         image = ImageOps.exif_transpose(Image.open(path))
-        if image.mode == "I;16":
+        if image.mode in ("I", "I;16"):
             image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
         expected, photo = np.asarray(image.convert("RGB")), open_photo(path)
         for top, left, bottom, right in [(0, 0, *expected.shape[:2]), *random_boxes(*expected.shape[:2], 3)]:

@@ -109,8 +109,8 @@ class EncodedDataset(PhotoDataset):
     def handle(self) -> Any:
         """What `open` returned. It lasts as long as the dataset, and is never pickled."""
         with _lock:
-            by_process = _handles.setdefault(vars(self).setdefault("_key", _Key()), {})
-            held = by_process.get(os.getpid()) or by_process.setdefault(os.getpid(), _Handle())
+            key = vars(self).setdefault("_key", _Key())
+            held = _handles.get(key) or _handles.setdefault(key, _Handle())
             if held.shared is not None:
                 return held.shared
             if hasattr(held.by_thread, "value"):
@@ -157,16 +157,18 @@ class _Handle:
     by_thread: threading.local = field(default_factory=threading.local)
 
 
-# By process: a forked child keeps its parent's handle untouched, since closing it could drop the parent's file locks.
-_handles: WeakKeyDictionary[_Key, dict[int, _Handle]] = WeakKeyDictionary()
+_handles: WeakKeyDictionary[_Key, _Handle] = WeakKeyDictionary()
+_inherited: list[threading.local] = []
 _lock = threading.RLock()  # one for all datasets, since several may read one file object
 
 
-def _renew_lock() -> None:
-    """The thread that held it did not survive the fork."""
+def _after_fork() -> None:
+    """LMDB opens again only once the parent's handle is dropped, but SQLite forbids a child to close its parent's."""
     global _lock
-    _lock = threading.RLock()
+    _lock = threading.RLock()  # a thread that held it did not survive
+    _inherited.extend(held.by_thread for held in _handles.values())
+    _handles.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=_after_fork)
