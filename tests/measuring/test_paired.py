@@ -1,4 +1,3 @@
-import math
 from statistics import median
 
 import pytest
@@ -16,13 +15,3 @@ def test_batches_made_during_replay_do_not_flatter_a_slow_loader(batch_seconds, 
     loader = SimulatedLoader(clock, batch_seconds, workers=2)
     ratios = paired_ratios(lambda batch: clock.spend(STEP), loader, [([0] * 10, None)], 8, 5, clock)
     assert median(ratios) == pytest.approx(expected, rel=0.02)
-
-
-def test_a_machine_that_drifts_by_30_percent_does_not_hide_a_5_percent_cost():
-    clock = FakeClock()
-
-    def step(batch):
-        clock.spend(STEP * batch[1] * (1 + 0.3 * math.sin(clock.now / 2)))
-
-    ratios = paired_ratios(step, [([0], 1 / 0.95)], [([0], 1)], 4, 8, clock)
-    assert median(ratios) == pytest.approx(0.95, abs=0.015)

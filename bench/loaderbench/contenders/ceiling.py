@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, UnsupportedError, torch_threads_kept
+from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, UnsupportedError
+from loaderbench.diagnosis.ffcv_epochs import torch_threads_kept
 
 
 class CopyCeiling(Contender):

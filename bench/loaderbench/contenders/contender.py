@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from itertools import count
@@ -198,13 +197,3 @@ def require(module: str, fix: str) -> ModuleType:
         return import_module(module)
     except (ImportError, OSError) as error:
         raise UnavailableError(f"{module} cannot be imported ({error}). {fix}") from error
-
-
-@contextmanager
-def torch_threads_kept() -> Iterator[None]:
-    """FFCV sets torch's thread count when it is imported, built and iterated, which would change the model's speed."""
-    threads = torch.get_num_threads()
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -29,11 +29,11 @@ def replaying_loader(contender: Contender, workers: int, locking: bool) -> Any:
     if not hasattr(loader, "in_order"):
         raise UnsupportedError(f"{type(contender).__name__} cannot repeat an epoch. Use stock, tensorized or ffcv.")
     contender.note(CANNOT_LOCK)
-    return FfcvEpochs(contender)
+    return _UnlockedEpochs(contender)
 
 
 def can_lock(loader: Any) -> bool:
-    return not isinstance(loader, FfcvEpochs)
+    return not isinstance(loader, _UnlockedEpochs)
 
 
 def _batch_indices(job: Job, epoch: int) -> list[np.ndarray]:
@@ -92,7 +92,7 @@ class _SeededBatches(Dataset[Any]):
             callers.install()
 
 
-class FfcvEpochs:
+class _UnlockedEpochs:
     """The same samples in the same batches in every replay, and always a new augmentation."""
 
     def __init__(self, contender: Contender) -> None:

@@ -5,21 +5,23 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
+import torch
+
 from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, Storage
 from loaderbench.contenders.stock import Stock
+from loaderbench.diagnosis.speed.replay import cache_batches
 
 MOST_BATCHES = 32
-MOST_BYTES = 2**28
 
 
 def replayed(loader: Iterable[Any], job: Job) -> Batches:
     """Copies of a loader's first batches, already on the device and in the memory format that the step wants."""
-    batches = []
-    for images, labels in loader:
-        images = images.to(job.device, memory_format=job.memory_format, copy=True)
-        batches.append((images, labels.to(job.device, copy=True)))
-        if len(batches) == MOST_BATCHES or len(batches) * images.nbytes >= MOST_BYTES:
-            break
+
+    def copy(field: torch.Tensor) -> torch.Tensor:
+        layout = job.memory_format if field.ndim == 4 else torch.preserve_format
+        return field.to(job.device, memory_format=layout, copy=True)
+
+    batches = cache_batches(loader, MOST_BATCHES, copy)
     return EpochLoader(lambda _: islice(cycle(batches), job.batches), job.batches)
 
 

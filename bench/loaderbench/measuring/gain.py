@@ -42,8 +42,9 @@ def measure_gain(model_name: str, jitter: float, batches: int, seconds: float, s
     ours = lb.TensorizedLoader(dataset, BATCH_SIZE, shuffle=True)
     loaders: dict[str, Iterable[Batch]] = {"stock": stock, "no loading": list(ours), "TensorizedLoader": ours}
     speed = lb.diagnose(stock, step, seconds=seconds, correctness=False).speed
-    assert speed and speed.pace.gain and speed.pace.together and speed.tensorized and speed.tensorized.seconds
-    predictions = {"no loading": speed.pace.gain, "TensorizedLoader": speed.pace.together / speed.tensorized.seconds}
+    assert speed and speed.timing.gain and speed.timing.together and speed.tensorized and speed.tensorized.seconds
+    tensorized = speed.timing.together / speed.tensorized.seconds
+    predictions = {"no loading": speed.timing.gain, "TensorizedLoader": tensorized}
     rounds = [{name: epoch(loader) for name, loader in loaders.items()} for _ in range(ROUNDS)]
     metrics = []
     for name, predicted in predictions.items():

@@ -1,20 +1,20 @@
 """How near to replay a loader lets a model train, measured so that the machine's own drift cancels."""
 
-from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import median
-from typing import Any
 
-from loaderbench.contenders.contender import Contender
+from loaderbench.contenders.contender import Batches, Contender
 from loaderbench.contenders.replay import replayed
+from loaderbench.diagnosis.speed.replay import Step, run_steps, time_pairs, time_steps
 from loaderbench.measuring.alone import worker_choices
 from loaderbench.parallel.collectives import gathered
 from loaderbench.system.timing import Clock, endless, finished_clock
 
 BLOCK_SECONDS = 0.2
-FEWEST_STEPS = 8
+STEPS = range(8, 10**9)  # in a block
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,7 @@ class BesideReplay:
     sweep: dict[int, float]
 
 
-def measure_beside_replay(
-    contender: Contender, step: Callable[[Any], object], workers: int | None, seconds: float
-) -> BesideReplay:
+def measure_beside_replay(contender: Contender, step: Step, workers: int | None, seconds: float) -> BesideReplay:
     """Choose the workers with the model running, since they share its cores, then measure for about `seconds`.
 
     `step` trains a model that is thrown away. The winner is measured afresh, so that its luck in the sweep is not kept.
@@ -49,39 +47,15 @@ def measure_beside_replay(
 
 
 def paired_ratios(
-    step: Callable[[Any], object],
-    loader: Iterable[Any],
-    cached: Iterable[Any],
-    settle: int,
-    seconds: float,
-    clock: Clock,
+    step: Step, loader: Batches, cached: Batches, settle: int, seconds: float, clock: Clock
 ) -> list[float]:
-    """Training speed with `loader` over that with `cached`, for each pair of adjacent blocks of steps.
-
-    A shared machine changes speed over seconds, and a block lasts a fraction of one. The order within a pair
-    alternates, so that a steady drift cancels too. Each block starts with `settle` untimed steps, in which a slow
-    loader uses up the batches that it made while the other block ran, or refills its queue.
-    """
-
-    def run(batches: Iterator[Any], steps: int) -> float:
-        start, images = clock(), 0
-        for batch in islice(batches, steps):
-            step(batch)
-            images += len(batch[0])
-        return images / (clock() - start)
-
-    with closing(endless(loader)) as live, closing(endless(cached)) as replay:
-        run(live, 2)  # compiling, and the model's first allocations
-        start = clock()
-        run(replay, 4)
-        steps = max(FEWEST_STEPS, round(BLOCK_SECONDS * 4 / (clock() - start)))
+    """Training speed with `loader` over that with `cached`, for each pair of adjacent blocks of steps."""
+    with closing(endless(loader)) as live:
+        run_steps(live, step, 2)  # compiling, and the model's first allocations
+        timers = [partial(time_steps, each, step, clock, size=lambda b: len(b[0])) for each in (live, endless(cached))]
+        pairs = time_pairs(timers[0], timers[1], clock, block_seconds=BLOCK_SECONDS, block_steps=STEPS, settle=settle)
         ratios: list[float] = []
-        end, last = clock() + seconds, None
-        while len(ratios) < 2 or len(ratios) % 2 or clock() < end:
-            speeds = {}
-            for batches in (live, replay) if len(ratios) % 2 else (replay, live):
-                if batches is not last:
-                    run(batches, settle)
-                speeds[batches], last = run(batches, steps), batches
-            ratios.append(speeds[live] / speeds[replay])
+        end = clock() + seconds
+        while not ratios or clock() < end:  # two at a time, so that both orders count alike
+            ratios += [replay / with_loader for with_loader, replay in islice(pairs, 2)]
     return ratios

@@ -84,7 +84,7 @@ def test_the_parallel_form_is_not_mistaken_for_the_serial_one():
     for workers in contender.worker_counts()[:2]:
         loader = contender.loader(workers)
         assert torch.equal(epoch(loader)[0], by_torchvision(job))
-        compiled = [each for each in loader._loader.code[0][0][0].__globals__.values() if hasattr(each, "py_func")]
+        compiled = [each for each in loader.loader.code[0][0][0].__globals__.values() if hasattr(each, "py_func")]
         assert any(each.targetoptions["parallel"] for each in compiled) == (workers > 1)
 
 

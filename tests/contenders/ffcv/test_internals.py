@@ -4,7 +4,7 @@ import inspect
 
 import pytest
 
-from loaderbench.contenders.contender import torch_threads_kept
+from loaderbench.diagnosis.ffcv_epochs import torch_threads_kept
 
 
 def test_ffcv_still_has_what_the_benchmark_replaces():
@@ -15,6 +15,7 @@ def test_ffcv_still_has_what_the_benchmark_replaces():
     uses = [
         (loader.Loader.__len__, "self.first_traversal_order"),
         (loader.Loader.__init__, "OSCacheManager(self.reader)"),
+        (loader.Loader.__iter__, "self.next_traversal_order()"),
         (writer.DatasetWriter.__init__, "MIN_PAGE_SIZE"),
         (os_cache.OSCacheManager, "nb.uint8[::1]"),
         (Compiler.compile, "cls.num_threads"),

@@ -1,6 +1,5 @@
 """FFCV, with its file and its pipeline both derived from the job."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 from importlib.metadata import version
 from typing import Any
@@ -17,9 +16,9 @@ from loaderbench.contenders.contender import (
     Preparation,
     UnsupportedError,
     require,
-    torch_threads_kept,
 )
 from loaderbench.contenders.prepared import holds_photos, prepared, untransformed
+from loaderbench.diagnosis.ffcv_epochs import torch_threads_kept
 from loaderbench.parallel.collectives import own_share
 from loaderbench.system.machine import memory_bytes
 
@@ -86,8 +85,7 @@ class Ffcv(Contender):
             "os_cache": not quasi,
         }
         with mapping_reused() if fits and not self._photos else nullcontext():  # photos are timed in whole epochs
-            loader = build_loader(preparation.path, job, pipelines, job.batches, indices=indices, **options)
-        return Epochs(loader)
+            return build_loader(preparation.path, job, pipelines, job.batches, indices=indices, **options)
 
 
 def array_shape(dataset: Any) -> tuple[int, int, int]:
@@ -96,52 +94,3 @@ def array_shape(dataset: Any) -> tuple[int, int, int]:
     if pixels.dtype != np.uint8:
         raise UnsupportedError(f"FFCV's image operations take uint8, and these images are {pixels.dtype}.")
     return height, width, channels
-
-
-class Epochs:
-    """An FFCV loader that leaves torch's threads alone, and whose thread ends with its iterator."""
-
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-        self._compiled = False
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def in_order(self, indices: np.ndarray) -> Iterator[Any]:
-        """An epoch of these samples, and so is every epoch after it."""
-        self._loader.next_traversal_order = lambda: indices
-        yield from self
-
-    def __iter__(self) -> Iterator[Any]:
-        epoch = None
-        try:
-            with torch_threads_kept():  # until the first batch, because FFCV's thread sets the count too
-                epoch = iter(self._loader)
-                if not self._compiled:
-                    _await_first_batch(epoch)
-                    self._compiled = True
-                first = next(epoch, None)
-            if first is not None:
-                yield first
-                yield from epoch
-        finally:
-            if epoch is not None:
-                _stop(epoch)
-
-
-def _await_first_batch(epoch: Any) -> None:
-    """FFCV would wait for ever for a thread that failed to compile the pipeline."""
-    while epoch.output_queue.empty():
-        epoch.join(0.002)
-        if not epoch.is_alive() and epoch.output_queue.empty():
-            raise RuntimeError("FFCV's thread died before its first batch. Its traceback is printed above.")
-
-
-def _stop(epoch: Any) -> None:
-    """Left alone, the thread would go on prefetching, on the cores of whatever is timed next."""
-    epoch.iter_ixes = iter(())
-    while epoch.is_alive():
-        while not epoch.output_queue.empty():
-            epoch.output_queue.get_nowait()
-        epoch.join(0.001)

@@ -15,14 +15,22 @@ from ffcv.loader import loader
 from ffcv.memory_managers import os_cache
 from ffcv.pipeline.compiler import Compiler
 
-from loaderbench.contenders.contender import Job, torch_threads_kept
+from loaderbench.contenders.contender import Job
 from loaderbench.contenders.ffcv.pipelines import Pipelines
+from loaderbench.diagnosis.ffcv_epochs import FfcvEpochs, torch_threads_kept
 
 _compiled: dict[Hashable, Any] = {}
 _mapped: dict[str, Any] = {}
 
 
-def build_loader(path: Path | None, job: Job, pipelines: Pipelines, batches: int, **options: Any) -> loader.Loader:
+class OrderedEpochs(FfcvEpochs):
+    def in_order(self, indices: np.ndarray) -> Iterator[Any]:
+        """An epoch of these samples, and so is every epoch after it."""
+        self.loader.next_traversal_order = lambda: indices
+        yield from self
+
+
+def build_loader(path: Path | None, job: Job, pipelines: Pipelines, batches: int, **options: Any) -> OrderedEpochs:
     """`ffcv.Loader(path, **options)` for a job, with epochs of `batches` at most."""
     with torch_threads_kept(), _compiled_operations_reused():
         built = loader.Loader(
@@ -35,7 +43,7 @@ def build_loader(path: Path | None, job: Job, pipelines: Pipelines, batches: int
         )
     # An epoch is as long as this. A rank's padding could complete a batch that the other loaders drop.
     built.first_traversal_order = built.first_traversal_order[: batches * job.batch_size]
-    return built
+    return OrderedEpochs(built)
 
 
 def small_pages_allowed() -> AbstractContextManager[object]:

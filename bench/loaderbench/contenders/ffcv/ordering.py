@@ -10,7 +10,7 @@ from ffcv import writer
 from ffcv.fields import IntField
 
 from loaderbench.contenders.contender import Batches, EpochLoader, Job
-from loaderbench.contenders.ffcv.contender import Epochs, array_shape
+from loaderbench.contenders.ffcv.contender import array_shape
 from loaderbench.contenders.ffcv.internals import build_loader, small_pages_allowed
 from loaderbench.contenders.ffcv.pipelines import Pipelines
 from loaderbench.contenders.ffcv.writing import BetonLayout
@@ -42,8 +42,8 @@ def ffcv_loader(path: Path, job: Job, batch_sampler: Any = None, **options: Any)
     """
     pipelines = Pipelines(job, array_shape(job.dataset))
     if batch_sampler is None:
-        return Epochs(build_loader(path, job, pipelines, job.batches, **options))
+        return build_loader(path, job, pipelines, job.batches, **options)
     batches = len(batch_sampler)
     indices = np.zeros(batches * job.batch_size, np.int64)  # FFCV cuts each epoch to the length of these
-    loader = Epochs(build_loader(path, job, pipelines, batches, indices=indices, **options))
+    loader = build_loader(path, job, pipelines, batches, indices=indices, **options)
     return EpochLoader(lambda _: loader.in_order(np.concatenate(list(batch_sampler))), batches)
