@@ -58,11 +58,12 @@ def starting(scale: float) -> Timings:
 def opening(scale: float) -> Timings:
     for count in (ceil(5_000 * scale), 10 * ceil(5_000 * scale)):
         folder = synthetic.folder(Path(f"many-{count}"), count, 8, 8, linked=True).absolute()
-        files = lb.open_dataset(folder)
+        lines = (f"{file},class {file.parent.name}\n" for file in folder.glob("*/*"))
+        Path("a.csv").write_text("path,label\n" + "".join(lines), encoding="utf-8")
         images, labels = synthetic.arrays(count, 28, 28)
         np.savez("a.npz", x_train=images, y_train=labels)
         packed = lb.pack(zip(images[:, :2, :2], labels, strict=True), f"{count}.lbp", progress=False)
-        sources = {"folder": folder, "CSV": synthetic.table(Path("a.csv"), files), ".npz": "a.npz", "packed": packed}
+        sources = {"folder": folder, "CSV": "a.csv", ".npz": "a.npz", "packed": packed}
         yield f"ImageFolder, {count:,} samples", _seconds(ImageFolder, folder)
         for name, source in sources.items():
             yield f"open_dataset, {name}, {count:,} samples", _seconds(lb.open_dataset, source)

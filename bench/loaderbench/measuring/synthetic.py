@@ -1,7 +1,6 @@
 """Generated data of the sizes and kinds that nothing was tuned to."""
 
 import io
-import itertools
 import os
 import tarfile
 from pathlib import Path
@@ -47,12 +46,6 @@ def folder(root: Path, count: int, height: int, width: int, linked: bool = False
         else:
             Path(path).write_bytes(files[number % _DISTINCT])
     return root
-
-
-def table(path: Path, dataset: Any) -> Path:
-    lines = (f"{file},class {label}\n" for file, label in zip(dataset.paths, dataset.targets, strict=True))
-    path.write_text("".join(itertools.chain(["path,label\n"], lines)), encoding="utf-8")
-    return path
 
 
 def shard(path: Path, count: int, height: int, width: int) -> Path:

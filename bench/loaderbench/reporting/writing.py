@@ -17,7 +17,7 @@ PAGE = "report.html"
 def write_reports(folder: Path, history: Sequence[Path] = (), plot: Path | None = None) -> str:
     """Write the Markdown, the CSV and the page, and return the text for a terminal."""
     earlier = [each for other in history for each in _earlier_folders(other)]
-    inner = [] if _holds_results(folder) else _folders_in(folder)
+    inner = [] if _holds_results(folder) else sorted(filter(_holds_results, folder.glob("[!.]*/")))
     if plot and (inner or plot.suffix.lower() != ".svg"):
         raise ValueError(f"--plot {plot} needs the folder of one suite, and a file name that ends in .svg.")
     for each in (folder, *inner):
@@ -43,10 +43,6 @@ def _write_suite(folder: Path, earlier: Sequence[Path]) -> tuple[str, SuitePage]
 
 def _holds_results(folder: Path) -> bool:
     return (folder / MANIFEST).exists() or any(folder.glob("records/[!.]*.json"))
-
-
-def _folders_in(folder: Path) -> list[Path]:
-    return sorted(filter(_holds_results, folder.glob("[!.]*/")))
 
 
 def _earlier_folders(folder: Path) -> list[Path]:

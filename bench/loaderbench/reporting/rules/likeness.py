@@ -8,7 +8,13 @@ INCIDENTAL_PARAMETERS = {"seed", "data", "ranks"}
 
 
 def speed_differences(now: Row, before: Row) -> list[str]:
-    return [*_hardware_differences(now, before), *data_differences(now, before), *parameter_differences(now, before)]
+    hardware = (
+        f"the hardware differs ({name} is {getattr(a.environment.hardware, name)}, was {old})"
+        for a, b in _pairs(now, before)
+        for name, old in b.environment.hardware
+        if name != "memory_gib" and getattr(a.environment.hardware, name) != old
+    )
+    return [*dict.fromkeys(hardware), *data_differences(now, before), *parameter_differences(now, before)]
 
 
 def data_differences(now: Row, before: Row) -> list[str]:
@@ -25,16 +31,6 @@ def parameter_differences(now: Row, before: Row) -> list[str]:
     )
     ranks = (f"ranks is {a.ranks}, was {b.ranks}" for a, b in _pairs(now, before) if a.ranks != b.ranks)
     return list(dict.fromkeys([*ranks, *changes]))
-
-
-def _hardware_differences(now: Row, before: Row) -> list[str]:
-    changes = (
-        f"the hardware differs ({name} is {getattr(a.environment.hardware, name)}, was {old})"
-        for a, b in _pairs(now, before)
-        for name, old in b.environment.hardware
-        if name != "memory_gib" and getattr(a.environment.hardware, name) != old
-    )
-    return list(dict.fromkeys(changes))
 
 
 def _pairs(now: Row, before: Row) -> list[tuple[Record, Record]]:
