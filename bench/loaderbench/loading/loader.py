@@ -287,8 +287,3 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
         )
         ranks = self._epochs.rendezvous.neighbours if isinstance(self._epochs, DistributedEpochTracker) else None
         return LoaderConfig(self, fetch, self.device, ranks)
-
-    _dress = finish_batch
-
-    def _extras(self) -> bool:
-        return self.changes_batches

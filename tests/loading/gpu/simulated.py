@@ -35,7 +35,7 @@ class SimulatedGpu:
         self.sent, self.recorded, self.selected, self._chosen = [], set(), set(), "another GPU"
         plain_to = torch.Tensor.to
 
-        def pin_memory(tensor):
+        def pin_memory(tensor, device=None):
             pinned = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype).copy_(tensor)
             pinned.pinned = True
             return pinned

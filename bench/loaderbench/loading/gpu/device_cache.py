@@ -54,9 +54,7 @@ def content_key(
         meanwhile()
         for task in tasks:
             pool.wait(task)
-            if task.error is not None:
-                raise task.error
-    return device, _outline(fields), tuple(task.result for task in tasks)
+    return device, _outline(fields), tuple(task.outcome() for task in tasks)
 
 
 def find(key: tuple[torch.device, Any, Any]) -> DeviceCopy | None:

@@ -1,12 +1,11 @@
 """Making batches in this process: on the caller's thread while they are quick, and ahead on threads once not."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import chain, count
-from time import perf_counter, sleep
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,12 @@ from loaderbench.loading.sources.source import Staged
 from loaderbench.loading.workers.prefetch_policy import PrefetchPolicy
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.system.machine import cores_per_rank
-from loaderbench.system.thread_pool import Task, ThreadPool
+from loaderbench.system.thread_pool import Task, ThreadPool, await_exit
 
 # A batch that failed is handed on as its error, so that the caller may catch it and go on, as with DataLoader.
 Outcomes = Generator[tuple[BatchIndices, Fetched | Exception], None, None]
 
 _MOST_SHARED_BYTES = 2**24  # on larger batches, threads that are out of step wait less for the memory
-_EXIT_SECONDS = 2.0  # a thread that is still busy then ends by itself, after its batch
 _pool_numbers = count()
 
 
@@ -36,10 +34,7 @@ def default_threads(decodes: bool, ranks: int | None = None) -> int:
 def in_process(
     fetcher: Fetcher, jobs: Iterator[BatchIndices], policy: PrefetchPolicy, threads: int, ahead: int, timeout: float
 ) -> Outcomes:
-    """Each batch is of the dataset as it is when the batch is asked for. With no batches `ahead`, threads share each.
-
-    A graph loader's stand-in for a fetcher has no source, and so nothing to guard.
-    """
+    """Each batch is of the dataset as it is when the batch is asked for. With no batches `ahead`, threads share each."""
     if threads > 1 and fetcher.shares and (size := spin_pool_size(threads)) > 1:
         fetcher, jobs = yield from _on_spin_pool(fetcher, jobs, policy, size, ahead > 0)
     decodes = fetcher.source is not None and fetcher.source.decodes
@@ -72,7 +67,7 @@ def _attempt(work: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _made_ahead(fetcher: Fetcher, job: BatchIndices, policy: PrefetchPolicy) -> tuple[Any, Fetched]:
-    fingerprint = None if fetcher.source is None else fetcher.fingerprint(job)
+    fingerprint = fetcher.fingerprint(job)
     return fingerprint, policy.prepare(fetcher, job)
 
 
@@ -99,7 +94,7 @@ def _on_threads(
 
     def take_started() -> tuple[BatchIndices, Any]:
         job, task = started.popleft()
-        if fetcher.source is not None and fetcher.renews and fetcher.changed(job):
+        if fetcher.renews and fetcher.changed(job):
             unstarted.extendleft(reversed([later for later, _ in started]))
             started.clear()
             pool.cancel()
@@ -107,7 +102,7 @@ def _on_threads(
         start_more()  # now, while the caller holds one batch and not two, so that the number of buffers soon settles
         if not pool.wait(task, timeout):
             raise RuntimeError(f"TensorizedLoader timed out after {timeout} seconds. Raise timeout, or set it to 0.")
-        if task.error is None and (fetcher.source is None or task.result[0] == _attempt(fetcher.fingerprint, job)):
+        if task.error is None and task.result[0] == _attempt(fetcher.fingerprint, job):
             return job, _attempt(fetcher.finish, task.result[1])
         return make_now(job)  # an error too may be that of a dataset which has changed since
 
@@ -136,7 +131,7 @@ def _on_threads(
         if os.getpid() == owner:
             pool.cancel()
             pool.close()
-            _await_exit(name)
+            await_exit(name)
 
 
 def _on_spin_pool(
@@ -196,7 +191,7 @@ def _on_spin_pool(
     finally:
         pool.stop()
         pool.settle()  # an interrupt may have come while the spin pool writes into memory that is about to be freed
-        _await_exit(name)
+        await_exit(name)
 
 
 def _renewed_or_same(fetcher: Fetcher, job: BatchIndices) -> Fetcher:
@@ -215,12 +210,3 @@ def _launched(fetcher: Fetcher, staged: Staged) -> list[Fetched | Exception]:
         return [fetcher.finish(fetched)]
     except Exception:
         return []
-
-
-def _await_exit(name: str) -> None:
-    """Not `join`: the collector may end an epoch at any moment, even inside the lock that `join` needs."""
-    deadline = perf_counter() + _EXIT_SECONDS
-    while perf_counter() < deadline and any(
-        thread.name.startswith(name) and thread.ident != threading.get_ident() for thread in threading.enumerate()
-    ):
-        sleep(50e-6)
