@@ -8,7 +8,8 @@ import torch
 from loaderbench.contenders.contender import Job, UnavailableError
 from loaderbench.contenders.graphs.task import Ids, NeighborTask
 from loaderbench.measuring.graph_peers import measure_where_installed
-from loaderbench.measuring.graph_workloads import make_graph_contender, power_law_edges
+from loaderbench.measuring.graph_workloads import make_graph_contender
+from loaderbench.measuring.power_law import power_law_edges
 
 TINY = {"cases": "large graph, fan-out 10-10, batch 128", "nodes": 500, "window": 0.001, "workers": 0, "seed": 0}
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
-import numpy as np
 import torch
 
 from loaderbench.arguments import whole_number
@@ -13,6 +12,7 @@ from loaderbench.contenders.graphs.stock import StockGraphs
 from loaderbench.contenders.graphs.task import Ids, NeighborTask
 from loaderbench.contenders.graphs.tensorized import TensorizedGraphs
 from loaderbench.measuring.alone import Effort
+from loaderbench.measuring.power_law import power_law_edges
 from loaderbench.measuring.workload import Workload, measure_workload, select
 from loaderbench.results.record import Case
 
@@ -69,18 +69,3 @@ def make_graph_contender(loader: str, job: Job) -> Contender:
     """The stock and tensorized loaders have contenders of their own for graphs."""
     kind = {"stock": StockGraphs, "tensorized": TensorizedGraphs}.get(loader)
     return kind(job) if kind else make_contender(loader, job)
-
-
-def power_law_edges(nodes: int, degree: int) -> torch.Tensor:
-    """Chung and Lu's model with exponent 2.5: both directions of each edge, sorted by target, without loops or repeats.
-
-    `degree` is the mean before those are removed. Nodes are numbered at random, so that the hubs do not share pages.
-    """
-    random = np.random.RandomState(0)  # its stream never changes
-    uniform = random.random_sample((2, nodes * degree // 2))
-    first, second = random.permutation(nodes)[(uniform * uniform * uniform * nodes).astype(np.int64)]
-    pairs = np.concatenate([first << 32 | second, second << 32 | first])
-    pairs.sort()
-    sources, targets = pairs & 0xFFFFFFFF, pairs >> 32
-    keep = (sources != targets) & np.append(True, pairs[1:] != pairs[:-1])
-    return torch.from_numpy(np.stack([sources[keep], targets[keep]]))
