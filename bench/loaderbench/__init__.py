@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from loaderbench.sampling.ids.dataset import TensorizedIds as TensorizedIds
     from loaderbench.sampling.metric_samplers import PairSampler as PairSampler
     from loaderbench.sampling.metric_samplers import TripletSampler as TripletSampler
+    from loaderbench.transforms.custom import fuse as fuse
 
 _HOMES = {
     "ArrayDataset": "data.arrays",
@@ -34,6 +35,7 @@ _HOMES = {
     "TripletSampler": "sampling.metric_samplers",
     "compare": "diagnosis.parity",
     "diagnose": "diagnosis.doctor",
+    "fuse": "transforms.custom",
     "open_dataset": "data.opening",
     "pack": "data.packed.writer",
 }

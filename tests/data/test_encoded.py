@@ -89,7 +89,7 @@ class InOneFile(Stored):
 class OpensOnce(InZip):
     """As LMDB does, it refuses to open a file that is open in this process."""
 
-    handles = weakref.WeakValueDictionary()
+    handles = weakref.WeakValueDictionary()  # noqa: RUF012
 
     def open(self):
         assert self.path not in self.handles

@@ -1,7 +1,7 @@
 """One way in for every kind of source."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torchvision.datasets.vision import StandardTransform
 
+from loaderbench.data.files import FileDataset
 from loaderbench.data.labelled_files import open_files
+from loaderbench.data.labels import number_labels
 from loaderbench.data.layouts import Options, find_splits
-from loaderbench.data.lists import open_lists
 from loaderbench.data.named import NAMED_SPLITS, imagenette_folder, open_named
 from loaderbench.data.npz import npz_splits, open_npz
 from loaderbench.data.packed.reader import PackedDataset, PackedFile
@@ -54,7 +55,7 @@ def open_dataset(
     dataset: Any
     if not isinstance(source, str | os.PathLike):
         choose_split(split, ["train"], "A list of paths")
-        dataset = open_lists(*_paths_and_labels(source, labels), classes, folder)
+        dataset = _open_lists(*_paths_and_labels(source, labels), classes, folder)
     elif isinstance(found := _locate(source), str):
         _refuse(found, labels=labels, classes=classes, root=root, label_column=label_column)
         dataset = open_named(found, split)
@@ -115,6 +116,17 @@ def _refuse(source: object, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise ValueError(f"{name}= does not apply to {source}. Leave it out.")
+
+
+def _open_lists(paths: Iterable[Any], labels: Any, classes: Sequence[str] | None, root: Path | None) -> FileDataset:
+    """Paths with one label each: names, or numbers."""
+    files = [os.path.abspath(os.path.join(root or "", os.path.expanduser(path))) for path in paths]
+    labels = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    for position, label in enumerate(labels):
+        if label is None or label != label:
+            raise ValueError(f"labels[{position}] is {label}. Give that image a label, or leave it out.")
+    targets, classes = number_labels({"train": labels}, classes, "the lists")
+    return FileDataset(files, targets["train"], classes)
 
 
 def _paths_and_labels(source: Any, labels: Any) -> tuple[Any, Any]:
