@@ -51,7 +51,8 @@ plugins:
             allow_inspection: false # read the source, and never import it
             docstring_options: { ignore_init_summary: true }
             docstring_section_style: list
-            filters: ["!^_"]
+            # The second leaves out members that are only for the package itself.
+            filters: ["!^_", "!^(anchors|image_bytes|info|move_to|read_ahead|tracker|wait_in)$"]
             heading_level: 3
             inherited_members: true
             merge_init_into_class: true

@@ -2,7 +2,9 @@
 
 import importlib.util
 import inspect
+import os
 import pkgutil
+import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +14,7 @@ import pytest
 import torch
 
 from tests.data.pictures import picture, tree
-from tests.docs.pages import PAGES, api_names, blocks_in, blocks_of
+from tests.docs.pages import PAGES, ROOT, api_names, blocks_in, blocks_of
 
 HERE = Path(__file__).parent
 WITH_PYTHON = [page for page in PAGES if any(block.language == "python" for block in blocks_of(page))]
@@ -59,7 +61,9 @@ def run_blocks(names, blocks, source):
             exec(code, names)
 
 
-@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in WITH_PYTHON if page.stem != "contributing"], ids=lambda page: page.stem
+)
 def test_a_page_runs(page, names):
     if page.stem != "index":  # a newcomer pastes the quickstart into an empty file
         run_files(names, HERE / "scene.py")
@@ -67,12 +71,17 @@ def test_a_page_runs(page, names):
     run_blocks(names, blocks_of(page), page)
 
 
-@pytest.mark.parametrize("path", api_names())
-def test_a_docstring_runs(path, names):
+def examples_of(path):
     documented = pkgutil.resolve_name(path)
     members = inspect.getmembers(documented, inspect.isfunction) if inspect.isclass(documented) else []
     methods = [one for name, one in members if one.__module__.startswith("loaderbench") and not name.startswith("_")]
-    blocks = [block for one in (documented, *methods) for block in blocks_in(one.__doc__ or "")]
+    return [block for one in (documented, *methods) for block in blocks_in(one.__doc__ or "")]
+
+
+@pytest.mark.parametrize("path", api_names())
+def test_a_docstring_runs(path, names):
+    blocks = examples_of(path)
+    assert blocks or path.count(".") > 1, "every lb. name has an example"
     run_files(names, HERE / "scene.py")
     if path.count(".") > 1:  # as in doctest, an example below `lb` sees the names of its module
         names |= vars(importlib.import_module(path.rpartition(".")[0]))
@@ -81,3 +90,13 @@ def test_a_docstring_runs(path, names):
     if path.endswith("TensorizedTrainer"):
         run_files(names, HERE / "setups/loader.py")
     run_blocks(names, blocks, path)
+
+
+def test_the_steps_for_a_new_transform_work(names):
+    """In a process of its own, since a transform stays fused."""
+    for block in blocks_of(ROOT / "docs/contributing.md"):
+        if block.marker == "file":
+            Path(block.argument).write_text(block.text, encoding="utf-8")
+    script = "import sys, invert, pytest; sys.exit(pytest.main(['test_invert.py']))"
+    paths = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
+    subprocess.run([sys.executable, "-c", script], check=True, env={**os.environ, "PYTHONPATH": paths})
