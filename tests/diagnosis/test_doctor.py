@@ -22,6 +22,7 @@ from tests.diagnosis.trials.table import run
 
 
 @pytest.mark.parametrize("kind", ["__getitem__", "collate_fn", "generator"])
+@pytest.mark.fork
 def test_a_50_ms_step_and_a_1_ms_loader_leave_2_percent_to_gain(kind):
     diagnosis = run(PLANTED["model-bound"][f"1 ms in a {kind}, a 50 ms step"], True)
     timing = diagnosis.speed.timing
@@ -64,6 +65,7 @@ def test_the_start_of_an_epoch_is_spread_over_its_length():
     assert time_epoch(LoaderAdapter(SlowToStart(), "loader"), None, 0.1, clock) == pytest.approx(0.012)
 
 
+@pytest.mark.fork
 def test_time_is_split_among_getitem_each_transform_and_collation():
     clock = FakeClock()
 

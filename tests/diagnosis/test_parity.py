@@ -16,7 +16,7 @@ def many(transform):
 
 
 CASES = {
-    "ours, in another order": (lambda: lb.TensorizedLoader(train_set(), 50, shuffle=True), []),
+    "tensorized, in another order": (lambda: lb.TensorizedLoader(train_set(), 50, shuffle=True), []),
     "stored in another order": (lambda: shuffled(Subset(train_set(), np.random.default_rng(0).permutation(160))), []),
     "rounding": (lambda: shuffled(Mapped(train_set(), lambda _, x, y: (x + 1e-3, y))), []),
     "one pixel": (

@@ -1,3 +1,4 @@
+import inspect
 import threading
 from types import SimpleNamespace
 
@@ -73,6 +74,7 @@ def test_the_first_iter_is_start_up_and_later_ones_are_waiting(clock):
     assert spent(profiler) == {"start-up": 1, "data": 2}
 
 
+@pytest.mark.skipif("max_iters" not in inspect.signature(Engine.run).parameters, reason="needs ignite 0.5.5")
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 50), min_size=4, max_size=4), st.integers(1, 4), st.integers(1, 9), st.booleans())
 def test_any_run_agrees_with_the_closed_form(costs, length, iterations, legacy):

@@ -96,6 +96,7 @@ def test_an_in_place_transform_is_named_and_undone(store):
 
 
 @pytest.mark.parametrize("kind", [DataLoader, lb.TensorizedLoader])
+@pytest.mark.fork
 def test_a_hundred_megabytes_are_left_alone_by_every_check_and_timing(kind, monkeypatch):
     monkeypatch.setattr(backup, "IN_MEMORY_BYTES", 2**20)
     images = torch.rand(2_000, 3, 64, 64)
@@ -108,6 +109,7 @@ def test_a_hundred_megabytes_are_left_alone_by_every_check_and_timing(kind, monk
     assert torch.equal(images, before)
 
 
+@pytest.mark.fork
 def test_timing_alone_leaves_the_data_alone():
     images = floats()
     lb.diagnose(DataLoader(Cached(images, NORMALIZE), 16), seconds=0.02, correctness=False)

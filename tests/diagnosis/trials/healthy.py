@@ -21,8 +21,8 @@ from tests.diagnosis.trials.scenes import (
     SIDE,
     Mapped,
     augmented,
-    dealt,
     hidden,
+    in_order,
     normalised,
     pair,
     pictures,
@@ -128,7 +128,7 @@ def _(folder):
 @healthy("an opaque sampler that deals the classes in turn")
 def _(folder):
     images, labels = tensors(160, 0)
-    batches = dealt(images, labels, lambda random: random.permuted(np.arange(160).reshape(4, 40), axis=1).T.ravel())
+    batches = in_order(images, labels, lambda random: random.permuted(np.arange(160).reshape(4, 40), axis=1).T.ravel())
     return {"loader": lambda: ((x + 0.01 * torch.randn_like(x), y) for x, y in batches())}
 
 

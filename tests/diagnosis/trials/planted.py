@@ -28,8 +28,8 @@ from tests.diagnosis.trials.scenes import (
     STD,
     Mapped,
     augmented,
-    dealt,
     hidden,
+    in_order,
     normalised,
     pair,
     pictures,
@@ -88,13 +88,13 @@ def paged(labels, page, open_pages):
 @plant("clumped-labels", "100 sorted classes, read from 50 open one-class pages")
 def _(folder):
     labels = torch.arange(100).repeat_interleave(100)
-    return {"loader": dealt(torch.randn(10_000, 4), labels, paged(labels, 25, 50), 25)}
+    return {"loader": in_order(torch.randn(10_000, 4), labels, paged(labels, 25, 50), 25)}
 
 
 @plant("clumped-labels", "sorted data, shuffled only within blocks of 48")
 def _(folder):
     return {
-        "loader": dealt(
+        "loader": in_order(
             *tensors(240, 0), lambda random: random.permuted(np.arange(240).reshape(-1, 48), axis=1).ravel()
         )
     }
@@ -103,7 +103,7 @@ def _(folder):
 @plant("clumped-labels", "whole batches of sorted data are shuffled, 9 to 1 imbalance")
 def _(folder):
     data = tensors(320, 0, shares=(9, 1))
-    return {"loader": dealt(*data, lambda random: random.permutation(np.arange(320).reshape(-1, 16)).ravel())}
+    return {"loader": in_order(*data, lambda random: random.permutation(np.arange(320).reshape(-1, 16)).ravel())}
 
 
 plant("clumped-labels", "sorted data, no shuffle, batch size 1", lambda _: {"loader": DataLoader(train_set(), 1)})

@@ -69,7 +69,7 @@ def tensors(count, seed, **options):
     return torch.from_numpy(images).permute(0, 3, 1, 2) / 255, torch.from_numpy(labels)
 
 
-def dealt(images, labels, order, size=16):
+def in_order(images, labels, order, size=16):
     """A function that gives batches in the order that `order(random)` returns, anew for each epoch."""
     random = np.random.default_rng(torch.initial_seed())
     return lambda: ((images[rows], labels[rows]) for rows in torch.as_tensor(np.array(order(random))).split(size))
