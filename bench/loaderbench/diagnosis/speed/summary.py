@@ -37,10 +37,6 @@ class Speed:
     best_workers: int | None = None
     tensorized: TensorizedTiming | None = None
 
-    @property
-    def pace(self) -> StepTiming:
-        return self.timing
-
     def verdict(self) -> Finding | None:
         timing = self.timing
         gain = timing.gain
