@@ -91,11 +91,18 @@ def _parser() -> argparse.ArgumentParser:
     parameters(export, "such as epochs 10")
     export.add_argument("--overwrite", action="store_true", help="replace earlier exports")
 
-    colab = command("colab", _colab, "Give a checkout's notebooks their Colab badge, set-up cells and form fields.")
-    colab.add_argument("checkout", metavar="CHECKOUT", nargs="?", type=Path, default=Path(), help="(default: .)")
+    def for_checkout(name: str, handler: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
+        each = command(name, handler, summary)
+        each.add_argument("checkout", metavar="CHECKOUT", nargs="?", type=Path, default=Path(), help="(default: .)")
+        each.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="change no other notebook")
+        return each
+
+    colab = for_checkout("colab", _colab, "Give a checkout's notebooks their Colab badge, set-up cells and forms.")
     colab.add_argument("--repository", metavar="URL", help="set the repository's address on GitHub; none clears it")
-    colab.add_argument("--only", metavar="NOTEBOOK", nargs="+", default=[], help="leave the others as they are")
     colab.add_argument("--check", action="store_true", help="change nothing, and exit with 1 if any is out of step")
+
+    outputs = for_checkout("outputs", _outputs, "Run a checkout's notebooks, and keep their plots and text in them.")
+    outputs.add_argument("--data", nargs=2, action="append", default=[], metavar=("NAME", "PATH"), help="a local copy")
     return parser
 
 
@@ -206,6 +213,16 @@ def _colab(arguments: argparse.Namespace) -> int:
         return FAILED
     print(f"Updated {names}." if names else "The notebooks are in step.")
     return 0
+
+
+@interruptible()
+def _outputs(arguments: argparse.Namespace) -> int:
+    from loaderbench.publishing.outputs import renew_outputs
+
+    failures = renew_outputs(arguments.checkout, dict(arguments.data), arguments.only)
+    for name, reason in failures.items():
+        _complain(f"{name} keeps its old outputs. {reason}")
+    return FAILED if failures else 0
 
 
 def _complain(message: str) -> None:
