@@ -1,12 +1,13 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 from loaderbench.results.record import Record
-from loaderbench.suites.kernel import execute
 from loaderbench.suites.notebook import BUNDLED, read_notebook
 from loaderbench.training.augmentations import AUGMENTATIONS
 from loaderbench.training.optimizers import OPTIMIZERS, SCHEDULES
 from loaderbench.training.placement import PRECISIONS
+from tests.notebooks.running import run_quietly
 
 NOTEBOOK = BUNDLED / "compare_loaders.ipynb"
 
@@ -24,7 +25,7 @@ def test_a_users_npz_is_learnt_with_a_sweep_and_pairs_beside_replay(tmp_path):
     np.savez(tmp_path / "own.npz", x_train=images[:66], y_train=labels[:66], x_test=images[66:], y_test=labels[66:])
     parameters = {"data": str(tmp_path / "own.npz"), "record_path": str(tmp_path / "record.json"), "device": "cpu"}
     parameters |= {"model": "lenet-bn", "optimizer": "adamw", "batch_size": 8, "paired_seconds": 0.1, "alone_epochs": 0}
-    assert execute(NOTEBOOK, tmp_path / "executed.ipynb", parameters, 300, print) is None
+    run_quietly(NOTEBOOK, tmp_path, parameters)
 
     record = Record.model_validate_json((tmp_path / "record.json").read_text())
     training = record.training
@@ -43,7 +44,8 @@ def interrupt():
 """
 
 
-def test_an_interrupted_run_leaves_the_record_alone_and_the_training_cell_then_finishes(tmp_path):
+def test_an_interrupted_run_leaves_the_record_alone_and_the_training_cell_then_finishes(tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: plt.close())
     images = np.random.default_rng(0).integers(0, 256, (48, 16, 16), np.uint8)
     labels = np.arange(48) % 3
     np.savez(tmp_path / "own.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
@@ -53,7 +55,7 @@ def test_an_interrupted_run_leaves_the_record_alone_and_the_training_cell_then_f
     cells = read_notebook(NOTEBOOK).code
     imports, training, saving = (
         next(at for at, cell in enumerate(cells) if text in cell)
-        for text in ("import torch", "trainer.run(", "= save_record(")
+        for text in ("import loaderbench as lb", "trainer.run(", "save_record(")
     )
     names = {name: each.default for name, each in read_notebook(NOTEBOOK).parameters.items()} | given
 
@@ -61,7 +63,7 @@ def test_an_interrupted_run_leaves_the_record_alone_and_the_training_cell_then_f
         for source in sources:
             exec(source, names)
 
-    run(cells[imports], "show_batch = show_curves = show_bars = lambda *_: None", *cells[imports + 1 :])
+    run(*cells[imports:])
     whole = path.read_text()
     losses = [epoch.loss for epoch in names["record"].training.epochs]
     with pytest.raises(KeyboardInterrupt):

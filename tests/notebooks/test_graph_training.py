@@ -1,12 +1,12 @@
 import pytest
 
 from loaderbench.results.record import Record
-from loaderbench.suites.kernel import execute
 from loaderbench.suites.notebook import BUNDLED
 from loaderbench.suites.plan import make_plan
 from loaderbench.suites.suite import find_suite
 from loaderbench.training.graphs.published import published_bounds
 from tests.graphs.planetoid_files import write_planetoid
+from tests.notebooks.running import run_quietly
 
 
 def test_two_ranks_train_as_one_does(tmp_path):
@@ -18,7 +18,7 @@ def test_two_ranks_train_as_one_does(tmp_path):
     for ranks in (1, 2):
         path = tmp_path / f"{ranks}.json"
         own = dict(parameters, ranks=ranks, record_path=str(path), log_dir=str(tmp_path / f"logs-{ranks}"))
-        assert execute(BUNDLED / "graph_training.ipynb", tmp_path / "executed.ipynb", own, 250, print) is None
+        run_quietly(BUNDLED / "graph_training.ipynb", tmp_path, own)
         records.append(Record.model_validate_json(path.read_text()))
         assert len(list((tmp_path / f"logs-{ranks}").glob("*/*"))) == 3
 

@@ -10,6 +10,7 @@ import torch
 from papermill import PapermillExecutionError, execute_notebook
 from PIL import Image
 
+from loaderbench.publishing.outputs import first_run_fault
 from loaderbench.results.record import Record
 from tests.parallel.notebooks import assert_ended, edited
 
@@ -39,7 +40,10 @@ def photos(tmp_path_factory):
 def run(folder, photos, notebook=NOTEBOOK, **parameters):
     small = {"epochs": 6, "batch_size": 8, "resolution": 48, "workers": 1, "alone_epochs": 0, "device": "cpu"}
     paths = {"data": str(photos), "checkpoint_dir": str(folder), "record_path": str(folder / "record.json")}
-    execute_notebook(notebook, None, small | paths | parameters, progress_bar=False)
+    work = folder / "work"
+    work.mkdir(parents=True, exist_ok=True)
+    executed = execute_notebook(notebook, None, small | paths | parameters, progress_bar=False, cwd=work)
+    assert first_run_fault(executed, work) is None
     (final,) = folder.glob("*/final.pt")
     return Record.model_validate_json((folder / "record.json").read_text()), torch.load(final)["parts"]["model"]
 
@@ -76,7 +80,7 @@ if idist.get_rank() == 1:
 
 
 def two_agents(folders, parameters):
-    """The command of docs/ranks-notebooks.md, with a folder standing for each machine's disk."""
+    """The command of docs/benchmark.md, with a folder standing for each machine's disk."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]

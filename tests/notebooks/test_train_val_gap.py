@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from loaderbench.results.record import Record
-from loaderbench.suites.kernel import execute
 from loaderbench.suites.notebook import BUNDLED
 from loaderbench.suites.plan import make_plan
 from loaderbench.suites.suite import find_suite
+from tests.notebooks.running import run_quietly
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("ffcv"), reason="FFCV is not installed")
@@ -20,7 +20,7 @@ def test_only_the_sorted_file_is_flagged_and_it_validates_worst(tmp_path):
     small = {"data": str(data), "epochs": 1, "batch_size": 6, "page_kib": 8, "device": "cpu"}  # one class a page
     parameters = make_plan(find_suite("train_val_gap"), small).runs[0].parameters
     parameters |= {"record_path": str(tmp_path / "record.json")}
-    assert execute(BUNDLED / "train_val_gap.ipynb", tmp_path / "executed.ipynb", parameters, 300, print) is None
+    run_quietly(BUNDLED / "train_val_gap.ipynb", tmp_path, parameters)
 
     metrics = {
         item.name: item.value for item in Record.model_validate_json((tmp_path / "record.json").read_text()).metrics

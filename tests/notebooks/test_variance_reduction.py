@@ -3,8 +3,8 @@ import pytest
 
 from loaderbench.models import MODELS
 from loaderbench.results.record import Record
-from loaderbench.suites.kernel import execute
 from loaderbench.suites.notebook import BUNDLED, read_notebook
+from tests.notebooks.running import run_quietly
 
 NOTEBOOK = BUNDLED / "variance_reduction.ipynb"
 
@@ -22,7 +22,7 @@ def test_a_subset_is_learnt_and_the_variance_recorded(tmp_path):
     parameters = {"data": str(tmp_path / "own.npz"), "record_path": str(tmp_path / "record.json"), "device": "cpu"}
     parameters |= {"train_images": 64, "batch_size": 16, "learning_rate": 0.02, "workers": 0, "cost_seconds": 0.05}
     parameters |= {"shares": [0, 0.5], "checkpoint_dir": str(tmp_path / "checkpoints")}
-    assert execute(NOTEBOOK, tmp_path / "executed.ipynb", parameters, 300, print) is None
+    run_quietly(NOTEBOOK, tmp_path, parameters)
 
     record = Record.model_validate_json((tmp_path / "record.json").read_text())
     curves = {curve.name: curve for curve in record.curves}

@@ -9,7 +9,7 @@ from loaderbench.suites.notebook import BUNDLED
 def edited(name, path, before_training="", at_the_end=""):
     notebook = nbformat.read(BUNDLED / f"{name}.ipynb", 4)
     training = next(position for position, cell in enumerate(notebook.cells) if "trainer.run(" in cell.source)
-    notebook.cells.insert(training, nbformat.v4.new_code_cell(before_training))
+    notebook.cells.insert(training, nbformat.v4.new_code_cell(f"import ignite.distributed as idist\n{before_training}"))
     notebook.cells.append(nbformat.v4.new_code_cell(at_the_end))
     nbformat.write(notebook, path)
     return path

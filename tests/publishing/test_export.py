@@ -8,7 +8,7 @@ import nbformat
 import numpy as np
 import pytest
 import torch
-from nbformat.v4 import new_code_cell, new_notebook, new_output
+from nbformat.v4 import new_code_cell, new_notebook
 from ruamel.yaml import YAML
 from torchvision import transforms
 
@@ -67,8 +67,8 @@ def test_a_contribution_has_their_form_and_stands_alone(exported, name):
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     source = "\n".join(cell.source for cell in notebook.cells)
     assert 'CIFAR10("data", download=True' in source and "batch_size = 32" in source and "image/png" in text
-    assert not re.search(r"loaderbench|\blb\.|check_integrity|@param", source)
-    assert not any(path in text for path in (sys.prefix, str(exported.parent), "papermill"))
+    assert not re.search(r"loaderbench|Writes:|\b(lb|bk)\.|check_integrity|@param", source)
+    assert not any(path in text for path in ("stderr", sys.prefix, str(exported.parent), "papermill"))
 
 
 def test_the_guides_learn(exported):
@@ -116,10 +116,3 @@ def test_bad_input_is_refused_and_nothing_is_replaced(exported, capsys, argument
 def test_a_guide_cannot_import_the_package(tmp_path):
     guide = new_notebook(cells=[new_code_cell("import loaderbench")])
     assert export._run(guide, export.WITHOUT_US, tmp_path).startswith("ModuleNotFoundError")
-
-
-def test_warnings_are_dropped_and_a_printed_path_is_found():
-    warning = new_output("stream", name="stderr", text=f"{sys.prefix}/lib/a.py: Warning")
-    outputs = export.cleaned([new_output("stream", text="a "), warning, new_output("stream", text="b")], 1)
-    assert [output.text for output in outputs] == ["a b"] and export.machine_path(outputs) is None
-    assert export.machine_path([warning]) == f"{sys.prefix}/lib/a.py:"

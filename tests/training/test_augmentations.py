@@ -3,7 +3,7 @@ import pytest
 
 import loaderbench as lb
 from loaderbench.training.augmentations import AUGMENTATIONS, build_transform, describe_images
-from loaderbench.training.sample import fixed_sample
+from loaderbench.training.evaluation import fixed_sample
 
 
 @pytest.mark.parametrize("name", AUGMENTATIONS)

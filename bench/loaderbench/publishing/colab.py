@@ -11,10 +11,9 @@ from nbformat.v4 import new_code_cell
 
 from loaderbench.publishing.address import COLAB, Address, parse_address, read_address, write_address
 from loaderbench.publishing.bootstrap import set_up
-from loaderbench.publishing.cells import PARAMETERS, SETUP, load, save, tagged
+from loaderbench.publishing.cells import PARAMETERS, SETUP, find_notebooks, load, save, tagged
 from loaderbench.publishing.forms import as_form
 from loaderbench.suites.parameters import read_parameters
-from loaderbench.suites.suggestion import suggest
 
 BADGE = f"[![Open in Colab]({COLAB}/assets/colab-badge.svg)]"
 NO_ADDRESS = (
@@ -28,18 +27,13 @@ def stamp_all(
 ) -> list[str]:
     """Bring the notebooks into step, or with `check` leave them. Returns the names of those that were out of step."""
     folder = checkout / "notebooks"
-    paths = {path.stem: path for path in sorted(folder.glob("*.ipynb"))}
-    if not paths:
-        raise FileNotFoundError(f"{folder} holds no notebook. Run this in a checkout of loaderbench, or name one.")
+    paths = find_notebooks(checkout, only)
     if only and repository is not None:
         raise ValueError("--repository changes every notebook. Leave out --only.")
-    names = [Path(name).stem for name in only] or list(paths)
-    if unknown := [name for name in names if name not in paths]:
-        raise ValueError(f"{unknown[0]} is not a notebook of {folder}. {suggest(unknown[0], paths)}")
 
     address = read_address(folder) if repository is None else parse_address(repository)
     changed = {}
-    for path in map(paths.__getitem__, names):
+    for path in paths:
         notebook = load(path)
         try:
             if (new := stamped(notebook, path.name, address)) != notebook:
@@ -62,8 +56,9 @@ def stamped(notebook: NotebookNode, name: str, address: Address | None) -> Noteb
         raise ValueError("It needs a first cell of Markdown with its title, and a cell tagged `parameters`.")
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
 
-    form.source = as_form(form.source, ("loader", "model") if "loaderbench.own" in code else ())
-    loader, graphs = read_parameters(form.source).get("loader"), name.startswith("graph")
+    form.source = as_form(form.source, ("loader", "model") if "open_splits(" in code else ())
+    loader = read_parameters(form.source).get("loader")
+    graphs = name.startswith("graph")
     if loader and "ffcv" in loader.choices and not graphs:  # it cannot load graphs, so it is not built for them
         cells.insert(cells.index(form) + 1, _peer_cell("loader"))
     elif re.search(r"^(from|import) ffcv\b", code, re.MULTILINE):
@@ -73,7 +68,8 @@ def stamped(notebook: NotebookNode, name: str, address: Address | None) -> Noteb
     link = f"({address.on_colab(name)})" if address else f'({COLAB} "Choose Upload there, and pick this file")'
     title, *text = [part for part in cells[0].source.split("\n\n") if not part.startswith(BADGE)]
     cells[0].source = "\n\n".join([title, BADGE + link, *text])
-    notebook.cells, notebook.nbformat_minor = cells, max(notebook.nbformat_minor, 5)  # cells have ids from 4.5 on
+    notebook.cells = cells
+    notebook.nbformat_minor = max(notebook.nbformat_minor, 5)  # cells have ids from 4.5 on
     for number, cell in enumerate(cells):
         cell.setdefault("id", f"cell-{number}")
     return notebook

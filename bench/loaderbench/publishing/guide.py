@@ -13,22 +13,27 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from ruamel.yaml import YAML
 
+from loaderbench.bookkeeping import MODULES
 from loaderbench.publishing.cells import PARAMETERS, SETUP, tagged
 from loaderbench.publishing.colab import BADGE
 from loaderbench.publishing.inlining import Import, Inliner, import_lines, imports_of, names_bound, names_read
 from loaderbench.publishing.installing import FFCV_DEBIAN
+from loaderbench.publishing.outputs import WRITES
 from loaderbench.suites.parameters import read_parameters
 
-KEPT, FENCED = "export", "export-fenced"
+KEPT = "export"
+FENCED = "export-fenced"
 ON_PYPI = {"ignite": "pytorch-ignite", "PIL": "pillow"}
 OPENING = re.compile(r'lb\.open_dataset\(data, split="(train|val)"')
+HELPER = re.compile(r"\bbk\.(\w+)")
 DOWNLOAD = 'CIFAR10("data", download=True, train={}'
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
 def build_guide(source: NotebookNode, overrides: Mapping[str, Any], date: datetime.date) -> NotebookNode:
-    """docs/contributing-examples.md gives the rules."""
-    cells, imports = _kept(source), [Import("torchvision.datasets", "CIFAR10")]
+    """docs/contributing.md gives the rules."""
+    cells = _kept(source)
+    imports = [Import("torchvision.datasets", "CIFAR10")]
     for cell in source.cells:
         if cell.cell_type == "code" and not tagged(cell, SETUP, PARAMETERS, KEPT):
             imports += _split_imports(cell.source)[0]
@@ -36,12 +41,15 @@ def build_guide(source: NotebookNode, overrides: Mapping[str, Any], date: dateti
         if tagged(cell, FENCED):
             found, cell.source = _split_imports(cell.source)
             imports += found
+        imports += [Import(MODULES[name], name) for name in HELPER.findall(cell.source)]
+        cell.source = HELPER.sub(r"\1", cell.source)
     code = [cell.source for cell in cells if cell.cell_type == "code"]
     own = set().union(*map(names_bound, code))
     settings = _settings(source, set().union(*map(names_read, code)) - own, overrides)
     own |= names_bound(settings)
 
-    inliner, body = Inliner(own), []
+    inliner = Inliner(own)
+    body = []
     for cell in cells:
         if cell.cell_type == "code":
             wanted = names_read(cell.source) - own
@@ -71,7 +79,7 @@ def _kept(source: NotebookNode) -> list[NotebookNode]:
         elif tagged(cell, KEPT) and cell.cell_type == "code":
             cells.append(new_code_cell(OPENING.sub(lambda call: DOWNLOAD.format(call[1] == "train"), cell.source)))
         elif tagged(cell, KEPT):
-            parts = [part for part in cell.source.split("\n\n") if not part.startswith(("# ", BADGE))]
+            parts = [part for part in cell.source.split("\n\n") if not part.startswith(("# ", BADGE, WRITES))]
             cells.append(new_markdown_cell("\n\n".join(parts)))
     return cells
 
@@ -105,7 +113,8 @@ def _installation(imports: list[Import]) -> str:
 def _front_matter(contribution: NotebookNode, date: datetime.date) -> str:
     weight = int(Path(contribution.path).name.partition("-")[0])
     fields = {"title": contribution.title, "date": date, "weight": weight, "downloads": True, "sidebar": True}
-    yaml, text = YAML(), io.StringIO()
+    yaml = YAML()
+    text = io.StringIO()
     yaml.width = sys.maxsize
     yaml.indent(sequence=4, offset=2)
     yaml.dump(fields | {"summary": contribution.summary, "tags": list(contribution.tags)}, text)

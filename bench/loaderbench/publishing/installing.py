@@ -85,12 +85,12 @@ def _install_ffcv_libraries() -> None:
     found = ["pkg-config", "--exists", "opencv4", "libturbojpeg"]
     if shutil.which("pkg-config") and subprocess.run(found, check=False).returncode == 0:
         return
-    cure = f"FFCV builds against native libraries. Install {' '.join(FFCV_DEBIAN)}, or see docs/install.md."
+    fix = f"FFCV builds against native libraries. Install {' '.join(FFCV_DEBIAN)}, or see docs/benchmark.md."
     if not shutil.which("apt-get") or os.geteuid() != 0:
-        raise RuntimeError(cure)
+        raise RuntimeError(fix)
     print("Installing FFCV's native libraries", flush=True)
-    _run(["apt-get", "update", "-qq"], cure)
-    _run(["apt-get", "install", "-qq", "--no-install-recommends", *FFCV_DEBIAN], cure)
+    _run(["apt-get", "update", "-qq"], fix)
+    _run(["apt-get", "install", "-qq", "--no-install-recommends", *FFCV_DEBIAN], fix)
 
 
 def _run(command: list[str], failure: str) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from torchvision import transforms
 
+from loaderbench.data.spread import spread_indices
+
 # torchvision's first API is used throughout: on small PIL images it is the faster one for the stock loader.
 Size = tuple[int, int]
 
@@ -47,11 +49,6 @@ def build_transform(augmentation: str, size: Size, mean: Sequence[float], std: S
     last = [step for step in steps if isinstance(step, transforms.RandomErasing)]
     first = [step for step in steps if step not in last]
     return transforms.Compose([*first, transforms.ToTensor(), transforms.Normalize(mean, std), *last])
-
-
-def spread_indices(length: int, count: int) -> list[int]:
-    """A fixed random sample of at most `count` indices. Data is often sorted by class, so the first would not do."""
-    return sorted(np.random.default_rng(0).choice(length, min(count, length), replace=False).tolist())
 
 
 def describe_images(dataset: Any) -> tuple[tuple[int, int, int], list[float], list[float]]:

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import torch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from loaderbench.results.record import Epoch
+from loaderbench.results.record import Curve, Epoch
 
 
 def show_batch(
@@ -56,4 +56,46 @@ def show_curves(epochs: Sequence[Epoch]) -> None:
     for axes in (left, right):
         axes.set_xlabel("epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    plt.show()
+
+
+def show_orders(labels: Mapping[str, torch.Tensor]) -> None:
+    """For each order, every sample's class against its place in the epoch."""
+    _, grid = plt.subplots(len(labels), figsize=(10, 2.2 * len(labels)), squeeze=False, layout="constrained")
+    for axes, (name, epoch) in zip(grid.flat, labels.items(), strict=True):
+        axes.plot(epoch, ".", markersize=1)
+        axes.set(title=name, ylabel="class")
+    grid.flat[-1].set_xlabel("place in the epoch")
+    plt.show()
+
+
+def show_gaps(runs: Mapping[str, Sequence[Epoch]]) -> None:
+    """For each run, running train and validation accuracy by epoch, on one scale."""
+    _, grid = plt.subplots(1, len(runs), figsize=(11, 3.4), sharey=True, squeeze=False, layout="constrained")
+    for axes, (name, epochs) in zip(grid.flat, runs.items(), strict=True):
+        numbers = range(1, len(epochs) + 1)
+        axes.plot(numbers, [epoch.running_accuracy for epoch in epochs], "o-", label="train, running")
+        axes.plot(numbers, [epoch.val_accuracy for epoch in epochs], "o-", label="validation")
+        axes.set(title=name, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    grid.flat[0].yaxis.set_major_formatter(PercentFormatter(1.0))
+    grid.flat[0].legend()
+    plt.show()
+
+
+def show_panels(panels: Mapping[str, Sequence[Curve]], levels: Sequence[float] = ()) -> None:
+    """Each group of curves under its title, side by side. `levels` are dotted across the last panel."""
+    if not all(panels.values()):
+        return
+    _, grid = plt.subplots(1, len(panels), figsize=(11, 3.8), layout="constrained", squeeze=False)
+    for axes, (title, curves) in zip(grid.flat, panels.items(), strict=True):
+        for curve in curves:
+            axes.plot(curve.x, curve.y, marker="o", label=curve.name)
+        axes.set(title=title, xlabel=curves[0].axis)
+        if curves[0].percent:
+            axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+        if len(curves) > 1:
+            axes.legend(fontsize=8)
+    for level in levels:
+        axes.axhline(level, color="gray", linestyle=":")
     plt.show()

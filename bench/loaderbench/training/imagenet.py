@@ -62,11 +62,11 @@ class ImageNetRecipe:
             {"params": [p for p in model.parameters() if id(p) not in norms], "weight_decay": self.weight_decay},
             {"params": [p for p in model.parameters() if id(p) in norms], "weight_decay": 0.0},
         ]
-        descent = optim.SGD(groups, self.learning_rate, self.momentum)
+        optimizer = optim.SGD(groups, self.learning_rate, self.momentum)
         steps, rising = self.epochs * epoch_length, min(self.warmup_epochs, self.epochs / 2) * epoch_length
 
         def share(step: int) -> float:
             middle = step + 0.5
             return middle / rising if middle < rising else max(steps - middle, 0) / (steps - rising)
 
-        return descent, LambdaLR(descent, share)
+        return optimizer, LambdaLR(optimizer, share)

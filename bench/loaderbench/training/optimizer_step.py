@@ -1,4 +1,4 @@
-"""One step down a loss: what every training step does once it has the loss."""
+"""What every training step does once it has the loss."""
 
 from collections.abc import Sequence
 

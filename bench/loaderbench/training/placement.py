@@ -18,6 +18,7 @@ class Placement:
         if precision not in PRECISIONS:
             raise ValueError(f"precision is {precision!r}. Choose from {', '.join(PRECISIONS)}.")
         self.device = _device(device)
+        self.gpu = self.device if self.device.type == "cuda" else None  # a loader need not move batches to the CPU
         self.dtype = PRECISIONS[precision]
         self.channels_last = channels_last
         self._format = torch.channels_last if channels_last else torch.contiguous_format

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from loaderbench.arguments import whole_number
+
 # Mirroring changes the meaning of digits and letters, so it is a default only for data known to be neither.
 _MIRRORABLE_NAMES = ("cifar", "fashion")
 _MIRRORABLE_CLASSES = {"airplane", "aquarium_fish", "Ankle boot"}
@@ -22,10 +24,8 @@ class Recipe:
     batch_size: int = 128
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size"):
-            value = getattr(self, name)
-            if not isinstance(value, int) or value < 1:
-                raise ValueError(f"{name} is {value!r}. Give a whole number, 1 or more.")
+        whole_number("epochs", self.epochs)
+        whole_number("batch_size", self.batch_size)
         if not isinstance(self.learning_rate, int | float) or not 0 <= self.learning_rate < math.inf:
             raise ValueError(f"learning_rate is {self.learning_rate!r}. Give a number such as 0.05.")
 

@@ -8,6 +8,14 @@ from ignite.handlers import ProgressBar
 from ignite.handlers.base_logger import BaseLogger
 from torch.optim import Optimizer
 
+from loaderbench.system.progress import progress_stream
+
+
+def attach_progress_bar(engine: Engine, every: int = 1) -> None:
+    """A bar for each epoch, redrawn `every` so many steps."""
+    if not idist.get_rank():
+        ProgressBar(file=progress_stream()).attach(engine, event_name=Events.ITERATION_COMPLETED(every=max(every, 1)))
+
 
 def attach_reports(
     engine: Engine, progress: str | None, loggers: Sequence[BaseLogger], optimizers: Sequence[Optimizer]
@@ -18,9 +26,10 @@ def attach_reports(
     if idist.get_rank():
         return
     if progress == "epoch":
-        ProgressBar().attach(engine, event_name=Events.EPOCH_COMPLETED, closing_event_name=Events.COMPLETED)
+        bar = ProgressBar(file=progress_stream())
+        bar.attach(engine, event_name=Events.EPOCH_COMPLETED, closing_event_name=Events.COMPLETED)
     elif progress == "iteration":
-        ProgressBar().attach(engine)
+        attach_progress_bar(engine)
     for logger in loggers:
         logger.attach_output_handler(engine, Events.EPOCH_COMPLETED, tag="training", metric_names="all")
         for number, optimizer in enumerate(optimizers):

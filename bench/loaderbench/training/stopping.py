@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from loaderbench.training.counts import check_counts
+from loaderbench.arguments import whole_number
 
 _MODES = {"loss": "min", "accuracy": "max"}
 
@@ -17,7 +17,7 @@ class Best:
 
     def __init__(self, model: nn.Module, monitor: str, mode: str | None, patience: int | None) -> None:
         if patience is not None:
-            check_counts(patience=patience)
+            whole_number("patience", patience)
         self.mode = _MODES.get(monitor.removeprefix("val_")) if mode is None else mode
         if self.mode not in ("min", "max"):
             raise ValueError(f"mode is {mode!r}. Give 'max' if a higher {monitor} is better, or 'min' if a lower is.")

@@ -16,15 +16,14 @@ from torch.nn.functional import cross_entropy
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from loaderbench.arguments import whole_number
 from loaderbench.diagnosis.profiler import TimeProfiler
 from loaderbench.parallel.replica import share_buffers
 from loaderbench.randomness import borrowed_globals, derive, seed_globals
 from loaderbench.training.checkpoints import Checkpoints
-from loaderbench.training.counts import check_counts
 from loaderbench.training.engines import LossFunction, Replica, evaluation_engine, training_engine
-from loaderbench.training.evaluation import evaluated
+from loaderbench.training.evaluation import evaluated, evaluating
 from loaderbench.training.history import History
-from loaderbench.training.modes import evaluating
 from loaderbench.training.placement import Placement
 from loaderbench.training.reporting import attach_reports
 from loaderbench.training.stopping import Best
@@ -37,14 +36,20 @@ _BEFORE, _STEPS, _AFTER = range(3)  # the parts of an epoch, each with random nu
 
 @dataclass(frozen=True)
 class Stage:
-    """At most `epochs` epochs. The hooks get the trainer; `after` finds the best model so far in it."""
+    """A stretch of training with early stopping of its own.
+
+    Args:
+        epochs: the most that it takes.
+        before: called with the trainer when the stage starts.
+        after: called with the trainer when it ends, with the best weights so far in the model.
+    """
 
     epochs: int = 500
     before: Callable[["Trainer"], object] | None = None
     after: Callable[["Trainer"], object] | None = None
 
     def __post_init__(self) -> None:
-        check_counts(epochs=self.epochs)
+        whole_number("epochs", self.epochs)
 
 
 class Trainer:
@@ -52,7 +57,30 @@ class Trainer:
 
     `engine` is an ordinary ignite engine, whose epochs count on through the stages: add hooks to it for
     `EPOCH_STARTED` and `EPOCH_COMPLETED`. `log` has each epoch's metrics, and `best` the best score and its epoch.
-    docs/graph-training.md lists the options.
+
+    Args:
+        task: gives the batches, such as a `GraphTask`.
+        optimizers: no two may share a parameter.
+        stages: run in turn. Each goes on from the best weights so far.
+        loss: gives the mean loss of outputs and labels.
+        schedulers: stepped by `schedule_by`, "epoch" or "iteration". `ReduceLROnPlateau` gets the monitored metric.
+        metrics: more metrics for evaluation, by name.
+        monitor: chooses the best model: "loss", "accuracy", or "val_" and one of those or a name in `metrics`.
+        mode: "max" or "min", for a metric of your own.
+        patience: validations in a row without a new best, after which a stage ends. None never stops early.
+        validate_every: epochs between validations. A stage's last epoch is always validated.
+        clip_norm: bounds the norm of all gradients together. None turns that off.
+        precision: "float32", or mixed "bfloat16" or "float16".
+        progress: a bar by "epoch" or by "iteration", or None.
+        loggers: ignite's, such as `TensorboardLogger`. They get "training/METRIC" and "optimizer_N/lr" on rank 0.
+        profiler: with one, `history` times each epoch.
+        seed: fixes the order, sampling, dropout and what hooks draw, but not the first weights.
+
+    Example:
+        ```python
+        trainer = Trainer(model, GraphTask(graph), torch.optim.Adam(model.parameters(), 0.01)).fit()
+        print(trainer.evaluate(trainer.task.split("test"))["accuracy"])
+        ```
     """
 
     def __init__(
@@ -77,7 +105,8 @@ class Trainer:
         profiler: TimeProfiler | None = None,
         seed: int = 0,
     ) -> None:
-        check_counts(validate_every=validate_every, **{"the number of stages": len(stages)})
+        whole_number("validate_every", validate_every)
+        whole_number("the number of stages", len(stages))
         names = dict.fromkeys(["loss", "accuracy", *(f"val_{name}" for name in ("loss", "accuracy", *(metrics or ())))])
         if monitor not in names:
             raise ValueError(f"monitor is {monitor!r}. Choose from {', '.join(names)}, or add it to metrics.")
@@ -109,10 +138,13 @@ class Trainer:
     ) -> "Trainer":
         """Train, and leave the best weights in the model.
 
-        With `checkpoint_dir`, an interrupted run goes on from its last checkpoint. `run` holds whatever else tells
-        this run from another, such as the dropout rate.
+        Args:
+            checkpoint_dir: with one, an interrupted run goes on from its last checkpoint.
+            checkpoint_every: epochs between checkpoints.
+            run: whatever else tells this run from another, such as the dropout rate.
+            resume: False starts again, whatever checkpoint there is.
         """
-        check_counts(checkpoint_every=checkpoint_every)
+        whole_number("checkpoint_every", checkpoint_every)
         if self._fitted:
             raise RuntimeError("This trainer has run. Make a new one; with the same checkpoint_dir it goes on.")
         self._fitted, checkpoints = True, None
@@ -196,7 +228,7 @@ class Trainer:
         epoch, metrics = self.engine.state.epoch, self.engine.state.metrics
         if not math.isfinite(metrics["loss"]):
             raise FloatingPointError(
-                f"The loss is {metrics['loss']} in epoch {epoch}. Lower the rate, or mend the data."
+                f"The loss is {metrics['loss']} in epoch {epoch}. Lower the rate, or fix the data."
             )
         self.stage_epoch += 1
         due = self.stage_epoch % self._validate_every == 0 or self.stage_epoch == self.stages[self.stage].epochs

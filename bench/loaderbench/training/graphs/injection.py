@@ -7,18 +7,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from loaderbench.training.counts import check_counts
+from loaderbench.arguments import whole_number
+from loaderbench.training.evaluation import evaluating
 from loaderbench.training.graphs.features import rows, stacked
 from loaderbench.training.graphs.view import View
-from loaderbench.training.modes import evaluating
 
 
 @dataclass(frozen=True)
 class Injection:
-    """Adds `nodes` nodes, each joined both ways to `edges` distinct targets, or to all if there are fewer.
+    """Adds nodes whose features step from 0 away from the model's own answers on the clean graph. It reads no label.
 
-    Their features start at 0 and take `steps` steps of `step_size`, within `-bound` to `bound`, away from the model's
-    own answers on the clean graph. So the attack reads no label. The new nodes are never targets.
+    Args:
+        nodes: how many to add. They are never targets.
+        edges: each is joined both ways to this many distinct targets, or to all if there are fewer.
+        steps: along the sign of the gradient.
+        step_size: of each step.
+        bound: features stay from `-bound` to `bound`.
     """
 
     nodes: int = 10
@@ -28,7 +32,9 @@ class Injection:
     bound: float = 1.0
 
     def __post_init__(self) -> None:
-        check_counts(nodes=self.nodes, edges=self.edges, steps=self.steps)
+        whole_number("nodes", self.nodes)
+        whole_number("edges", self.edges)
+        whole_number("steps", self.steps)
         for name in ("step_size", "bound"):
             if not 0 < getattr(self, name) < math.inf:
                 raise ValueError(f"{name} is {getattr(self, name)!r}. Give a number above 0.")

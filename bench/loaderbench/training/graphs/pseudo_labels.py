@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import subgraph
 
-from loaderbench.training.counts import check_counts
+from loaderbench.arguments import whole_number
+from loaderbench.training.evaluation import evaluating
 from loaderbench.training.graphs.task import GraphTask
-from loaderbench.training.modes import evaluating
 
 
 def add_pseudo_labels(model: nn.Module, task: GraphTask, per_class: int) -> Tensor:
@@ -14,8 +14,13 @@ def add_pseudo_labels(model: nn.Module, task: GraphTask, per_class: int) -> Tens
 
     Only nodes that are in no split are taken, and any label that they had is replaced unseen. In an inductive
     task, the model answers without the edges of the validation and test nodes, or those would shape the labels.
+
+    Args:
+        model: gives the answers.
+        task: its graph gets the labels.
+        per_class: how many of the surest answers to take for each class.
     """
-    check_counts(per_class=per_class)
+    whole_number("per_class", per_class)
     graph, device = task.graph, next(model.parameters()).device
     held_out = torch.stack([graph[name].bool() for name in ("val_mask", "test_mask") if name in graph]).any(0)
     edge_index = subgraph(~held_out, graph.edge_index)[0] if task.inductive else graph.edge_index

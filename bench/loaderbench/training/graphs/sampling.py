@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler
 from torch_geometric.data import Data
 
+from loaderbench.arguments import whole_number
 from loaderbench.graphs.cluster_loader import ClusterLoader
 from loaderbench.graphs.neighbor_loader import NeighborLoader
 from loaderbench.parallel.collectives import per_rank
 from loaderbench.sampling.ids.dataset import TensorizedIds
-from loaderbench.training.counts import check_counts
 from loaderbench.training.graphs.features import rows
 from loaderbench.training.graphs.view import View
 
@@ -42,7 +42,7 @@ class FullGraph:
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
-            check_counts(batch_size=self.batch_size)
+            whole_number("batch_size", self.batch_size)
 
     def id_batches(self, targets: Tensor, seed: int) -> Any:
         everything = math.ceil(len(targets) / idist.get_world_size())
@@ -61,7 +61,7 @@ class Neighbours:
     ids: IdLoader = field(default=tensorized_ids, repr=False)
 
     def __post_init__(self) -> None:
-        check_counts(batch_size=self.batch_size)
+        whole_number("batch_size", self.batch_size)
 
     def id_batches(self, targets: Tensor, seed: int) -> Any:
         return self.ids(targets, per_rank(self.batch_size), seed)
@@ -78,7 +78,8 @@ class Clusters:
     parts: int = 100
 
     def __post_init__(self) -> None:
-        check_counts(batch_size=self.batch_size, parts=self.parts)
+        whole_number("batch_size", self.batch_size)
+        whole_number("parts", self.parts)
 
     def loader(self, structure: Data, targets: Tensor, seed: int) -> Any:
         parts, many = min(self.parts, structure.num_nodes), idist.get_world_size() > 1
@@ -87,20 +88,18 @@ class Clusters:
 
 Sampling = FullGraph | Neighbours | Clusters
 _SAMPLINGS: dict[str, Any] = {"full": FullGraph, "neighbours": Neighbours, "clusters": Clusters}
-_ID_LOADERS = {"stock": stock_ids, "tensorized": tensorized_ids}
 
 
-def choose_sampling(sampling: str, loader: str, batch_size: int | None) -> Sampling:
-    """By the names that the notebook takes."""
-    for name, value, known in [("sampling", sampling, list(_SAMPLINGS)), ("loader", loader, list(_ID_LOADERS))]:
-        if value not in known:
-            raise ValueError(f"{name} is {value!r}. Choose from {', '.join(known)}.")
+def choose_sampling(sampling: str, ids: IdLoader, batch_size: int | None) -> Sampling:
+    """By the name that the notebook takes."""
+    if sampling not in _SAMPLINGS:
+        raise ValueError(f"sampling is {sampling!r}. Choose from {', '.join(_SAMPLINGS)}.")
     size = {} if batch_size is None else {"batch_size": batch_size}
-    return _SAMPLINGS[sampling](**size, **({} if sampling == "clusters" else {"ids": _ID_LOADERS[loader]}))
+    return _SAMPLINGS[sampling](**size, **({} if sampling == "clusters" else {"ids": ids}))
 
 
 @dataclass(frozen=True)
-class Batches:
+class ViewBatches:
     """One epoch of a sampling's loader, each batch filled in from the view."""
 
     view: View

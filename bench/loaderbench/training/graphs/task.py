@@ -12,7 +12,7 @@ from loaderbench.graphs.loader import check_graph
 from loaderbench.parallel.collectives import own_share
 from loaderbench.randomness import derive
 from loaderbench.training.graphs.injection import Injection
-from loaderbench.training.graphs.sampling import Batches, FullGraph, Sampling
+from loaderbench.training.graphs.sampling import FullGraph, Sampling, ViewBatches
 from loaderbench.training.graphs.view import View, view_of, without_others
 
 
@@ -22,8 +22,15 @@ class GraphTask:
     `graph` is a copy of the one given. Hooks may change it or replace it, and a checkpoint holds its tensors.
 
     Args:
+        graph: has `x`, `edge_index`, `y`, `train_mask` and `val_mask`.
+        sampling: `FullGraph()`, which is the default, `Neighbours()` or `Clusters()`.
         inductive: training sees only the training nodes and the edges among them.
         attack: every epoch but the first trains on a copy that was attacked with the model as it then stood.
+
+    Example:
+        ```python
+        task = GraphTask(lb.open_graph("cora"), Neighbours(batch_size=64), attack=Injection(nodes=5))
+        ```
     """
 
     def __init__(
@@ -45,7 +52,7 @@ class GraphTask:
         self._loader: Any = None
         self._loader_for: tuple[Any, Tensor, Tensor] | None = None
 
-    def training_batches(self, model: nn.Module, epoch: int, seed: int) -> Batches:
+    def training_batches(self, model: nn.Module, epoch: int, seed: int) -> ViewBatches:
         view = view_of(self.graph, "train")
         if self.inductive:
             view = without_others(view)
@@ -55,18 +62,18 @@ class GraphTask:
         for each in (loader, getattr(loader, "sampler", None)):
             if each is not None and hasattr(each, "set_epoch"):
                 each.set_epoch(epoch)
-        return Batches(view, loader)
+        return ViewBatches(view, loader)
 
     def validation_batches(self) -> list[View]:
         return self.split("val")
 
     def split(self, name: str) -> list[View]:
         """Batches that score each node of "train", "val" or "test" once over all ranks."""
-        return _shared_out(view_of(self.graph, name))
+        return _sharded(view_of(self.graph, name))
 
     def attacked(self, name: str, model: nn.Module, attack: Injection, seed: int = 0) -> list[View]:
         """As `split`, after an attack on those nodes."""
-        return _shared_out(attack(model, view_of(self.graph, name), seed))
+        return _sharded(attack(model, view_of(self.graph, name), seed))
 
     def predict(self, model: nn.Module, batch: View) -> tuple[Tensor, Tensor]:
         return model(batch.x, batch.edge_index)[batch.targets], batch.labels
@@ -96,5 +103,5 @@ class GraphTask:
         return self._loader
 
 
-def _shared_out(view: View) -> list[View]:
+def _sharded(view: View) -> list[View]:
     return [view._replace(targets=own_share(view.targets), labels=own_share(view.labels))]

@@ -4,12 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 
-from loaderbench.measuring.locking import LockingCost
 from loaderbench.results.record import Curve, Epoch, Metric
 from loaderbench.training.variance_reduction.variance import Variance
 
-MOST_TIME_RATIO = 1.05
-MOST_EXTRA_MB = 10
 LABELS = {"locked": "Locked", "unlocked": "Unlocked", "stored": "Unlocked, gradients stored", "sgd": "SGD"}
 
 
@@ -32,16 +29,6 @@ def snapshot_metrics(ratios: Sequence[Curve]) -> list[Metric]:
         Metric(name=f"{curve.name}, at the snapshot", value=curve.y[0], tolerance=1, relative=True, better="lower")
         for curve in ratios
         if curve.x[0] == 0
-    ]
-
-
-def cost_metrics(cost: LockingCost, claimed: bool) -> list[Metric]:
-    """With `claimed`, `loaderbench check` fails unless locking is nearly free."""
-    time_limit, memory_limit = (MOST_TIME_RATIO, MOST_EXTRA_MB) if claimed else (None, None)
-    return [
-        Metric(name="Locked / unlocked time, loader alone", value=cost.time_ratio, at_most=time_limit),
-        Metric(name="Extra memory of locking, MB", value=cost.extra_bytes / 1e6, at_most=memory_limit),
-        Metric(name="Pairs of epochs timed", value=len(cost.locked)),
     ]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from numbers import Integral
 from typing import Any, Protocol
 
 import torch
@@ -10,6 +9,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from loaderbench.arguments import whole_number
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.training.variance_reduction.gradients import Gradients, Weights
 
@@ -34,6 +34,12 @@ class SGD:
         first_epoch: the first epoch with snapshots, counted from 1 as ignite does. Those before it are plain SGD.
         locking: whether a snapshot pass sees the augmentation of the steps after it, or only their samples.
         batch_norm_reset: whether running statistics are put back after gradients are taken at the snapshot.
+
+    Example:
+        ```python
+        step = SVRG(model, optimizer, cross_entropy, lb.TensorizedLoader(train, 128, shuffle=True, seed=0))
+        Engine(step).run(step.batches, max_epochs=10)
+        ```
     """
 
     def __init__(
@@ -56,7 +62,7 @@ class SGD:
             raise ValueError("loader has a generator, so an epoch's number does not fix its order. Use seed= instead.")
         self.gradients, self.optimizer = Gradients(model, loss_fn), optimizer
         self.loader, self.prepare_batch = loader, prepare_batch
-        self.first_epoch = _counting_number("first_epoch", first_epoch)
+        self.first_epoch = whole_number("first_epoch", first_epoch)
         self.locking, self.batch_norm_reset = locking, batch_norm_reset
         self.interval = len(loader)  # batches from one snapshot to the next
         self.batches = _Batches(self)
@@ -122,7 +128,10 @@ class SGD:
 
 
 class SVRG(SGD):
-    """Steps along g(w) - g(s) + mu: s is the weights at the start of the epoch, and mu its mean gradient there."""
+    """Steps along g(w) - g(s) + mu: s is the weights at the start of the epoch, and mu its mean gradient there.
+
+    It takes the arguments of `SGD`.
+    """
 
     def take_snapshot(self) -> None:
         """Pass over the batches that the next `interval` steps will see."""
@@ -153,11 +162,15 @@ class SVRG(SGD):
 
 
 class SCSG(SVRG):
-    """SVRG with a snapshot every `interval` batches, and mu taken over just the batches that come before the next."""
+    """SVRG with more snapshots, and mu taken over just the batches that come before the next one.
+
+    Args:
+        interval: batches from one snapshot to the next. The other arguments are those of `SGD`.
+    """
 
     def __init__(self, *arguments: Any, interval: int = 10, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.interval = _counting_number("interval", interval)
+        self.interval = whole_number("interval", interval)
 
 
 class _Batches:
@@ -174,9 +187,3 @@ class _Batches:
         if hasattr(self._step.loader, "set_epoch"):  # for a sampler that counts epochs
             self._step.loader.set_epoch(epoch)
         yield from self._step.loader.replay(epoch, range(position, len(self)))
-
-
-def _counting_number(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} is {value!r}. Give a whole number, 1 or more.")
-    return int(value)
