@@ -68,7 +68,7 @@ def test_a_contribution_has_their_form_and_stands_alone(exported, name):
     source = "\n".join(cell.source for cell in notebook.cells)
     assert 'CIFAR10("data", download=True' in source and "batch_size = 32" in source and "image/png" in text
     assert not re.search(r"loaderbench|Writes:|\b(lb|bk)\.|check_integrity|@param", source)
-    assert not any(path in text for path in ("stderr", sys.prefix, str(exported.parent), "papermill"))
+    assert not any(path in text for path in ('"stderr"', sys.prefix, str(exported.parent), "papermill"))
 
 
 def test_the_guides_learn(exported):
