@@ -9,8 +9,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from loaderbench.data.fingerprint import fingerprint
-
 OWN_PARAMETERS = ("data", "model", "loader")
 
 
@@ -117,15 +115,6 @@ def call(function: Callable[..., Any], *first: Any, usual: Mapping[str, Any], of
         raise ValueError(f"Nothing is passed for {lacking[0]}. Give it a default{rename}.")
     passed = {name: value for name, value in values.items() if name in named or (name in usual and takes_any(function))}
     return function(*first, **passed)
-
-
-def data_fingerprint(data: str | os.PathLike[str]) -> str:
-    """The fingerprint of whatever a notebook's `data` may be."""
-    if not is_import_path(data):
-        return fingerprint(data)
-    from loaderbench.own.data import open_splits, sample_digest  # this module must not import torch
-
-    return sample_digest(open_splits(data))
 
 
 def _split(path: str) -> tuple[Path, str]:
