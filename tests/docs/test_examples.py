@@ -87,6 +87,8 @@ def test_a_docstring_runs(path, names):
         names |= vars(importlib.import_module(path.rpartition(".")[0]))
     if any("open_graph" in block.text for block in blocks):
         run_files(names, HERE / "setups/graphs.py")
+    if path.endswith(".Trainer"):
+        run_files(names, HERE / "setups/graphs.py", HERE / "setups/graph_trainer.py")
     if path.endswith("TensorizedTrainer"):
         run_files(names, HERE / "setups/loader.py")
     run_blocks(names, blocks, path)

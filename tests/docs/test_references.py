@@ -87,3 +87,13 @@ def test_links_lead_somewhere(page):
 def test_source_files_exist(page):
     for path in re.findall(r"`(\w+/[\w/]+\.(?:py|ipynb))`", prose_of(page)):
         assert (ROOT / path).exists() or (PACKAGE / path).exists(), path
+
+
+def test_cited_pages_exist():
+    sources = [*ROOT.glob("*.sh"), *ROOT.glob("*.toml"), *ROOT.glob("*.yml"), *ROOT.glob("notebooks/*.ipynb")]
+    sources += [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.yaml")]
+    cited = {
+        (source.name, page) for source in sources for page in re.findall(r"docs/[\w-]+\.md", source.read_text("utf-8"))
+    }
+    assert cited
+    assert not {(source, page) for source, page in cited if not (ROOT / page).exists()}
