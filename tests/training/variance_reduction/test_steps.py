@@ -131,7 +131,7 @@ def test_a_distributed_sampler_moves_on_each_epoch():
         assert labels[epoch].tolist() == [index % 3 for index in sampler]
 
 
-def test_misuse_is_refused_with_the_cure():
+def test_misuse_is_refused_with_the_fix():
     with pytest.raises(TypeError, match="Use TensorizedLoader"):
         new_run(SVRG, DataLoader(images(), 8))
     with pytest.raises(ValueError, match="seed="):
