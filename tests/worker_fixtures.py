@@ -15,7 +15,7 @@ def eager_threads(monkeypatch):
 
 @pytest.fixture
 def eager_spin_pool(monkeypatch):
-    """A spin pool shares every kernel call, a sample a claim, whatever the caller does and however few cores there are."""
+    """A spin pool shares every kernel call, a sample a claim, whatever the caller does, on however few cores."""
     monkeypatch.setattr(prefetch_policy, "_EAGER_SECONDS", -1)
     monkeypatch.setattr(prefetch_policy, "_SLOW_SECONDS", float("inf"))
     monkeypatch.setattr(spin_pool, "cores_per_rank", lambda: 64)

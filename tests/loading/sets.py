@@ -7,10 +7,14 @@ import torch
 from torch.utils._pytree import tree_flatten
 from torch.utils.data import Dataset
 from torchvision import transforms as T
+from torchvision.transforms import v2
 
 import loaderbench as lb
 from tests.loading.replay import photo_like
 
+V2_PARAMS, V2_TRANSFORM = (
+    ("make_params", "transform") if hasattr(v2.Transform, "make_params") else ("_get_params", "_transform")
+)
 PLAIN = T.Compose([T.CenterCrop(16), T.ToTensor(), T.Normalize([0.5], [0.25])])
 AUGMENT = T.Compose([T.RandomHorizontalFlip(), T.RandomCrop(20, padding=4), T.ToTensor()])
 

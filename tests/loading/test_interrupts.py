@@ -12,6 +12,8 @@ import loaderbench as lb
 from loaderbench.jit.buffers import Buffers
 from tests.loading.sets import pictures
 
+pytestmark = pytest.mark.linux
+
 
 @pytest.mark.parametrize(
     "make",

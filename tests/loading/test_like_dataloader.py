@@ -25,7 +25,7 @@ from torchvision.transforms import v2
 import loaderbench as lb
 from loaderbench.loading.workers.worker_init import only_seeds
 from tests.loading.replay import photo_like
-from tests.loading.sets import PLAIN, assert_same, labels, pictures
+from tests.loading.sets import PLAIN, V2_PARAMS, V2_TRANSFORM, assert_same, labels, pictures
 from tests.loading.sources.test_datasets import like
 
 COUNT = 12
@@ -138,7 +138,7 @@ EDITS = {
     "__getitem__": replace_getitem,
     "forward of a class": lambda script, patch: patch.setattr(type(script.flip), "forward", unflipped),
     "forward of an instance": lambda script, patch: setattr(script.flip, "forward", lambda image: image),
-    "v2's transform": lambda script, patch: patch.setattr(v2.RandomHorizontalFlip, "transform", unflipped),
+    "v2's transform": lambda script, patch: patch.setattr(v2.RandomHorizontalFlip, V2_TRANSFORM, unflipped),
     "functional": lambda script, patch: patch.setattr(T.functional, "hflip", T.functional.vflip),
     "Pillow": lambda script, patch: patch.setattr(Image.Image, "transpose", lambda image, _: image),
     "pil_loader": lambda script, patch: patch.setattr(
@@ -252,7 +252,7 @@ def test_workers_keep_the_transform_that_the_epoch_began_with():
         dataset.transform.transforms[0].size = (4, 4)
 
 
-@pytest.mark.parametrize(("api", "name"), [(T, "get_params"), (v2, "make_params")])
+@pytest.mark.parametrize(("api", "name"), [(T, "get_params"), (v2, V2_PARAMS)])
 def test_replaced_parameters_are_obeyed(api, name, monkeypatch):
     box = (1, 2, 5, 5) if api is T else {"top": 1, "left": 2, "height": 5, "width": 5}
     monkeypatch.setattr(api.RandomResizedCrop, name, staticmethod(lambda *_: box))

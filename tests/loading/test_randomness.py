@@ -68,6 +68,7 @@ def recipe(A, seed=None):
     return A.Compose([A.RandomCrop(8, 8), A.OneOf([A.GaussNoise(p=1), A.RandomBrightnessContrast(p=1)], 1)], seed=seed)
 
 
+@pytest.mark.fork
 @pytest.mark.parametrize("held", ["unseeded", "seeded", "built for each sample"])
 def test_albumentations_draws_anew_for_each_sample_and_repeats(held, albumentations):
     kept = recipe(albumentations, 7 if held == "seeded" else None)

@@ -117,7 +117,8 @@ def test_a_pickled_loader_goes_on_alike(kind):
     assert_same(pickle.loads(pickle.dumps(loader)), loader)
 
 
-def test_a_forked_child_can_finish_a_pass_and_start_another(any_threads):
+@pytest.mark.fork
+def test_a_forked_child_can_finish_an_epoch_and_start_another(any_threads):
     loader = lb.TensorizedLoader(pictures(), 4, shuffle=True, seed=0, num_workers=2)
     expected = [list(loader.replay(0))[1:], list(loader.replay(1))]
     batches = iter(loader)
@@ -218,6 +219,7 @@ def in_private_mounts(mounts, program, **environment):
     subprocess.run(command, cwd=ROOT, env=os.environ | environment, check=True, timeout=240)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="an older torch may kill a worker that lacks shared memory")
 def test_a_small_shared_memory_mount():
     program = """
 import torch, loaderbench as lb
@@ -234,7 +236,7 @@ def test_a_read_only_compile_cache(tmp_path):
 import loaderbench as lb
 from torch.utils.data import DataLoader
 from tests.loading.sets import PLAIN, assert_same, pictures
-from loaderbench.transforms.kernels.window import _extend
+from loaderbench.transforms.families.window.kernel import _extend
 assert_same(lb.TensorizedLoader(pictures(9, PLAIN), 4), DataLoader(pictures(9, PLAIN), 4), 1e-6)
 assert _extend.stats.cache_path is None
 """

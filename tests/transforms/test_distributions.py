@@ -17,6 +17,7 @@ from loaderbench.transforms.families.mix import Mix
 from loaderbench.transforms.image_spec import ImageSpec
 from loaderbench.transforms.translate import translate
 from tests.loading.replay import draws_at, photo_like
+from tests.loading.sets import V2_PARAMS
 
 COUNT = 3000
 DRAWS = draws_at(0, np.arange(10 * COUNT))
@@ -33,7 +34,7 @@ def assert_alike(ours, theirs):
 def step_and_params(transform, size):
     torch.manual_seed(0)
     (step,), _ = translate(transform, ImageSpec(torch.Tensor, "float32", 3), 0)
-    return step, [transform.make_params([torch.empty(3, *size)]) for _ in range(COUNT)]
+    return step, [getattr(transform, V2_PARAMS)([torch.empty(3, *size)]) for _ in range(COUNT)]
 
 
 @pytest.mark.parametrize(("size", "options"), [((32, 32), {}), ((375, 500), {}), ((20, 90), {"scale": (0.2, 1)})])
@@ -115,7 +116,7 @@ def test_erasing_happens_at_its_rate_with_standard_normal_noise():
 @pytest.mark.parametrize("transform", [v2.MixUp(alpha=0.2, num_classes=2), v2.CutMix(alpha=1.5, num_classes=2)])
 def test_mixing_shares_and_boxes(transform):
     torch.manual_seed(0)
-    params = [transform.make_params([torch.empty(2, 3, 20, 30)]) for _ in range(COUNT)]
+    params = [getattr(transform, V2_PARAMS)([torch.empty(2, 3, 20, 30)]) for _ in range(COUNT)]
     drawn = [Mix.of(transform).draw(derive(seed), 20, 30) for seed in range(COUNT)]
     ours = [[share] if box is None else [share, box[1], box[0], box[3], box[2]] for _, share, box in drawn]
     assert_alike(ours, [[p["lam"]] if "lam" in p else [p["lam_adjusted"], *p["box"]] for p in params])

@@ -63,9 +63,9 @@ def test_explanation_reads_plainly():
     dataset = pictures(transform=T.Compose([T.RandomCrop(16), T.GaussianBlur(3), T.ToTensor()]))
     assert str(lb.TensorizedLoader(dataset, 8, num_workers=2).explain()).splitlines() == [
         "ArrayDataset: read directly; 2 worker processes",
-        "  fused  RandomCrop",
-        "  as is  GaussianBlur: it has no fast form",
-        "  fused  ToTensor",
+        "  fused    RandomCrop",
+        "  unfused  GaussianBlur: it has no fast form",
+        "  fused    ToTensor",
     ]
 
 

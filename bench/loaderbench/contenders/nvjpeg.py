@@ -17,8 +17,8 @@ from loaderbench.contenders.contender import Batches, EpochLoader, Job, Unavaila
 from loaderbench.contenders.photo_peer import PhotoPeer
 from loaderbench.contenders.steps import PhotoRecipe, photo_recipe
 from loaderbench.randomness import Draws, derive
-from loaderbench.transforms.kernels.resize import BILINEAR
-from loaderbench.transforms.resize import Resize, ResizedCrop
+from loaderbench.transforms.families.resize import Resize, ResizedCrop
+from loaderbench.transforms.families.resize.kernel import BILINEAR, Resizing
 
 
 class NvJpeg(PhotoPeer):
@@ -82,9 +82,10 @@ def _crops(photos: list[Tensor], recipe: PhotoRecipe, draws: Draws) -> Tensor:
     else:
         stage = Resize(False, BILINEAR, (recipe.resize or side,))
     crops = []
-    for photo, box in zip(photos, stage.draw(draws, heights, widths)[0][:, :6].tolist(), strict=True):
-        top, left, tall, wide, height, width = box
-        part = photo[None, :, top : top + tall, left : left + wide].float()
+    for photo, row in zip(photos, stage.draw(draws, heights, widths)[0].tolist(), strict=True):
+        box = Resizing(*row)
+        height, width = box.new_height, box.new_width
+        part = photo[None, :, box.top : box.top + box.height, box.left : box.left + box.width].float()
         crop = interpolate(part, (height, width), mode="bilinear", antialias=True)
         if (height, width) != (side, side):
             top, left = round((height - side) / 2), round((width - side) / 2)

@@ -6,8 +6,6 @@ from typing import Any
 
 from llvmlite import ir
 
-from loaderbench.jit.intrinsics import intrinsic, procedure  # noqa: F401 (forwarded)
-
 STREAM_ALIGNMENT = 64
 _FLOAT_OPERATIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
 

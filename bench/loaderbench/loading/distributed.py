@@ -24,7 +24,7 @@ from loaderbench.sampling.probe import probe
 from loaderbench.sampling.sampler_state import Sampling
 from loaderbench.system.process_group import on_many_ranks
 from loaderbench.torch_internals import index_sampler, tree_map
-from loaderbench.transforms.mix import Mix
+from loaderbench.transforms.families.mix import Mix
 
 
 def join_ranks(loader: Any) -> DistributedEpochTracker | None:

@@ -33,7 +33,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         path = "read directly" if self.reason is None else f"read through __getitem__, because {self.reason}"
-        steps = [f"  fused  {s.name}" if s.reason is None else f"  as is  {s.name}: {s.reason}" for s in self.steps]
+        steps = [f"  fused    {s.name}" if s.reason is None else f"  unfused  {s.name}: {s.reason}" for s in self.steps]
         return "\n".join([f"{self.dataset}: {path}; {self.workers}", *steps, *filter(None, [self.device])])
 
 

@@ -19,9 +19,9 @@ from loaderbench.loading.sources.recognise import UnrecognisedError, recognise
 from loaderbench.loading.sources.source import ImageSource, Source, Staged
 from loaderbench.randomness import borrowed_globals, seed_globals
 from loaderbench.sampling.batch_indices import BATCH, COLLATE, SAMPLE, BatchIndices, blame, run_seeded
+from loaderbench.transforms.families.mix import Mix
 from loaderbench.transforms.guard import Guard
 from loaderbench.transforms.library_code import collates_by_default, is_original
-from loaderbench.transforms.mix import Mix
 from loaderbench.transforms.output_format import Format
 from loaderbench.transforms.pipeline import Pipeline
 from loaderbench.transforms.translate import watch
@@ -136,7 +136,7 @@ class Fetcher:
         if self.config.batch_transform is not None and self.mix is None:
             return False
         leaf = self.leaves[0]
-        return isinstance(leaf, ImageSource) and not (leaf.decodes or leaf.pipeline.first.form.pil)
+        return isinstance(leaf, ImageSource) and not (leaf.decodes or leaf.pipeline.first.spec.pil)
 
     def read_ahead(self, job: BatchIndices) -> None:
         if self.source is not None and self.source.decodes and (rows := self.rows(job)) is not None:

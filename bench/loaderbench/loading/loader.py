@@ -156,7 +156,7 @@ class TensorizedLoader(FrameworkHooks, DataLoader[Any]):
     def __iter__(self) -> Any:
         if not isinstance(self.dataset, IterableDataset):
             start = EpochStart(self, self._epochs)
-            return self._announced(LoaderIterator(self, lambda: start(self._sampling())))
+            return self.with_epoch_end(LoaderIterator(self, lambda: start(self._sampling())))
         return map(self.finish_batch, super().__iter__()) if self.changes_batches else super().__iter__()
 
     def begin_epoch(self) -> tuple[Cursor, Iterator[BatchIndices]]:

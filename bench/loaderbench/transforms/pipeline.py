@@ -28,7 +28,7 @@ class Segment:
     """Transforms that run fused, up to the one at `end`."""
 
     plan: Plan
-    form: ImageSpec  # of its results
+    spec: ImageSpec  # of its results
     end: int
     last: bool
     buffers: Buffers
@@ -40,7 +40,7 @@ class Segment:
             height, width = np.broadcast_to(height, count), np.broadcast_to(width, count)
             if np.ptp(height) or np.ptp(width):
                 singles = (self._fill(slice(at, at + 1), height[at], width[at], write) for at in range(count))
-                return [self.form.unstack(single)[0] for single in singles]
+                return [self.spec.unstack(single)[0] for single in singles]
             height, width = height[0], width[0]
         return self._results(self._fill(slice(0, count), height, width, write))
 
@@ -66,7 +66,7 @@ class Segment:
         return self.buffers.images((count, plan.channels, int(height), int(width)), plan.dtype, plan.channels_last)
 
     def _results(self, batch: torch.Tensor) -> Images:
-        return batch if self.last and not self.form.pil else self.form.unstack(batch)
+        return batch if self.last and not self.spec.pil else self.spec.unstack(batch)
 
 
 class Pipeline:
@@ -83,7 +83,7 @@ class Pipeline:
         self._segments: dict[tuple[int, ImageSpec], Segment] = {}
         self._ahead: dict[tuple[int, ...], tuple[int, range, Drawn]] = {}
         self.first = self.segment(0, spec)
-        self.form = self.first.form  # of the last batch that came out as one tensor
+        self.spec = self.first.spec  # of the last batch that came out as one tensor
 
     def segment(self, start: int, spec: ImageSpec) -> Segment:
         if (start, spec) not in self._segments:
@@ -130,7 +130,7 @@ class Pipeline:
         return drawn[np.asarray(positions) - span.start]
 
     def samples(self, images: Images) -> list[Any]:
-        return images if isinstance(images, list) else self.form.unstack(images)
+        return images if isinstance(images, list) else self.spec.unstack(images)
 
     def warm_up(self, indices: BatchIndices, images: Images) -> None:
         """Load the later segments' kernels without calling users' code, guessing that it keeps an image's spec."""

@@ -12,7 +12,6 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from loaderbench.transforms.compose import COMPOSITIONS, parts
-from loaderbench.transforms.compose import flatten as flatten  # forwarded
 from loaderbench.transforms.guard import Guard
 from loaderbench.transforms.image_spec import ImageSpec, UnfusedError, need
 from loaderbench.transforms.library_code import untouched, watch_transform

@@ -82,7 +82,7 @@ class UnfusedRun:
             segment = pipeline.segment(start, spec)
             indices = self._indices if len(members) == count else self._indices.take(list(members))
             images = _run(segment, spec.stack(list(members.values())), indices)
-            pipeline.form = segment.form
+            pipeline.spec = segment.spec
             if len(members) == count:
                 return images
             self.results.update(zip(members, pipeline.samples(images), strict=True))
@@ -110,7 +110,7 @@ class UnfusedRun:
             self._drawn[key] = None
             drawn = segment.plan.draw(self._indices.take([at]).draws(), *size)
         (result,) = segment.run(pixels, _ONLY_ROW, drawn)
-        if spec.pil and segment.form.pil:
+        if spec.pil and segment.spec.pil:
             result.info = image.info.copy()
         return result
 

@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 
-from loaderbench.jit.vectors import intrinsic
+from loaderbench.jit.intrinsics import intrinsic
 
 int64: Any = np.int64  # untyped, since Numba's integers mix with Python's
 

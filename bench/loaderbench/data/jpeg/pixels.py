@@ -5,7 +5,8 @@ These take flat arrays and offsets, and check no bounds.
 
 from typing import Any
 
-from loaderbench.jit.vectors import Vector, intrinsic, procedure
+from loaderbench.jit.intrinsics import intrinsic, procedure
+from loaderbench.jit.vectors import Vector
 
 RUN = 32  # pixels that are coloured at once
 _ZIGZAG = sorted(range(64), key=lambda at: (at // 8 + at % 8, at // 8 if (at // 8 + at % 8) % 2 else at % 8))

@@ -15,8 +15,8 @@ from numba import int64, uint64
 from numba.extending import register_jitable
 
 from loaderbench.jit.compiler import compiled
+from loaderbench.jit.intrinsics import intrinsic
 from loaderbench.jit.simd import address_of, prefetch
-from loaderbench.jit.vectors import intrinsic
 from loaderbench.randomness import FIRST, GOLDEN, SECOND, scrambled
 
 DONE, BAD_SEED = 0, -1  # anything above is the room for edges that is needed to go on

@@ -58,6 +58,6 @@ class FrameworkHooks:
     _dataset_kind: Any = _WatchedAttribute()
     _is_accelerate_prepared: Any = _WatchedAttribute()
 
-    def _announced(self, batches: Iterator[Any]) -> Iterator[Any]:
+    def with_epoch_end(self, batches: Iterator[Any]) -> Iterator[Any]:
         """An epoch's iterator, which tells Accelerate of its last batch where that needs to know."""
         return _adapter("accelerate").with_epoch_end(self, batches) if "accelerate" in sys.modules else batches

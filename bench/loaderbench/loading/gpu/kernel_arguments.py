@@ -10,11 +10,12 @@ from loaderbench.loading.fetcher import Fetcher
 from loaderbench.loading.sources.source import ImageSource
 from loaderbench.randomness import Draws
 from loaderbench.sampling.batch_indices import BATCH, BatchIndices
-from loaderbench.transforms.erase import Erase
-from loaderbench.transforms.mix import Mix, soft_labels
+from loaderbench.transforms.families.erase import Erase
+from loaderbench.transforms.families.mix import Mix, soft_labels
+from loaderbench.transforms.families.window import Border, Scale, Window
+from loaderbench.transforms.families.window.kernel import CONSTANT, VIEW
 from loaderbench.transforms.output_format import Format
 from loaderbench.transforms.plan import Plan
-from loaderbench.transforms.window import Border, Scale, Window
 
 NOT_ERASED, ERASED_FLAT, ERASED_NOISY = range(3)
 
@@ -39,7 +40,7 @@ class KernelArguments:
     @classmethod
     def of(cls, plan: Plan, output: Format) -> "KernelArguments":
         window, erase, after = stages_of(plan)
-        border, before = window.border or Border(0, (0.0,)), window.scaling or Scale()
+        border, before = window.border or Border(CONSTANT, (0.0,)), window.scaling or Scale()
         value = 0.0 if erase is None or erase.value is None else erase.value
         rows: Any = border.fill, before.scale, before.offset, value, after.scale, after.offset
         numbers = tuple(tuple(np.broadcast_to(row, plan.channels).tolist()) for row in rows)
@@ -50,11 +51,11 @@ class KernelArguments:
 def stages_of(plan: Plan) -> tuple[Window, Erase | None, Scale]:
     """The window, the erasing, and the scaling after it."""
     match plan.stages:
-        case [Window() as window]:
+        case [window] if window.writes:
             return window, None, Scale()
-        case [Window() as window, Erase() as erase]:
+        case [window, erase] if window.writes and erase.erases:
             return window, erase, Scale()
-        case [Window() as window, Erase() as erase, Window(moves=()) as last]:
+        case [window, erase, last] if window.writes and erase.erases and last.writes and not last.moves:
             return window, erase, last.scaling or Scale()
     raise OffDeviceError("the transform is more than flips, padding, crops, scaling and one erasing after them")
 
@@ -66,7 +67,9 @@ def tabulate(plan: Plan, draws: Draws, rows: np.ndarray, size: Any) -> tuple[tor
     """
     drawn = plan.draw(draws, *size)
     views, boxes = drawn.parameters[0], drawn.parameters[1:2]
-    lines = np.concatenate([rows[:, None], views[:, :2], views[:, 4:6], *boxes], axis=1, dtype=np.int64)
+    corners = views[:, VIEW.top : VIEW.left + 1]
+    flips = views[:, VIEW.flip_y : VIEW.flip_x + 1]
+    lines = np.concatenate([rows[:, None], corners, flips, *boxes], axis=1, dtype=np.int64)
     return torch.from_numpy(lines), (int(drawn.height), int(drawn.width))
 
 
@@ -114,7 +117,7 @@ def check_fused(fetcher: Fetcher) -> None:
         raise OffDeviceError("a transform or collate_fn is unfused")
     if not all(leaf.size for leaf in fetcher.leaves):
         raise OffDeviceError("the dataset or a part of it is empty")
-    if any(pipeline.first.form.pil for pipeline in fetcher.pipelines):
+    if any(pipeline.first.spec.pil for pipeline in fetcher.pipelines):
         raise OffDeviceError("the transform gives PIL images")
     if fetcher.config.batch_transform is not None:
         for leaf in fetcher.leaves:

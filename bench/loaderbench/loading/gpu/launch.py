@@ -10,8 +10,7 @@ import torch
 
 from loaderbench.loading.gpu import torch_kernel
 from loaderbench.loading.gpu.kernel_arguments import ERASED_FLAT, ERASED_NOISY, Blend, KernelArguments
-from loaderbench.transforms.erase import normal_quantiles
-from loaderbench.transforms.kernels.erase import NOISE_FACTOR, NOISE_TERM
+from loaderbench.transforms.families.erase import NOISE_FACTOR, NOISE_TERM, normal_quantiles
 
 
 class Kernel(NamedTuple):

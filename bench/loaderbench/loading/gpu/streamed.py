@@ -25,12 +25,12 @@ from loaderbench.loading.gpu.transfer import Transfer
 from loaderbench.loading.output import Arriving
 from loaderbench.loading.workers.threads import Outcomes
 from loaderbench.sampling.batch_indices import BatchIndices
+from loaderbench.transforms.compose import flatten
 from loaderbench.transforms.image_spec import ImageSpec
 from loaderbench.transforms.output_format import Format
 from loaderbench.transforms.pipeline import Pipeline
 from loaderbench.transforms.plan import Plan
-from loaderbench.transforms.translate import flatten, translate
-from loaderbench.transforms.window import Crop
+from loaderbench.transforms.translate import translate
 
 Send = Callable[[BatchIndices, Any], Arriving]
 
@@ -101,7 +101,9 @@ def _cut(transforms: list[Any], form: ImageSpec) -> tuple[list[Any], Plan]:
             steps += more
     tail = Plan(steps, at_cut, form, form.dtype, channels_last=False)
     stages_of(tail)
-    if any(isinstance(step, Crop) for step in steps):  # whole photos do not stack, and would be more to send
+    if any(
+        stage.writes and stage.crops for stage in tail.stages
+    ):  # whole photos do not stack, and would be more to send
         raise OffDeviceError("the transform pads or crops after it has turned to floats")
     return head, tail
 

@@ -8,8 +8,8 @@ from loaderbench.loading.sources.fields import Field, digest
 from loaderbench.loading.sources.mapped import requester
 from loaderbench.loading.sources.source import ImageSource, Staged
 from loaderbench.sampling.batch_indices import BatchIndices
-from loaderbench.transforms.kernels.transpose import gather_columns
 from loaderbench.transforms.pipeline import Images, Pipeline
+from loaderbench.transforms.transpose import gather_columns
 
 _DRAWN_AHEAD = 8192  # positions: NumPy's fixed cost would outweigh the kernel if it were paid for each batch
 

@@ -13,6 +13,7 @@ from loaderbench.loading.sources.source import ImageSource
 from loaderbench.sampling.batch_indices import BatchIndices, blame
 from loaderbench.system.thread_pool import for_each
 from loaderbench.transforms.pipeline import Images, Pipeline
+from loaderbench.transforms.stage import BOX
 
 _ONLY_ROW = np.zeros(1, np.int64)
 _SMALL_PIXELS = 96 * 96  # up to here, a kernel call for each photo costs more than decoding all of it
@@ -58,7 +59,7 @@ class PhotoSource(ImageSource):
         return self._with_info(self._decode(job.take([at]), row), row)[0]
 
     def _with_info(self, images: Images, rows: np.ndarray) -> Images:
-        if self._reader.info is not None and self.pipeline.first.form.pil:
+        if self._reader.info is not None and self.pipeline.first.spec.pil:
             for image, row in zip(images, rows.tolist(), strict=True):
                 image.info = self._reader.info(row)
         return images
@@ -92,8 +93,8 @@ class PhotoSource(ImageSource):
                 pixels, top, left = _pixels(photo, boxes[at], job, at)
                 images = pixels[None].transpose(0, 3, 1, 2)
                 parameters = [of_stage[at : at + 1] for of_stage in drawn.parameters]
-                parameters[0][0, 0] -= top  # the first stage's box, now counted from the decoded part's corner
-                parameters[0][0, 1] -= left
+                parameters[0][0, BOX.top] -= top  # now counted from the decoded part's corner
+                parameters[0][0, BOX.left] -= left
                 slot = at - part.start
                 plan.write_piece(images, _ONLY_ROW, parameters, out[slot : slot + 1], streaming)
 

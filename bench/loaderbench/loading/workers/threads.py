@@ -34,7 +34,7 @@ def default_threads(decodes: bool, ranks: int | None = None) -> int:
 def in_process(
     fetcher: Fetcher, jobs: Iterator[BatchIndices], policy: PrefetchPolicy, threads: int, ahead: int, timeout: float
 ) -> Outcomes:
-    """Each batch is of the dataset as it is when the batch is asked for. With no batches `ahead`, threads share each."""
+    """Each batch shows the dataset as it is when asked for. With no batches `ahead`, threads share each."""
     if threads > 1 and fetcher.shares and (size := spin_pool_size(threads)) > 1:
         fetcher, jobs = yield from _on_spin_pool(fetcher, jobs, policy, size, ahead > 0)
     decodes = fetcher.source is not None and fetcher.source.decodes

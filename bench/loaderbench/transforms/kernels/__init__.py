@@ -1,1 +1,0 @@
-"""Compiled loops over pixels. Images are N x C x H x W arrays, whatever their order in memory."""
