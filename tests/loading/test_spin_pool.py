@@ -14,7 +14,7 @@ from torchvision.transforms import v2
 import loaderbench as lb
 from loaderbench.jit import spin_pool
 from loaderbench.jit.work_queue import POSTING, THREAD, WorkQueue, parallel, samples, whole
-from loaderbench.loading.workers import prefetch_policy as pace
+from loaderbench.loading.workers import prefetch_policy
 from loaderbench.transforms import plan
 from tests.loading.sets import assert_same, labels, pictures
 from tests.loading.test_resources import workers_alive
@@ -163,7 +163,7 @@ def test_a_caller_that_works_between_slow_batches_gets_them_made_ahead(monkeypat
     loader, batches, writers = lb.TensorizedLoader(pictures(160), 8, seed=0, num_workers=2), [], []
     expected = list(loader.replay())
     monkeypatch.setattr(plan.Plan, "write", write)
-    monkeypatch.setattr(pace, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(prefetch_policy, "_SLOW_SECONDS", 0)
     for batch in loader:
         batches.append(batch)
         time.sleep(0.02)
@@ -176,13 +176,13 @@ def test_batches_that_are_too_small_to_share_get_no_spin_pool(batch_size, starte
     pools = []
     monkeypatch.setattr(spin_pool, "cores_per_rank", lambda: 2)
     monkeypatch.setattr(spin_pool.SpinPool, "start", lambda self: pools.append(self))
-    monkeypatch.setattr(pace.PrefetchPolicy, "hear", lambda self, *_: setattr(self, "eager", True))
+    monkeypatch.setattr(prefetch_policy.PrefetchPolicy, "hear", lambda self, *_: setattr(self, "eager", True))
     assert labels(lb.TensorizedLoader(pictures(), batch_size, num_workers=2)) == list(range(40))
     assert bool(pools) == started
 
 
 def heard(microseconds, slow=False):
-    listener = pace.PrefetchPolicy()
+    listener = prefetch_policy.PrefetchPolicy()
     listener.slow = slow
     for waited, away in microseconds:
         listener.hear(waited * 1e-6, away * 1e-6)
@@ -208,7 +208,7 @@ def test_only_a_caller_that_mostly_waits_gets_a_spin_pool(microseconds, slow, ea
 
 
 def test_a_long_epoch_foretells_the_next_and_short_ones_do_not():
-    long, short = heard([(60, 2)] * 100), pace.PrefetchPolicy()
+    long, short = heard([(60, 2)] * 100), prefetch_policy.PrefetchPolicy()
     long.begin()
     for _ in range(100):
         short.begin()

@@ -28,7 +28,7 @@ _NAMES = {
     "loaderbench.measuring.paired": "measure_beside_replay",
     "loaderbench.measuring.power_law": "power_law_edges",
     "loaderbench.measuring.studies": "study_workloads",
-    "loaderbench.measuring.unavailable": "absence_recorded",
+    "loaderbench.measuring.unavailable": "unavailable_recorded",
     "loaderbench.measuring.workload": "measure_workload select",
     "loaderbench.models": "build_model",
     "loaderbench.models.embedding": "build_embedder with_head",

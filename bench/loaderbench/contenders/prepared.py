@@ -17,7 +17,7 @@ from torchvision.datasets import ImageFolder
 from loaderbench.contenders.contender import Job, Preparation, UnsupportedError
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.photos import PhotoDataset
-from loaderbench.diagnosis.ownership import is_users_module
+from loaderbench.diagnosis.user_code import is_users_module
 from loaderbench.results.storage import write_text
 from loaderbench.system.atomic_files import atomic_path
 from loaderbench.system.cache_folder import cache_dir

@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from loaderbench.diagnosis.backup import Backup, base_array, storage_bytes
 from loaderbench.diagnosis.memory_maps import PrivateMaps, is_read_only
-from loaderbench.diagnosis.ownership import is_users_file, is_users_module
+from loaderbench.diagnosis.user_code import is_users_file, is_users_module
 from loaderbench.jit import buffers
 from loaderbench.loading.workers import processes
 from loaderbench.torch_internals import sparse_values

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from loaderbench.diagnosis.ownership import is_users_file
+from loaderbench.diagnosis.user_code import is_users_file
 from loaderbench.own.paths import ImportPathError, load, search_folder
 
 

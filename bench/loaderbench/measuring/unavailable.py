@@ -10,7 +10,7 @@ from loaderbench.results.recording import save_record
 
 
 @contextmanager
-def absence_recorded(path: str | Path | None, notebook: str, parameters: Mapping[str, Any]) -> Iterator[None]:
+def unavailable_recorded(path: str | Path | None, notebook: str, parameters: Mapping[str, Any]) -> Iterator[None]:
     """If the contender cannot run, write a record that says why and gives the fix, and then stop the notebook."""
     try:
         yield

@@ -48,7 +48,7 @@ def _renew(notebook: NotebookNode, copies: Mapping[str, str]) -> str | None:
     form = next(cell for cell in notebook.cells if tagged(cell, PARAMETERS))
     changed = dict(notebook.metadata.get("shown_run", {}))
     values = {name: each.default for name, each in read_parameters(form.source).items()} | changed
-    dataset = values.get("data") or values.get("graph")
+    dataset = str(values.get("data") or values.get("graph"))
     if dataset in copies:
         changed["data"] = str(Path(copies[dataset]).resolve())
     with tempfile.TemporaryDirectory() as temporary:

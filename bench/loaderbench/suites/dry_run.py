@@ -19,7 +19,7 @@ from loaderbench.contenders import make_contender
 from loaderbench.contenders.contender import Job, UnavailableError, UnsupportedError
 from loaderbench.data.fingerprint import digest_of
 from loaderbench.data.spread import spread_indices
-from loaderbench.diagnosis.ownership import is_users_file
+from loaderbench.diagnosis.user_code import is_users_file
 from loaderbench.models import build_model
 from loaderbench.own.data import describe_tensors, gives_tensors, open_splits, sample_digest
 from loaderbench.own.paths import import_paths, is_import_path, load

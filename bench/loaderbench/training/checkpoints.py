@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from loaderbench.data.fingerprint import digest_of
-from loaderbench.diagnosis.ownership import is_users_file
+from loaderbench.diagnosis.user_code import is_users_file
 from loaderbench.parallel.collectives import from_first
 from loaderbench.results.environment import PACKAGE, describe_hardware, package_versions
 from loaderbench.results.record import Epoch

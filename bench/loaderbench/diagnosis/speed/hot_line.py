@@ -16,7 +16,7 @@ from typing import Any
 from line_profiler import LineProfiler
 
 from loaderbench.diagnosis.loader_adapter import LoaderAdapter
-from loaderbench.diagnosis.ownership import is_users_file
+from loaderbench.diagnosis.user_code import is_users_file
 
 Line = tuple[str, int]
 _BATCH_SIZE = 4
