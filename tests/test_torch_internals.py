@@ -54,6 +54,7 @@ def is_in_worker(samples):
     return hidden, get_worker_info() is not None
 
 
+@pytest.mark.fork
 def test_the_iterator_of_worker_processes():
     if "fork" not in torch.multiprocessing.get_all_start_methods():
         pytest.skip("a spawned worker cannot import this module")

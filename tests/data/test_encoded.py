@@ -117,6 +117,7 @@ def test_it_takes_the_fast_path_and_gives_dataloaders_batches(dataset):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.fork
 def test_forked_workers_open_their_own_handle(dataset):
     assert_right(DataLoader(dataset, 2, num_workers=2, multiprocessing_context="fork"))
 

@@ -136,6 +136,7 @@ def on_a_rank(rank, folder):
     dist.destroy_process_group()
 
 
+@pytest.mark.fork
 def test_two_ranks_share_an_epoch_and_resume_from_the_first_ranks_state(tmp_path):
     pytest.importorskip("pymetis")
     torch.multiprocessing.start_processes(on_a_rank, (tmp_path,), 2, start_method="fork")

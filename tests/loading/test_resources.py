@@ -138,6 +138,7 @@ def test_spawned_workers_give_the_same_batches():
     assert_same(spawned, lb.TensorizedLoader(KINDS["mixed"](), 8, seed=0))
 
 
+@pytest.mark.fork
 def test_worker_init_fn_finds_the_users_data_set():
     class Marked(Noisy):
         def __getitem__(self, index):
@@ -187,6 +188,7 @@ def test_an_error_in_a_transform_names_the_index_in_the_users_data_set():
         list(lb.TensorizedLoader(dataset, 4))
 
 
+@pytest.mark.fork
 def test_a_dead_worker_is_an_error():
     dataset = pictures(transform=T.Compose([T.ToTensor(), lambda x: os._exit(1) if get_worker_info() else x]))
     with pytest.raises(RuntimeError, match="exited unexpectedly"):

@@ -80,6 +80,7 @@ def test_neighbouring_seeds_do_not_share_epochs():
     assert labels(a) != labels(b)
 
 
+@pytest.mark.fork
 def test_no_shuffle_keeps_the_order_on_four_workers(eager_threads):
     ids = torch.arange(4096)
     assert labels(lb.TensorizedLoader(TensorDataset(ids, ids), 100, num_workers=4)) == ids.tolist()

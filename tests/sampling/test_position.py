@@ -309,6 +309,7 @@ def test_a_sampler_draws_as_from_the_global_generator_on_any_thread_and_never_to
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.fork
 def test_a_peek_through_workers_leaves_a_loaded_position(persistent):
     first, ids = KINDS["ids"](2), KINDS["ids"](2)
     batches = iter(first)
@@ -320,6 +321,7 @@ def test_a_peek_through_workers_leaves_a_loaded_position(persistent):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.fork
 def test_a_peek_through_workers_inside_their_epoch_leaves_it_the_position():
     ids, resumed = KINDS["ids"](2), KINDS["ids"](2)
     loader = DataLoader(ids, None, num_workers=2, multiprocessing_context="fork")

@@ -18,6 +18,7 @@ def hold(size, ready, done):
     del own
 
 
+@pytest.mark.fork
 def test_a_workers_own_pages_count_and_those_it_shares_count_once():
     release_memory()
     before, shared = memory_in_use().held, np.ones(200 * MIB, np.uint8)

@@ -10,7 +10,7 @@ import loaderbench as lb
 from loaderbench.sampling.batch_indices import BATCH, BatchIndices
 from loaderbench.transforms.families.mix import Mix
 from tests.loading.replay import draws_at
-from tests.loading.sets import PLAIN, assert_same, pictures
+from tests.loading.sets import PLAIN, V2_PARAMS, assert_same, pictures
 
 
 class NoFlip(T.RandomHorizontalFlip):
@@ -51,6 +51,7 @@ PIPELINES = {
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.fork
 def test_the_rest_stays_fused_and_the_batches_are_the_same(name, workers):
     transforms, unfused = PIPELINES[name]
     dataset = pictures(20, T.Compose(transforms))
@@ -99,7 +100,7 @@ def test_mixing_matches_torchvision(transform, monkeypatch):
         option, share, box = Mix.of(transform).draw(seed, 16, 16)
         params = {"lam": share, "lam_adjusted": share, "box": box and (box[1], box[0], box[3], box[2])}
         with monkeypatch.context() as patch:
-            patch.setattr(type(option), "make_params", lambda self, inputs, params=params: params)
+            patch.setattr(type(option), V2_PARAMS, lambda self, inputs, params=params: params)
             assert_same([ours], [list(option(*plain))], 1e-5)
 
 
@@ -110,6 +111,7 @@ def test_mixing_leaves_the_dataset_alone():
     assert torch.equal(dataset.tensors[0], images)
 
 
+@pytest.mark.fork
 def test_mixing_in_a_collate_fn_or_any_batch_transform_is_seeded():
     def run(**options):
         return list(lb.TensorizedLoader(pictures(), 8, seed=0, **options))

@@ -91,6 +91,7 @@ def test_a_pickle_holds_no_samples_and_refuses_another_file(path, tmp_path):
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.fork
 def test_forked_workers(path):
     dataset = lb.open_dataset(path, transform=np.array)
     expected = np.stack([image for image, _ in dataset])

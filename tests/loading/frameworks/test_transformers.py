@@ -30,6 +30,7 @@ def test_it_trains_and_evaluates_as_trainer_does(samples, tmp_path):
     assert ours.get_train_dataloader().explain().fused == (samples == "arrays")
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="Trainer loads no checkpoint on an older torch")
 @pytest.mark.parametrize("step", [3, 4])
 def test_it_resumes_as_the_unbroken_run(step, tmp_path):
     whole = make_trainer(lb.TensorizedTrainer, tmp_path, numbered(22), save_steps=step)

@@ -69,6 +69,8 @@ def test_the_kernel_compiles_for_real_gpus(
 
     from loaderbench.loading.gpu import triton_kernel
 
+    if not hasattr(driver, "_active"):
+        pytest.skip("this Triton cannot be given a pretended GPU")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     pretended = SimpleNamespace(
         get_current_device=lambda: -architecture,

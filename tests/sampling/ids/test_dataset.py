@@ -94,6 +94,7 @@ def test_a_batch_owns_its_memory():
     assert ids.tolist() == list(range(64))
 
 
+@pytest.mark.fork
 def test_no_shuffle_keeps_the_order_on_four_workers():
     loader = on_workers(lb.TensorizedIds(torch.arange(4096), 100), 4)
     assert len(loader) == 41
@@ -104,6 +105,7 @@ def test_no_shuffle_keeps_the_order_on_four_workers():
     ("workers", "persistent", "context"),
     [(1, False, "fork"), (3, False, "fork"), (6, True, "fork"), (2, True, "spawn")],
 )
+@pytest.mark.fork
 def test_workers_give_the_same_epochs(workers, persistent, context):
     alone, ids = shuffled(), shuffled()
     loader = on_workers(ids, workers, persistent, context)
@@ -123,6 +125,7 @@ def test_workers_give_the_same_epochs(workers, persistent, context):
     assert_same([*loader, *loader], stream(shuffled(seed=9), 15)[7:])
 
 
+@pytest.mark.fork
 def test_ids_that_a_worker_builds_are_all_its_own():
     def count(_):
         return sum(map(len, lb.TensorizedIds(torch.arange(50), 8)))
@@ -142,11 +145,13 @@ def test_resuming_gives_the_uninterrupted_stream(taken):
     assert_same(stream(resumed(0, taken), 12 - taken), stream(shuffled(), 12)[taken:])
 
 
+@pytest.mark.fork
 def test_resuming_at_an_epochs_end_on_workers():
     loader = on_workers(resumed(0, 5))
     assert_same([*loader, *loader], stream(shuffled(), 15)[5:])
 
 
+@pytest.mark.fork
 def test_the_state_of_a_pass_on_workers():
     def rest(state):
         ids = shuffled(many, None)
@@ -171,6 +176,7 @@ def test_a_state_of_version_1_still_resumes_its_stream():
     assert [batch.tolist() for batch in ids] == stored["rest"]
 
 
+@pytest.mark.fork
 def test_copies_go_their_own_way_and_no_file_is_left(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "gettempdir", lambda: str(tmp_path))
     ids = shuffled()
