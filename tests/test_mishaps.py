@@ -6,11 +6,13 @@ import random
 import resource
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
 import psutil
 import pytest
+from tqdm import tqdm
 
 import loaderbench as lb
 from loaderbench.cli import main
@@ -36,6 +38,7 @@ def start(arguments, largest_file=None):
 
     def command():
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+        tqdm.set_lock(threading.RLock())  # forks share tqdm's own lock, which a killed one would leave held
         if largest_file is not None:
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
         with open(writing, "w", buffering=1) as sys.stderr, open(os.devnull, "w") as sys.stdout:
