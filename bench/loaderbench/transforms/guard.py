@@ -14,21 +14,23 @@ _UNREAD = {name for name in vars(torch.nn.Module()) if re.search("backward|state
 
 
 class Guard:
-    """Holds what was seen beside the means to see it again. A check is three comparisons, all of which loop in C."""
+    """Holds what was seen beside the means to see it again. A check is four comparisons, all of which loop in C."""
 
     def __init__(self) -> None:
         self.entries: dict[Hashable, tuple[int, Any, Any]] = {}
-        self._watched: tuple[list[Any], ...] = ([], [], [])  # containers; readers of values; readers of objects
-        self._seen: tuple[list[Any], ...] = ([], [], [])
+        # Containers; readers of values; readers of objects; the owners of functions; and the names of those.
+        self._watched: tuple[list[Any], ...] = ([], [], [], [], [])
+        self._seen: tuple[list[Any], ...] = ([], [], [], [], [])
 
     def changed(self) -> bool:
-        containers, value_readers, object_readers = self._watched
-        copies, values, objects = self._seen
+        containers, value_readers, object_readers, owners, names = self._watched
+        copies, values, objects, functions, _ = self._seen
         try:
             return not (
                 all(map(is_, map(call, object_readers), objects))
                 and containers == copies
                 and list(map(call, value_readers)) == values
+                and list(map(getattr, owners, names)) == functions
             )
         except Exception:  # an attribute is gone, or has become an array, which is neither equal nor unequal
             return True
@@ -40,6 +42,11 @@ class Guard:
     def watch_value(self, read: Callable[..., Any], *arguments: Any) -> None:
         """What `read(*arguments)` gives, which must be quick to compare."""
         self._add((read, *map(id, arguments)), 1, partial(read, *arguments), read(*arguments))
+
+    def watch_function(self, owner: object, name: str) -> None:
+        """One of a class or module. A plan rests on dozens, so none has a reader of its own to fetch from memory."""
+        self._add((id(owner), name), 3, owner, getattr(owner, name))
+        self._add((id(owner), name, "name"), 4, name, None)
 
     def watch_object(self, read: Callable[..., Any], owner: object, key: Hashable) -> Any:
         """Which object `read(owner, key)` gives, whatever that holds. Returns it."""

@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from operator import attrgetter
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -112,7 +111,8 @@ class _Walk:
 
     def result(self) -> Inspection:
         for owner, names in self._reached.items():
-            self._guard.watch_value(_reader(*sorted(names)), owner)
+            for name in sorted(names):
+                self._guard.watch_function(owner, name)
         return Inspection(self._replaced, self._guard)
 
     def _visit(self, owner: Any, name: str) -> None:
@@ -174,12 +174,6 @@ def _imports(path: str) -> set[str]:
     """What a file takes by name from outside torchvision, such as `typing.cast`."""
     found = re.findall(r"^from (?!\.|torchvision)\S+ import (.+)", "".join(linecache.getlines(path)), re.MULTILINE)
     return set(re.findall(r"\w+", " ".join(found)))
-
-
-@cache
-def _reader(*names: str) -> attrgetter:  # type: ignore[type-arg]
-    """One object for the same names, so that a guard holds it once."""
-    return attrgetter(*names)
 
 
 def _names(code: CodeType) -> Iterator[str]:

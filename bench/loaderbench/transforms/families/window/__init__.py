@@ -75,6 +75,11 @@ class Scale:
     offset: Any = 0.0
 
 
+def _mirrored(start: Size, flipped: bool | np.ndarray, room: Size) -> Size:
+    """Where a crop starts, from the other side if `flipped`. `np.where` would mispredict every other sample."""
+    return start if flipped is False else start + flipped * (room - 2 * start)
+
+
 @dataclass
 class Window(Stage):
     """The parameters are a View."""
@@ -120,14 +125,14 @@ class Window(Stage):
         for move in self.moves:
             if isinstance(move, Crop):
                 down, across, new_height, new_width = move.box(draws, height, width)
-                top = top + np.where(flip_y, height - down - new_height, down)
-                left = left + np.where(flip_x, width - across - new_width, across)
+                top = top + _mirrored(down, flip_y, height - new_height)
+                left = left + _mirrored(across, flip_x, width - new_width)
                 height, width = new_height, new_width
             elif move.vertical:
                 flip_y = flip_y ^ move.flips(draws)
             else:
                 flip_x = flip_x ^ move.flips(draws)
-        margin = max(0, np.max(-left), np.max(left + width - image_width))
+        margin = max(0, -np.min(left), np.max(left + (width - image_width)))
         return table(len(draws), *View(top, left, height, width, flip_y, flip_x, margin)), height, width
 
     def reads(self, views: np.ndarray, height: Size, width: Size) -> np.ndarray:
