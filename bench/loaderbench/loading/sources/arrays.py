@@ -11,7 +11,7 @@ from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.transforms.pipeline import Images, Pipeline
 from loaderbench.transforms.transpose import gather_columns
 
-_DRAWN_AHEAD = 8192  # positions: NumPy's fixed cost would outweigh the kernel if it were paid for each batch
+_DRAWN_AHEAD = 12_800  # positions: NumPy's fixed cost would outweigh the kernel if it were paid for each batch
 
 
 class ArraySource(ImageSource):
