@@ -52,7 +52,9 @@ def run(folder, photos, notebook=NOTEBOOK, **parameters):
 def test_it_learns(tmp_path, photos, loader):
     if loader == "ffcv":
         pytest.importorskip("ffcv")
-    record, _ = run(tmp_path, photos, loader=loader, start_resolution=40)
+    record, _ = run(
+        tmp_path, photos, loader=loader, start_resolution=40, epochs=12
+    )  # for batch norm's averages to settle
     last = record.training.epochs[-1]
     assert record.status == "ok" and last.val_accuracy > 0.9 and last.val_top5 == 1
 
