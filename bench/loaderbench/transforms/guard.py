@@ -11,6 +11,7 @@ import torch
 
 # A module's hooks that no forward call runs. Left uncopied, they compare by identity and are never fetched from memory.
 _UNREAD = {name for name in vars(torch.nn.Module()) if re.search("backward|state_dict|_hooks_", name)}
+_FUNCTION = 3  # the kind of entry whose key holds its name
 
 
 class Guard:
@@ -18,19 +19,20 @@ class Guard:
 
     def __init__(self) -> None:
         self.entries: dict[Hashable, tuple[int, Any, Any]] = {}
-        # Containers; readers of values; readers of objects; the owners of functions; and the names of those.
-        self._watched: tuple[list[Any], ...] = ([], [], [], [], [])
-        self._seen: tuple[list[Any], ...] = ([], [], [], [], [])
+        # Containers; readers of values; readers of objects; the owners of functions.
+        self._watched: tuple[list[Any], ...] = ([], [], [], [])
+        self._seen: tuple[list[Any], ...] = ([], [], [], [])
+        self._function_names: list[str] = []
 
     def changed(self) -> bool:
-        containers, value_readers, object_readers, owners, names = self._watched
-        copies, values, objects, functions, _ = self._seen
+        containers, value_readers, object_readers, owners = self._watched
+        copies, values, objects, functions = self._seen
         try:
             return not (
                 all(map(is_, map(call, object_readers), objects))
                 and containers == copies
                 and list(map(call, value_readers)) == values
-                and list(map(getattr, owners, names)) == functions
+                and list(map(getattr, owners, self._function_names)) == functions
             )
         except Exception:  # an attribute is gone, or has become an array, which is neither equal nor unequal
             return True
@@ -45,8 +47,7 @@ class Guard:
 
     def watch_function(self, owner: object, name: str) -> None:
         """One of a class or module. A plan rests on dozens, so none has a reader of its own to fetch from memory."""
-        self._add((id(owner), name), 3, owner, getattr(owner, name))
-        self._add((id(owner), name, "name"), 4, name, None)
+        self._add((id(owner), name), _FUNCTION, owner, getattr(owner, name))
 
     def watch_object(self, read: Callable[..., Any], owner: object, key: Hashable) -> Any:
         """Which object `read(owner, key)` gives, whatever that holds. Returns it."""
@@ -61,11 +62,13 @@ class Guard:
         for key, entry in other.entries.items():
             self._add(key, *entry)
 
-    def _add(self, key: Hashable, kind: int, watched: Any, seen: Any) -> None:
+    def _add(self, key: Any, kind: int, watched: Any, seen: Any) -> None:
         if key not in self.entries:
             self.entries[key] = kind, watched, seen
             self._watched[kind].append(watched)
             self._seen[kind].append(seen)
+            if kind == _FUNCTION:
+                self._function_names.append(key[1])
 
     def _copied(self, value: Any) -> Any:
         if isinstance(value, dict):
