@@ -38,7 +38,10 @@ class Case(Frozen):
     epoch_seconds: tuple[Positive, ...] = ()  # steady epochs only, without warm-up
     workers: int | None = None
     sweep: dict[int, Number] = {}  # worker count -> images a second
-    first_batch_seconds: Seconds | None = None
+    disturbance: str = ""  # why the timings cannot be trusted, though they were repeated
+    first_batch_seconds: Seconds | None = None  # with the compile cache as it was found
+    cold_start_seconds: Seconds | None = None  # to the first batch of a new process, with an empty compile cache
+    warm_start_seconds: Seconds | None = None  # the same, with the cache that the cold start left
     preparation_seconds: Seconds | None = None  # what writing the prepared file took, even if it is now cached
     file_bytes: int | None = None
     peak_memory_bytes: int | None = None  # all processes
@@ -85,6 +88,8 @@ class Training(Frozen):
     sweep: dict[int, Number] = {}  # worker count -> ratio to replay
     # Speed with the loader over speed with cached batches, for each pair of adjacent blocks of steps.
     replay_ratios: tuple[Positive, ...] = ()
+    disturbance: str = ""  # why those ratios cannot be trusted, though they were repeated
+    epochs_disturbance: str = ""  # the same of the epochs' seconds and the profile, which cannot be repeated
     peak_memory_bytes: int | None = None  # all processes
     # On several ranks, `images` and memory are of all together, and `profile` is the straggler's.
     rank_profiles: tuple[dict[str, Seconds], ...] = ()
@@ -137,6 +142,10 @@ class Hardware(Frozen):
     memory_gib: int
     system: str
     accelerator: str | None = None
+    cpu_family: str | None = None
+    cpu_model: str | None = None
+    vector_bits: int | None = None  # the widest that the run could use
+    cpu_quota: float | None = None  # in cores, if a cgroup sets one
 
 
 class Environment(Frozen):
