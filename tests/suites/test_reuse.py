@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
@@ -15,6 +16,7 @@ from loaderbench.cli import main
 from loaderbench.results.folder import load_results
 from loaderbench.suites.dependencies import Trace
 from loaderbench.suites.plan import make_plan
+from loaderbench.system.processor import processor
 from tests.suites.toy import write_toy_suite
 
 PROGRAM = """
@@ -120,10 +122,12 @@ def test_the_key_follows_packages_settings_and_files_that_parameters_name(tmp_pa
         lambda: (installed / "RECORD").write_text("timm/__init__.py,sha256=another,1"),
         lambda: monkeypatch.setenv("OMP_NUM_THREADS", "77"),
         lambda: Path("table.bin").write_text("other"),
+        lambda: monkeypatch.setattr("loaderbench.results.facts.processor", lambda: replace(processor(), model="next")),
+        lambda: monkeypatch.setattr("loaderbench.results.facts.cpu_quota", lambda: 1.234),
     ):
         change()
         keys.add(make_plan(suite).runs[0].entry.key)
-    assert len(keys) == 4
+    assert len(keys) == 6
 
 
 def test_an_edit_to_a_package_that_a_notebook_imports_gives_a_new_run():

@@ -100,3 +100,9 @@ def test_mounts_and_the_address_space(lay_out):
     assert machine.address_space_bytes() == 4096
     if os.name == "posix":
         assert machine.mounted_devices()[os.makedev(8, 1)] == "ext4"
+
+
+@pytest.mark.parametrize(("limit", "quota"), [("150000 100000", 1.5), ("max 100000", None)])
+def test_the_quota_is_kept_unrounded(lay_out, limit, quota):
+    lay_out("0::/", {"v2/cpu.max": limit})
+    assert machine.cpu_quota() == quota

@@ -1,76 +1,14 @@
-"""Facts about the code and the machine that a run was made with."""
+"""The code and the machine that a run was made with, as a record holds them."""
 
-import json
-import platform
-import re
-import shutil
-import subprocess
-import sys
-from datetime import UTC, datetime
-from importlib import metadata
-from pathlib import Path
-
+from loaderbench.results.facts import PACKAGE, environment_facts, git, hardware_facts, package_versions
 from loaderbench.results.record import Environment, Hardware
-from loaderbench.system.machine import cores, memory_bytes
 
-PACKAGE = Path(__file__).resolve().parents[1]
-MEASURED_PACKAGES = re.compile(
-    r"loaderbench|torch|torchvision|pytorch-ignite|numpy|numba|pillow|simplejpeg|ffcv|turboloader|spdl|nvidia-dali.*"
-    r"|torch-geometric|pymetis|obstore|pyarrow|datasets|litdata|webdataset"
-)
+__all__ = ["PACKAGE", "describe_environment", "describe_hardware", "git", "package_versions"]
 
 
 def describe_environment(device: str = "cpu") -> Environment:
-    commit, modified = _commit()
-    return Environment(
-        date=datetime.now(UTC).isoformat(timespec="seconds"),
-        commit=commit,
-        modified=modified,
-        packages=package_versions(),
-        hardware=describe_hardware(device),
-    )
-
-
-def package_versions() -> dict[str, str]:
-    """Versions of Python and of the installed packages that can move a result."""
-    installed = {(package.name or "").lower().replace("_", "-"): package for package in metadata.distributions()}
-    names = sorted(filter(MEASURED_PACKAGES.fullmatch, installed))
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
+    return Environment(**environment_facts(device))
 
 
 def describe_hardware(device: str = "cpu") -> Hardware:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"^model name\s*: (.+)$", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
-    return Hardware(
-        cpu=model[1] if model else platform.processor() or platform.machine(),
-        cores=cores(),
-        memory_gib=round(memory_bytes() / 2**30),
-        system=f"{platform.system()} {platform.machine()}",
-        accelerator=_accelerator(device),
-    )
-
-
-def _accelerator(device: str) -> str | None:
-    torch = sys.modules.get("torch")  # a process that has not imported torch has used no accelerator
-    if torch is None or device == "cpu":
-        return None
-    if device.startswith("cuda") and torch.cuda.is_available():
-        return str(torch.cuda.get_device_name(device))
-    return device
-
-
-def _commit() -> tuple[str | None, bool]:
-    # A virtual environment may lie inside somebody else's repository, so the package itself must be tracked.
-    if git(PACKAGE, "ls-files", "__init__.py"):
-        commit = git(PACKAGE, "rev-parse", "HEAD").decode().strip() or None
-        return commit, bool(git(PACKAGE, "status", "--porcelain", ".", "../../notebooks"))
-    origin = json.loads(metadata.distribution("loaderbench").read_text("direct_url.json") or "{}")
-    return origin.get("vcs_info", {}).get("commit_id"), False
-
-
-def git(folder: Path, *arguments: str) -> bytes:
-    """What the command prints. Empty if it fails, as outside a repository, or without git."""
-    if not shutil.which("git"):
-        return b""
-    result = subprocess.run(["git", "--no-optional-locks", *arguments], cwd=folder, capture_output=True, check=False)
-    return result.stdout if result.returncode == 0 else b""
+    return Hardware(**hardware_facts(device))

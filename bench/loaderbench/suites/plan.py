@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -27,7 +27,7 @@ UNMEASURED_CODE = ("cli.py", "reporting", "results", "suites")  # a change here 
 # Environment variables that decide which code runs, on which devices and threads.
 SETTINGS = re.compile(
     r"PYTHON(PATH|OPTIMIZE)|LD_PRELOAD|CUDA_(VISIBLE_DEVICES|LAUNCH_BLOCKING)"
-    r"|(OMP|MKL|OPENBLAS|NUMBA|ATEN|NCCL|TORCH|PYTORCH_CUDA|LOADERBENCH)_.*"
+    r"|(OMP|MKL|OPENBLAS|ONEDNN|DNNL|NPY|OPENCV|GLIBC|NUMBA|ATEN|NCCL|TORCH|PYTORCH_CUDA|LOADERBENCH)_.*"
 )
 
 
@@ -37,6 +37,7 @@ class Run:
     notebook: Path
     parameters: dict[str, Any]
     has_own_code: bool  # then the key cannot know all that the run reads
+    variables: Mapping[str, str] = field(default_factory=dict)  # added to the environment of its process
 
 
 @dataclass(frozen=True)

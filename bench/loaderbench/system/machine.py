@@ -18,6 +18,17 @@ def cores() -> int:
     return math.ceil(min(allowed, _cpu_quota(_PROCESS)))
 
 
+def cpu_quota() -> float | None:
+    """The cores' worth of time that the cgroup allows, if it sets a limit."""
+    quota = _cpu_quota(_PROCESS)
+    return quota if math.isfinite(quota) else None
+
+
+def cpu_cgroups() -> list[Path]:
+    """The folders of the CPU controller: this process's group, and those above it."""
+    return list(_cgroups(_PROCESS, "cpu"))
+
+
 def memory_bytes() -> int:
     """The machine's memory, or the cgroup's limit if that is less."""
     return int(min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, _memory_limit(_PROCESS)))
