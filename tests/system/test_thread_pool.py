@@ -39,3 +39,16 @@ def test_for_each_shares_with_the_caller_and_raises_the_lowest_numbers_error():
     await_exit("shared-")
     assert len(threads) == 3
     assert threading.current_thread() in threads
+
+
+def test_tasks_that_come_at_once_wake_every_waiting_thread_and_idle_threads_end():
+    pool = ThreadPool(4, "idle-")
+    together = threading.Barrier(4, timeout=60)
+    for _ in range(50):
+        tasks = [pool.submit(together.wait) for _ in range(4)]
+        assert all(map(pool.wait, tasks))
+        assert sorted(task.outcome() for task in tasks) == [0, 1, 2, 3]
+    threads = [thread for thread in threading.enumerate() if thread.name.startswith("idle-")]
+    for thread in threads:
+        thread.join(60)
+    assert not any(thread.is_alive() for thread in threads)

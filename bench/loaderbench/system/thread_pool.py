@@ -13,7 +13,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import chain, count, islice
-from queue import Empty, SimpleQueue
 from time import perf_counter, sleep
 from typing import Any, TypeVar
 
@@ -52,12 +51,44 @@ class Task:
             del self  # or an error's traceback would keep the task in a cycle
 
 
+class _Tasks:
+    """A queue. In Python 3.11, `SimpleQueue.get` never returns if its time ends as another thread takes an item."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Task | None] = deque()
+        self._news = threading.Lock()  # released to wake one thread, which wakes the next if tasks are left
+
+    def put(self, task: Task | None) -> None:
+        self._waiting.append(task)
+        self._wake()
+
+    def get(self, timeout: float) -> Task | None:
+        """None also if nothing has come for `timeout` seconds."""
+        while True:
+            try:
+                task = self._waiting.popleft()
+            except IndexError:
+                if not self._news.acquire(timeout=timeout):
+                    return None
+            else:
+                if self._waiting:
+                    self._wake()
+                return task
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+    def _wake(self) -> None:
+        with suppress(RuntimeError):  # it is released already
+            self._news.release()
+
+
 class ThreadPool:
     def __init__(self, size: int, name: str) -> None:
         """`name` begins each thread's."""
         self.size = size
         self._name = name
-        self._tasks: SimpleQueue[Task | None] = SimpleQueue()
+        self._tasks = _Tasks()
         self._absent = deque(range(size))  # the numbers of the threads that are not running
         self._closed = False
 
@@ -74,18 +105,14 @@ class ThreadPool:
             if perf_counter() > deadline:
                 return False
             self._start_thread()
-            if self._deserted:
-                with suppress(Empty):
-                    if queued := self._tasks.get_nowait():
-                        queued.run()
+            if self._deserted and (queued := self._tasks.get(timeout=0)):
+                queued.run()
         return True
 
     def cancel(self) -> None:
         """Drop the tasks that have not begun."""
         self._closed = False
-        with suppress(Empty):
-            while True:
-                self._tasks.get_nowait()
+        self._tasks.clear()
 
     def close(self) -> None:
         """Let the threads end after the tasks that they have. A later task starts one again."""
@@ -114,10 +141,9 @@ class ThreadPool:
 
     def _work(self, number: int) -> None:
         try:
-            with suppress(Empty):
-                while task := self._tasks.get(timeout=_IDLE_SECONDS):
-                    task.run()
-                    del task
+            while task := self._tasks.get(timeout=_IDLE_SECONDS):
+                task.run()
+                del task
         finally:
             self._absent.append(number)
 
