@@ -11,7 +11,7 @@ from torchvision import transforms as v1
 
 import loaderbench as lb
 from loaderbench.transforms.conformance import PIL_RGB
-from loaderbench.transforms.families.blur import MOST_RADIUS, PillowBlur, pillow_blur
+from loaderbench.transforms.families.blur import MOST_RADIUS, PillowBlur
 from loaderbench.transforms.image_spec import UnfusedError
 from tests.loading.replay import photo_like
 from tests.loading.sets import assert_same, pictures
@@ -67,16 +67,9 @@ def test_a_kernel_that_outgrows_the_image_fails_only_where_it_is_applied():
     radius=st.floats(0, 3) | st.floats(0, MOST_RADIUS) | st.integers(0, 60),
 )
 def test_the_filter_is_pillows(seed, height, width, channels, radius):
-    (pixels,) = photo_like(seed, 1, height, width, channels)
-    assert np.array_equal(pillow_blur(pixels, radius), filtered(pixels, radius))
-
-
-def test_the_filter_takes_any_strides_and_leaves_them_alone():
-    pixels = photo_like(0, 1, 40, 90, 4)[0, ::-1, ::2, :3]
-    pixels.flags.writeable = False
-    expected = filtered(pixels.copy(), 1.5)
-    assert np.array_equal(pillow_blur(pixels, 1.5), expected)
-    assert np.array_equal(filtered(pixels, 1.5), expected)
+    photos = photo_like(seed, 1, height, width, channels)
+    ours = PillowBlur().run(photos.transpose(0, 3, 1, 2).copy(), np.arange(1), np.array([[radius]], np.float64))
+    assert np.array_equal(ours[0].transpose(1, 2, 0), filtered(photos[0], radius))
 
 
 def test_each_sample_has_its_own_radius():
@@ -84,12 +77,6 @@ def test_each_sample_has_its_own_radius():
     radii = [0.4, 0, 7.3, 2]
     ours = PillowBlur().run(photos.transpose(0, 3, 1, 2).copy(), np.arange(4), np.array(radii)[:, None])
     assert np.array_equal(ours.transpose(0, 2, 3, 1), list(map(filtered, photos, radii)))
-
-
-@pytest.mark.parametrize("radius", [-1, np.nan, np.inf])
-def test_an_impossible_radius_is_refused(radius):
-    with pytest.raises(ValueError, match="radius"):
-        pillow_blur(np.zeros((3, 3, 3), np.uint8), radius)
 
 
 def test_a_pillow_that_blurs_differently_is_refused(monkeypatch):

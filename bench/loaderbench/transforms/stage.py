@@ -10,6 +10,7 @@ from loaderbench.transforms.image_spec import ImageSpec
 
 # A height or width: one number if all samples share it, else an array.
 Size = Any
+ONLY_ROW = np.zeros(1, np.int64)  # the `rows` of a batch of one image
 
 
 class Stage(ABC):

@@ -18,10 +18,10 @@ from loaderbench.sampling.batch_indices import blame
 from loaderbench.transforms.output_format import Format
 from loaderbench.transforms.pipeline import Segment
 from loaderbench.transforms.plan import Drawn, Plan
+from loaderbench.transforms.stage import ONLY_ROW
 
 AS_TRANSFORMED = Format()
 FRESH = FreshBuffers()
-_ONLY_ROW = np.zeros(1, np.int64)
 SMALL_PIXELS = 96 * 96  # up to here, copying arrays side by side costs less than a kernel call for each
 
 
@@ -135,7 +135,7 @@ def _from_array(pending: Pending, pixels: np.ndarray) -> np.ndarray:
         out = np.empty((1, *pending.size, plan.channels), plan.dtype).transpose(0, 3, 1, 2)
     else:
         out = np.empty((1, plan.channels, *pending.size), plan.dtype)
-    plan.write(_channels_first(pixels[None], steps.start.pil), _ONLY_ROW, _drawn(pending, plan), out)
+    plan.write(_channels_first(pixels[None], steps.start.pil), ONLY_ROW, _drawn(pending, plan), out)
     return out
 
 

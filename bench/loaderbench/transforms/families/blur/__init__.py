@@ -1,26 +1,24 @@
 """torchvision's GaussianBlur, and Pillow's filter of that name, which is three box blurs along each axis."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageFilter
+from PIL import ImageFilter
 
 from loaderbench.jit.work_queue import whole
 from loaderbench.randomness import Draws, between
 from loaderbench.transforms.conformance import Call, agrees, once, require, sample
 from loaderbench.transforms.families.blur.box import blur_boxes
 from loaderbench.transforms.families.blur.gaussian import gaussian_kernel
-from loaderbench.transforms.families.window import Window
+from loaderbench.transforms.families.window import Window as Window
 from loaderbench.transforms.image_spec import ImageSpec, need
 from loaderbench.transforms.reading import pair
-from loaderbench.transforms.stage import Size, Stage, table
+from loaderbench.transforms.stage import ONLY_ROW, Size, Stage, table
 from loaderbench.transforms.translate import Translation, reads
 
 MOST_RADIUS = 10_000  # of Pillow's blur. Far beyond it, its own weights overflow
-_ONLY_ROW = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True)
@@ -69,29 +67,10 @@ class PillowBlur(Stage):
         return images
 
 
-def pillow_blur(pixels: np.ndarray, radius: float) -> np.ndarray:
-    """A copy of an H x W x C uint8 image, as `ImageFilter.GaussianBlur(radius)` leaves it."""
-    if not 0 <= radius <= MOST_RADIUS:
-        raise ValueError(f"The blur's radius is {radius}. Give one from 0 to {MOST_RADIUS}.")
-    window, view = _whole_view(*pixels.shape)
-    planes = window.run(np.ascontiguousarray(pixels)[None].transpose(0, 3, 1, 2), _ONLY_ROW, view)
-    PillowBlur().run(planes, _ONLY_ROW, np.array([[radius]], np.float64))
-    out = np.empty(pixels.shape, np.uint8)
-    window.write(planes, _ONLY_ROW, view, out[None].transpose(0, 3, 1, 2), "uint8")
-    return out
-
-
-@lru_cache(maxsize=64)
-def _whole_view(height: int, width: int, channels: int) -> tuple[Window, np.ndarray]:
-    """A window that changes only the order in memory, and its parameters."""
-    window = Window(ImageSpec(Image.Image, "uint8", channels))
-    return window, window.draw(Draws(0, _ONLY_ROW), height, width)[0]
-
-
 @once
 def _gaussian_matches(spec: ImageSpec) -> bool:
     images = sample(spec)
-    ours = GaussianBlur(0, (1.3, 1.3), (3, 2)).run(images.copy(), _ONLY_ROW, np.array([[1.3]]))
+    ours = GaussianBlur(0, (1.3, 1.3), (3, 2)).run(images.copy(), ONLY_ROW, np.array([[1.3]]))
     return agrees(ours, Call("gaussian_blur", [7, 5], [1.3, 1.3]), images, spec)
 
 
@@ -100,7 +79,7 @@ def _pillow_matches(spec: ImageSpec) -> bool:
     images = sample(spec)
     (image,) = spec.unstack(torch.from_numpy(images))
     for radius in (0.37, 1.63, 4.9):
-        ours = PillowBlur().run(images.copy(), _ONLY_ROW, np.array([[radius]]))
+        ours = PillowBlur().run(images.copy(), ONLY_ROW, np.array([[radius]]))
         if not np.array_equal(ours[0], spec.pixels(image.filter(ImageFilter.GaussianBlur(radius)))):
             return False
     return True
