@@ -91,7 +91,9 @@ def test_any_run_agrees_with_the_closed_form(costs, length, iterations, legacy):
     assert profiler.wall_seconds == clock.now
 
 
-def test_work_launched_on_a_gpu_is_charged_to_the_step_not_to_whoever_waits_next(clock, monkeypatch):
+@pytest.fixture
+def queued(clock, monkeypatch):
+    """The seconds of work that a GPU has yet to do."""
     queued = []
 
     def synchronize():
@@ -103,8 +105,27 @@ def test_work_launched_on_a_gpu_is_charged_to_the_step_not_to_whoever_waits_next
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda index: index)
     monkeypatch.setattr(torch.cuda, "current_stream", streams.__getitem__)
+    return queued
+
+
+def test_without_synchronising_steps_queue_up_and_each_reading_is_still_whole(clock, queued):
     trainer = Engine(lambda engine, batch: queued.append(0.5))
-    trainer.add_event_handler(Events.ITERATION_COMPLETED, synchronize)  # as loss.item() does
+    profiler = lb.TimeProfiler(clock, synchronize=False).attach(trainer)
+    depths = []
+    walls = []
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: depths.append(len(queued)))
+    trainer.add_event_handler(Events.EPOCH_COMPLETED(once=1), lambda: walls.append(profiler.wall_seconds))
+    queued.append(9)  # launched before the run
+    trainer.run(SlowLoader(clock, first=0, other=0), max_epochs=2)
+    assert depths == [1, 2, 3, 4, 5] * 2
+    assert [*walls, profiler.wall_seconds] == [2.5, 5]
+
+
+def test_work_launched_on_a_gpu_is_charged_to_the_step_not_to_whoever_waits_next(clock, queued):
+    trainer = Engine(lambda engine, batch: queued.append(0.5))
+    trainer.add_event_handler(
+        Events.ITERATION_COMPLETED, torch.cuda.current_stream(1).synchronize
+    )  # as loss.item() does
     profiler = lb.TimeProfiler(clock).attach(trainer)
     queued.append(9)  # launched before the run
     trainer.run(SlowLoader(clock, first=0.001, other=0.001))

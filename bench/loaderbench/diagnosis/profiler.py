@@ -31,6 +31,8 @@ class TimeProfiler:
     Args:
         clock: returns seconds.
         synchronize: waits for work that was launched on a device. By default it waits for CUDA, if CUDA is in use.
+            With False it waits only when the figures are read and at a run's ends, so that it does not slow the run.
+            The wall time is then still exact, and the buckets are the host's time.
 
     Example:
         ```python
@@ -42,10 +44,11 @@ class TimeProfiler:
     """
 
     def __init__(
-        self, clock: Callable[[], float] = time.perf_counter, synchronize: Callable[[], object] | None = None
+        self, clock: Callable[[], float] = time.perf_counter, synchronize: Callable[[], object] | bool | None = None
     ) -> None:
         self._cuda = CudaWork()
-        self._timer = BucketTimer(clock, synchronize or self._cuda.wait)
+        wait = synchronize if callable(synchronize) else self._cuda.wait
+        self._timer = BucketTimer(clock, wait, each_change=synchronize is not False)
         self._attachments = ExitStack()
         self._attached = False
         self._waiting = START_UP

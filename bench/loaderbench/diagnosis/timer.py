@@ -8,11 +8,15 @@ from typing import Any
 
 
 class BucketTimer:
-    """Charges each moment to the innermost open bucket. It counts only inside `running`, and only on that thread."""
+    """Charges each moment to the innermost open bucket. It counts only inside `running`, and only on that thread.
 
-    def __init__(self, clock: Callable[[], float], synchronize: Callable[[], object]) -> None:
+    It waits for the device at both ends of `running` and in `totals`; with `each_change`, also between buckets.
+    """
+
+    def __init__(self, clock: Callable[[], float], synchronize: Callable[[], object], each_change: bool = True) -> None:
         self._clock = clock
         self._synchronize = synchronize
+        self._between = synchronize if each_change else lambda: None
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._open: list[str] = []
         self._since = 0.0
@@ -27,15 +31,15 @@ class BucketTimer:
         try:
             yield
         finally:
-            self._charge()
+            self._charge(self._synchronize)
             self._thread = None
 
     def enter(self, bucket: str) -> None:
-        if self._charge():
+        if self._charge(self._between):
             self._open.append(bucket)
 
     def leave(self) -> None:
-        if self._charge():
+        if self._charge(self._between):
             self._open.pop()
 
     def call(self, bucket: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -47,10 +51,10 @@ class BucketTimer:
 
     def wait_in(self, bucket: str, wait: Callable[[], object]) -> None:
         """Charge a wait on any thread, while the counted thread is blocked on that one."""
-        self._synchronize()
+        self._between()
         start = self._clock()
         wait()
-        self._synchronize()
+        self._between()
         if self._thread is not None:
             waited = self._clock() - start
             self._seconds[bucket] += waited
@@ -58,21 +62,21 @@ class BucketTimer:
 
     def set_outermost(self, bucket: str) -> None:
         """Change the outermost bucket."""
-        if self._open[:1] != [bucket] and self._charge():
+        if self._open[:1] != [bucket] and self._charge(self._between):
             self._open[0] = bucket
 
     def totals(self) -> dict[str, float]:
-        self._charge()
+        self._charge(self._synchronize)
         return dict(self._seconds)
 
     def clear(self) -> None:
         self._seconds.clear()
 
-    def _charge(self) -> bool:
-        """Charge the time since the last call, with whatever it launched on a device."""
+    def _charge(self, wait: Callable[[], object]) -> bool:
+        """Charge the time since the last call, and the `wait` for what it launched on a device."""
         if self._thread != threading.get_ident():
             return False
-        self._synchronize()
+        wait()
         now = self._clock()
         self._seconds[self._open[-1]] += now - self._since
         self._since = now
