@@ -3,6 +3,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks PyPI for a newer release
+os.environ.setdefault("LOADERBENCH_REPEAT_SECONDS", "off")  # tests run side by side: other load is no news
 
 # Tests whose ids begin so are marked `long`.
 LONG = (
@@ -88,3 +90,16 @@ def test_data():
     if not folder:
         pytest.skip("set LOADERBENCH_TEST_DATA to the folder of real datasets")
     return Path(folder)
+
+
+@pytest.fixture
+def run_on_two_ranks(pytestconfig):
+    """Calls torchrun with a script and its arguments. The ranks see no GPU, or ignite would give each its own."""
+
+    def run(*arguments):
+        torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+        command = [*torchrun, "--nproc-per-node=2", *arguments]
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, check=True, timeout=300)
+
+    return run
