@@ -57,9 +57,9 @@ class SimulatedGpu:
         patch.setattr(torch.cuda, "device", self.choose)
         patch.setattr(torch.cuda, "current_stream", lambda device: self.current)
         patch.setattr(torch.cuda, "mem_get_info", lambda device: (self.free, self.total))
-        patch.setattr(transfer, "_side_stream", lambda device: self.side)
+        patch.setattr(transfer, "side_stream", lambda device: self.side)
         patch.setattr(dispatch, "located", lambda device: self.device)
-        patch.setattr(dispatch, "PinnedBuffers", lambda index: Buffers())
+        patch.setattr(dispatch, "TransferBuffers", lambda index: Buffers())
         for module in ("launch", "resident", "streamed"):
             kernel = launch.Kernel(torch_kernel.launch, "torch operations")
             patch.setattr(f"loaderbench.loading.gpu.{module}.kernel_for", lambda device, kernel=kernel: kernel)

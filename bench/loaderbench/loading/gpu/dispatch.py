@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 
-from loaderbench.jit.buffers import Buffers, PinnedBuffers
+from loaderbench.jit.buffers import Buffers
 from loaderbench.loading.config import LoaderConfig
 from loaderbench.loading.fetcher import Fetcher
 from loaderbench.loading.gpu import device_cache
 from loaderbench.loading.gpu.kernel_arguments import OffDeviceError
 from loaderbench.loading.gpu.resident import Group, Resident, resident
 from loaderbench.loading.gpu.streamed import Send, SplitTransform, send_whole, streamed
+from loaderbench.loading.gpu.transfer import TransferBuffers
 from loaderbench.loading.iterator import Begin
 from loaderbench.loading.workers.executor import Executor
 from loaderbench.loading.workers.threads import Outcomes
@@ -56,7 +57,7 @@ class DeviceDispatcher:
 
     def start(self, config: LoaderConfig, executor: Executor, begin: Begin) -> tuple[Cursor, Outcomes]:
         device = located(config.device)
-        buffers = PinnedBuffers(device.index)
+        buffers = TransferBuffers(device.index)
         fetcher = Fetcher(config.fetch, buffers)
         try:
             path: Resident | None = _resident(config, fetcher, device)

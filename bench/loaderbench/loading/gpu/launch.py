@@ -18,22 +18,27 @@ class Kernel(NamedTuple):
     description: str
 
 
-_TORCH = Kernel(torch_kernel.launch, "torch operations")
+TORCH = Kernel(torch_kernel.launch, "torch operations")
+TRITON = "one Triton kernel"
+
+
+def load_triton() -> Kernel:
+    return Kernel(import_module("loaderbench.loading.gpu.triton_kernel").launch, TRITON)
 
 
 @cache
 def kernel_for(device: torch.device) -> Kernel:
     """Triton may be missing, lack a C compiler for its launcher, or not know the GPU: only a trial tells."""
     try:
-        kernel = Kernel(import_module("loaderbench.loading.gpu.triton_kernel").launch, "one Triton kernel")
+        kernel = load_triton()
         for border, erasing, dtype in (0, ERASED_FLAT, "bfloat16"), (2, ERASED_NOISY, "float32"):
             arguments = KernelArguments(((9.0,), (2.0,), (1.0,), (4.0,), (0.5,), (3.0,)), border, erasing, dtype, False)
-            if not torch.allclose(_trial(arguments, device, kernel), _trial(arguments, device, _TORCH), atol=1e-4):
+            if not torch.allclose(_trial(arguments, device, kernel), _trial(arguments, device, TORCH), atol=1e-4):
                 raise RuntimeError("its trial gave wrong pixels")
         return kernel
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        return _TORCH._replace(description=f"{_TORCH.description}, since Triton does not run here ({cause})")
+        return TORCH._replace(description=f"{TORCH.description}, since Triton does not run here ({cause})")
 
 
 def _trial(arguments: KernelArguments, device: torch.device, kernel: Kernel) -> torch.Tensor:
@@ -50,7 +55,7 @@ class Launcher:
     ):
         self._arguments = arguments
         self._device = device
-        self._launch = (kernel or kernel_for(device)).launch
+        self.kernel = kernel or kernel_for(device)
         self._shape = (len(arguments.numbers[0]), *size)
         self._dtype = getattr(torch, arguments.dtype)
         self._layout = torch.channels_last if arguments.channels_last else torch.contiguous_format
@@ -66,7 +71,7 @@ class Launcher:
     ) -> torch.Tensor:
         out = torch.empty((count, *self._shape), dtype=self._dtype, device=self._device, memory_format=self._layout)
         with torch.cuda.device_of(out):  # Triton launches on the current device
-            self._launch(images, table, first, out, self._arguments, self._constants, blend)
+            self.kernel.launch(images, table, first, out, self._arguments, self._constants, blend)
         return out
 
 

@@ -8,22 +8,55 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
+from torchvision import tv_tensors
 
+from loaderbench.jit.buffers import PinnedBuffers
 from loaderbench.loading.output import moved, moves_itself
-from loaderbench.torch_internals import pin_memory, tree_flatten, tree_unflatten
+from loaderbench.torch_internals import pin_memory, tree_flatten, tree_map, tree_unflatten
+
+_OURS = "pinned_by_loaderbench"  # an attribute of a storage
 
 
 @cache
-def _side_stream(device: torch.device) -> Any:
+def side_stream(device: torch.device) -> Any:
     """One for all epochs, since torch keeps freed memory for the stream that allocated it."""
     return torch.cuda.Stream(device)
 
 
-def _dense(tensor: torch.Tensor) -> torch.Tensor:
-    """Pinning keeps strides: it refuses an expanded tensor, and one with gaps is copied through pageable memory."""
-    packed = tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last)
-    return tensor if packed else tensor.clone()
+class TransferBuffers(PinnedBuffers):
+    """Batches that are made in these travel without another copy on the host."""
+
+    def images(self, shape: tuple[int, ...], dtype: str, channels_last: bool) -> tuple[torch.Tensor, np.ndarray]:
+        tensor, array = super().images(shape, dtype, channels_last)
+        setattr(tensor.untyped_storage(), _OURS, True)
+        return tensor, array
+
+
+def pinned(batch: Any) -> Any:
+    """Ready for a `Transfer`. Unlike DataLoader's pinning, it takes any tensor, and changes no container's type."""
+    return tree_map(_pinned_leaf, batch, is_leaf=moves_itself)
+
+
+def _pinned_leaf(leaf: Any) -> Any:
+    if not isinstance(leaf, torch.Tensor):
+        return pin_memory(leaf)  # a batch of the user's own class may know how
+    if not _travels_early(leaf):
+        return leaf
+    # Pinning keeps strides: it refuses an expanded tensor, and one with gaps is copied through pageable memory.
+    packed = leaf.is_contiguous() or leaf.is_contiguous(memory_format=torch.channels_last)
+    # Users' code may fill a pinned buffer of its own again while the copy from it is still queued.
+    borrowed = not hasattr(leaf.untyped_storage(), _OURS) and leaf.is_pinned()
+    result = (leaf if packed and not borrowed else leaf.clone()).pin_memory()
+    setattr(result.untyped_storage(), _OURS, True)
+    if isinstance(leaf, tv_tensors.TVTensor) and type(result) is not type(leaf):  # as in older torchvisions
+        return tv_tensors.wrap(result, like=leaf)
+    return result
+
+
+def _travels_early(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor) and leaf.is_cpu and leaf.layout == torch.strided and not leaf.requires_grad
 
 
 class Transfer:
@@ -35,14 +68,13 @@ class Transfer:
         self._used = list(present)
         self._value = None
         self._receiver: Any = None
-        side = _side_stream(device)
+        side = side_stream(device)
         # Leaving a stream selects the earlier device, which would take memory on a GPU that this rank does not use.
         with torch.cuda.device(device), torch.cuda.stream(side):
+            self._leaves = [_pinned_leaf(leaf) for leaf in self._leaves]
             for at, leaf in enumerate(self._leaves):
-                if not isinstance(leaf, torch.Tensor):
-                    self._leaves[at] = pin_memory(leaf)  # a batch of the user's own class may know how
-                elif leaf.is_cpu and leaf.layout == torch.strided and not leaf.requires_grad:
-                    self._leaves[at] = _dense(leaf).pin_memory().to(device, non_blocking=True)
+                if _travels_early(leaf):
+                    self._leaves[at] = leaf.to(device, non_blocking=True)
                     self._used.append(self._leaves[at])
             self._copied = side.record_event()
 
