@@ -149,16 +149,14 @@ def _through_results(
         def keep(number: int) -> None:
             at = missing[number]
             shape = 1, sizes[0].item(at), sizes[1].item(at), cut.head.channels
-            results[at] = shelf.load(keys[at])
-            if results[at] is None and shelf.wants(shape[1] * shape[2] * shape[3]):
+            if (loaded := shelf.load(keys[at])) is not None:
+                results[at] = loaded if shelf.get(keys[at]) is None else None
+                photos[at] = None
+            elif shelf.wants(shape[1] * shape[2] * shape[3]):
                 result = np.empty(shape, np.uint8)
                 head.write(photos[at], at, samples[at], result.transpose(0, 3, 1, 2), streaming=False)
-                shelf.put(keys[at], result[0])
-                results[at] = result[0]
-            if results[at] is not None:
+                results[at] = None if shelf.put(keys[at], result[0]) else result[0]
                 photos[at] = None
-                if shelf.get(keys[at]) is not None:
-                    results[at] = None
 
         for_each(keep, range(len(missing)))
         places = shelf.places(keys)

@@ -24,7 +24,9 @@ KEY_WORDS = 6
 VALUE = KEY + KEY_WORDS
 VALUE_WORDS = 6
 RECORD_WORDS = VALUE + VALUE_WORDS
+RECORD_BYTES = 8 * RECORD_WORDS
 
+_UNBOUNDED = 2**62
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _with_gil = partial(compiled, nogil=False)  # getting it back would take longer than these kernels do
 
@@ -61,9 +63,18 @@ def find(base: int, keys: np.ndarray, records: np.ndarray) -> None:
 
 
 @_with_gil
-def link(base: int, record: int, words: np.ndarray) -> None:
-    """Write a record at a word that is the caller's own, and link it unless its key is there already."""
-    for word in range(RECORD_WORDS):
+def reserve(base: int, size: int) -> int:
+    """Take room for a record and a payload. Returns the payload's offset, or -1 if too little is granted."""
+    if _advance(base, USED, size + RECORD_BYTES, get(base, GRANTED)) < 0:
+        return -1
+    return _advance(base, PAYLOAD_END, size, _UNBOUNDED)
+
+
+@_with_gil
+def link(base: int, words: np.ndarray) -> None:
+    """Write a reserved record, which begins with these words, and link it unless its key is there already."""
+    record = (_advance(base, RECORDS_START, -RECORD_BYTES, _UNBOUNDED) - RECORD_BYTES) // 8
+    for word in range(len(words)):
         put(base, record + word, words[word])
     bucket = _bucket(base, words[KEY:VALUE])
     while True:
@@ -77,8 +88,14 @@ def link(base: int, record: int, words: np.ndarray) -> None:
 
 
 @_with_gil
-def advance(base: int, word: int, step: int, most: int) -> int:
-    """Add `step` to a word of the header, and return what it was. If that would take it past `most`, only return -1."""
+def advance(base: int, word: int, step: int) -> int:
+    """Add `step` to a word of the header, and return what it was."""
+    return _advance(base, word, step, _UNBOUNDED)
+
+
+@register_jitable
+def _advance(base: int, word: int, step: int, most: int) -> int:
+    """If the step would take the word past `most`, it only returns -1."""
     while True:
         before = get(base, word)
         if before + step > most:

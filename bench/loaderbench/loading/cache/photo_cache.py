@@ -95,12 +95,12 @@ class Shelf:
     def wants(self, size: int) -> bool:
         return self.store.has_room(size) or (self._folder is not None and self._folder.has_room)
 
-    def put(self, key: PhotoKey, pixels: np.ndarray) -> None:
-        """`pixels` is H x W x C."""
+    def put(self, key: PhotoKey, pixels: np.ndarray) -> bool:
+        """`pixels` is H x W x C. Returns whether the memory took them."""
         pixels = np.ascontiguousarray(pixels)
-        self.store.add(self._kind, (*key, *self._rest), pixels.shape, pixels)
         if self._folder is not None:
             self._folder.write((*key, *self._rest), pixels)
+        return self.store.add(self._kind, (*key, *self._rest), pixels.shape, pixels)
 
 
 class PhotoCache:

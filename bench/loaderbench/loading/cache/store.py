@@ -16,14 +16,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from loaderbench.loading.cache import budget, index
-from loaderbench.loading.cache.index import FULL, GRANTED, HEADER_WORDS, KEY, KEY_WORDS, RECORD_WORDS, USED
+from loaderbench.loading.cache.huge_pages import HUGE_PAGE, make_huge, map_file
+from loaderbench.loading.cache.index import FULL, GRANTED, HEADER_WORDS, KEY_WORDS, RECORD_WORDS, USED
 
 ALIGNMENT = 64  # of each payload
-_RECORD_BYTES = 8 * RECORD_WORDS
 _BYTES_A_BUCKET = 2**14
 _MOST_BUCKETS = 2**21
 _GRANT_BYTES = 2**24
-_UNBOUNDED = 2**62
 
 
 class Store:
@@ -36,7 +35,8 @@ class Store:
         self._claim = claim
         self._name = name
         self._machine_budget = machine_budget
-        self.bytes = np.frombuffer(mmap.mmap(memory, 0), np.uint8)
+        self.bytes = map_file(memory)
+        self._gets_huge_pages = True
         self._words = self.bytes.view(np.int64)
         self._base = self.bytes.ctypes.data
 
@@ -91,7 +91,7 @@ class Store:
 
     def count(self, word: int, amount: int = 0) -> int:
         """Add to a word of the header, and return its sum."""
-        return index.advance(self._base, word, amount, _UNBOUNDED) + amount
+        return index.advance(self._base, word, amount) + amount
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The record of each row of int64 `keys`, or zeros."""
@@ -101,31 +101,32 @@ class Store:
 
     def has_room(self, size: int) -> bool:
         """For a payload of this size. It claims more of the budget if need be."""
-        needed = self._words.item(USED) + _aligned(size) + _RECORD_BYTES
-        if needed > self._words.item(GRANTED) and not self.full:
-            self._grow(needed)
+        needed = self._words.item(USED) + _aligned(size) + index.RECORD_BYTES
+        if not self.full and not self._claim_up_to(needed):
+            self._words[FULL] = 1
         return needed <= self._words.item(GRANTED)
 
-    def add(self, kind: int, key: Sequence[int], value: Sequence[int], payload: np.ndarray | None = None) -> None:
-        """If there is room. A payload is contiguous, and its offset in `bytes` goes before the `value`."""
+    def add(self, kind: int, key: Sequence[int], value: Sequence[int], payload: np.ndarray | None = None) -> bool:
+        """False if there is no room. A payload is contiguous, and its offset in `bytes` goes before the `value`."""
         size = 0 if payload is None else _aligned(payload.nbytes)
-        while index.advance(self._base, USED, size + _RECORD_BYTES, self._words.item(GRANTED)) < 0:
+        while (offset := index.reserve(self._base, size)) < 0:
             if not self.has_room(size):
-                return
+                return False
         if payload is not None:
-            offset = index.advance(self._base, index.PAYLOAD_END, size, _UNBOUNDED)
             value = offset, *value
             if not self._write(payload, offset):
-                return
-        words = np.zeros(RECORD_WORDS, np.int64)
-        words[index.KIND : KEY + KEY_WORDS + len(value)] = kind, size, *key, *value
-        index.link(self._base, self.count(index.RECORDS_START, -_RECORD_BYTES) // 8, words)
+                return False
+            self._prepare_pages(offset, size)
+        index.link(self._base, np.array((0, kind, size, *key, *value), np.int64))
+        return True
 
     def warm_up(self) -> None:
         """Load the kernels. The record goes to a table of its own."""
         table = np.zeros(HEADER_WORDS + 1 + RECORD_WORDS, np.int64)
         table[index.BUCKETS] = 1
-        index.link(table.ctypes.data, HEADER_WORDS + 1, np.zeros(RECORD_WORDS, np.int64))
+        table[index.RECORDS_START] = table.nbytes
+        index.reserve(table.ctypes.data, 0)
+        index.link(table.ctypes.data, np.zeros(RECORD_WORDS, np.int64))
         self.find(np.zeros((1, KEY_WORDS), np.int64))
         self.count(USED)
 
@@ -137,19 +138,28 @@ class Store:
         self._words[FULL] = 1
         return False
 
-    def _grow(self, needed: int) -> None:
+    def _prepare_pages(self, offset: int, size: int) -> None:
+        """A payload that reaches into a huge page asks for the next one, which nobody is writing to yet."""
+        for page in range(offset // HUGE_PAGE + 2, (offset + size) // HUGE_PAGE + 2):
+            records = self.limit - self._words.item(index.RECORDS_START)
+            if self._gets_huge_pages and self._claim_up_to((page + 1) * HUGE_PAGE + records):
+                self._gets_huge_pages = make_huge(self._memory, self.bytes, page * HUGE_PAGE)
+
+    def _claim_up_to(self, needed: int) -> bool:
+        if needed <= self._words.item(GRANTED):
+            return True
         with suppress(OSError), budget.claims() as claims:
             granted = self._words.item(GRANTED)
             if needed <= granted:  # another thread was first
-                return
+                return True
             claimed = sum({**claims, self._name: granted}.values())
             most = min(self.limit, granted + budget.spare_bytes(claimed, self._machine_budget))
             if needed <= most:
                 granted = min(needed + min(needed, _GRANT_BYTES), most)
                 budget.write_claim(self._claim, granted)
                 self._words[GRANTED] = granted
-                return
-        self._words[FULL] = 1
+                return True
+        return False
 
 
 def _aligned(size: int) -> int:
