@@ -37,7 +37,7 @@ def map_file(descriptor: int) -> np.ndarray:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     mapped = (ctypes.c_uint8 * size).from_address(address)
     vars(mapped)["space"] = space
-    return np.frombuffer(mapped, np.uint8)
+    return np.ctypeslib.as_array(mapped)
 
 
 def make_huge(descriptor: int, mapped: np.ndarray, offset: int) -> bool:
