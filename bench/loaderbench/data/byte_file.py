@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaderbench.system.file_stamps import SETTLED_NANOSECONDS
+from loaderbench.system.limited_folder import LimitedFolder
 
 _SEEKING = threading.Lock()
 
@@ -26,6 +27,7 @@ class ByteFile(ABC):
     name: str  # an absolute path, or a URL without credentials
     size: int
     is_remote = False  # whether a first read takes a round trip
+    unpacking_folder: LimitedFolder | None = None  # if what is unpacked from it has a limit
 
     @abstractmethod
     def read(self, offset: int, size: int) -> bytes:

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -45,12 +45,20 @@ class LimitedFolder:
 
         Files whose time, in nanoseconds, is `spares_since` or later do not make room.
         """
-        size = _on_disk(sum(map(len, chunks)))
-        try:
-            with _writing, FileLock(self.path / "lock").acquire(timeout=60, poll_interval=0.001):
-                return os.path.exists(path) or (self._make_room(size, spares_since) and self._store(path, chunks))
-        except (OSError, NotImplementedError):  # the latter: a file system without locks
-            return False
+        size = sum(map(len, chunks))
+        with suppress(OSError, NotImplementedError), self._locked():  # the latter: a file system without locks
+            return os.path.exists(path) or (self._make_room(size, spares_since) and self._store(path, chunks))
+        return False
+
+    def admit(self, size: int, spares_since: float) -> bool:
+        """As `write`, for a file that the caller puts there."""
+        with self._locked():
+            return self._make_room(size, spares_since)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with _writing, FileLock(self.path / "lock").acquire(timeout=60, poll_interval=0.001):
+            yield
 
     def _store(self, path: str, chunks: Sequence[bytes | memoryview]) -> bool:
         temporary = self.path / "partial"
@@ -65,6 +73,7 @@ class LimitedFolder:
         return True
 
     def _make_room(self, size: int, spares_since: float) -> bool:
+        size = _on_disk(size)
         used = self._counted()
         if used is None or used + size > self._capacity(used):
             files = sorted(_files_under(self.path))

@@ -13,6 +13,7 @@ from itertools import count, islice
 from urllib.parse import unquote
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 from torch.utils.data import ConcatDataset, DataLoader, Dataset, DistributedSampler, Subset
@@ -21,7 +22,7 @@ import loaderbench as lb
 from loaderbench.cli import main
 from loaderbench.data.remote import blocks, credentials, store
 from loaderbench.diagnosis.checks.clumping import clumping
-from loaderbench.measuring.remote.seaweed import KEY_ID, SECRET
+from loaderbench.measuring.remote.seaweed import KEY_ID, PRIVATE, SECRET
 from loaderbench.sampling.remote import windows
 from loaderbench.system import background, limited_folder
 from tests.data.pictures import tree
@@ -465,3 +466,19 @@ def test_a_large_upload_appears_whole_or_not_at_all(bucket, tmp_path):
         lb.pack(source, "s3://private/damaged.lbp", storage_options=bucket.options)
     with pytest.raises(FileNotFoundError):
         bucket.open("damaged.lbp")
+
+
+def test_unpacked_parquet_stays_within_the_limit(server, bucket, files, tmp_path):
+    table = pq.read_table(sorted((files / "hub/data").glob("train-*")))
+    for name, rows in [("small", 8), ("whole", TRAIN)]:
+        pq.write_table(table, tmp_path / name, row_group_size=rows, compression="zstd")
+        server.upload(tmp_path / name, PRIVATE, f"zstd/{name}.parquet")
+    options = {"cache_limit": LIMIT, "cache_dir": tmp_path / "cache"}
+    remote = bucket.open("zstd/small.parquet", **options)
+    expected = local(files, "hub")
+    for index in [*range(0, TRAIN, 5), 0]:
+        assert remote.image_bytes(index) == expected.image_bytes(index)
+        assert 0 < bytes_under(tmp_path / "cache/remote-unpacked") <= LIMIT
+    with pytest.raises(OSError, match=r"whole.parquet has to be unpacked .* larger cache_limit"):
+        bucket.open("zstd/whole.parquet", **options)[0]
+    assert bytes_under(tmp_path / "cache/remote-unpacked") <= LIMIT

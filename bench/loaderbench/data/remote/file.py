@@ -11,6 +11,7 @@ from loaderbench.data.byte_file import ByteFile
 from loaderbench.data.remote.fetches import FETCHERS, Fetch, Progress
 from loaderbench.data.remote.ranges import CachedRanges, Span
 from loaderbench.data.remote.store import Store, StoredObject
+from loaderbench.system.limited_folder import LimitedFolder
 
 _ROUNDING = 64  # parts grow to multiples of this, so that neighbours meet across their padding
 _MOST_REFETCHED = 0.35  # of a block. If more of it has come in parts, only the rest is fetched
@@ -25,6 +26,7 @@ class RemoteFile(ByteFile):
         self.name = stored.name
         self.size = stored.size
         self.cache = cache
+        self.unpacking_folder = LimitedFolder(cache.folder.path.with_name("remote-unpacked"), cache.folder.limit)
         self.fills_on_demand = False  # whether a block is fetched once parts of it have been
         self._store = store
         self._stored = stored
