@@ -16,10 +16,9 @@ from loaderbench.sampling.batch_indices import blame
 from loaderbench.system.thread_pool import for_each
 from loaderbench.transforms.pipeline import Images, Segment
 from loaderbench.transforms.plan import Plan
-from loaderbench.transforms.stage import BOX
+from loaderbench.transforms.stage import BOX, ONLY_ROW
 from loaderbench.transforms.steady import Cut, cut_of
 
-_ONLY_ROW = np.zeros(1, np.int64)
 _SMALL_PIXELS = 96 * 96  # up to here, a kernel call for each photo costs more than decoding all of it
 _MOST_ENLARGED = 4  # times the area: past that, the photo itself is kept in place of its result
 _NO_KEY = (0, 0)
@@ -70,7 +69,7 @@ def load_photo_kernels(whole: Plan, size: tuple[int, int], draws: Draws, cache: 
             shape = 1, plan.channels, int(drawn.height), int(drawn.width)
             _, out = Buffers().images(shape, plan.dtype, plan.channels_last)
             for streaming in {False, plan is cut.tail}:
-                plan.write_piece(images, _ONLY_ROW, drawn.parameters, out, streaming)
+                plan.write_piece(images, ONLY_ROW, drawn.parameters, out, streaming)
             images = out
 
 
@@ -93,7 +92,7 @@ class _OneByOne:
             parameters[0] = parameters[0].copy()
             parameters[0][0, BOX.top] -= top
             parameters[0][0, BOX.left] -= left
-        self.plan.write_piece(pixels[None].transpose(0, 3, 1, 2), _ONLY_ROW, parameters, out, streaming)
+        self.plan.write_piece(pixels[None].transpose(0, 3, 1, 2), ONLY_ROW, parameters, out, streaming)
 
 
 def _sizes(photos: list[Photo]) -> tuple[np.ndarray, np.ndarray]:
