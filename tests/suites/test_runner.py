@@ -115,6 +115,15 @@ def test_an_error_after_the_record_or_no_record_is_a_failure():
     assert "wrote no record" in records()["b"].message
 
 
+def test_a_disturbed_run_is_measured_again_after_those_that_are_missing(capsys):
+    Path("a.order").write_text("busy")
+    assert run("-p", "loader", "a") == 0
+    assert "but disturbed: it was busy" in capsys.readouterr().err
+    for _ in range(2):
+        assert run("-p", "loader", "[a, b]") == 0
+    assert [line[0] for line in started()] == ["a", "b", "a", "a"]
+
+
 def test_a_run_past_its_time_limit_is_stopped():
     Path("a.order").write_text("hang")
     assert run("-p", "loader", "a", "--time-limit", "3") == 1

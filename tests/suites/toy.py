@@ -31,7 +31,8 @@ if order == "unavailable":
     save_record(record_path, "toy", parameters, unavailable="It is not built. Install its libraries.")
     raise RuntimeError("not built")
 if order != "forget":
-    save_record(record_path, "toy", parameters, cases=[Case(images=batch_size, epoch_seconds=[0.5])])
+    case = Case(images=batch_size, epoch_seconds=[0.5], disturbance="it was busy" * (order == "busy"))
+    save_record(record_path, "toy", parameters, cases=[case])
 if order == "raise":
     raise ValueError("no luck")
 """

@@ -36,8 +36,10 @@ def show_profile(profiler: TimeProfiler) -> None:
     show_bars({name: s for name, s in profiler.seconds.items() if s > profiler.wall_seconds / 200}, "seconds")
 
 
-def show_speeds(loader: str, alone: Case, training: Training) -> None:
+def show_speeds(loader: str, alone: Case | None, training: Training) -> None:
     """A loader's speed alone and in training, and what held training back."""
+    if alone is None:
+        return
     by_itself = alone.images / median(alone.epoch_seconds)
     in_training = training.images / median(epoch.seconds for epoch in training.timed_epochs or training.epochs)
     print(f"The {loader} loader gives {by_itself:,.0f} images a second alone, and {in_training:,.0f} in training.")

@@ -3,9 +3,11 @@
 import mmap
 import os
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,6 +18,7 @@ from loaderbench.contenders.contender import Contender, UnsupportedError
 from loaderbench.contenders.prepared import files_of
 from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.results.record import Case
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.memory import memory_in_use, peak_memory, release_memory
 from loaderbench.system.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
 
@@ -45,6 +48,7 @@ class Effort:
 class _SweepPoint:
     timing: Timing
     first_batch: float
+    start_disturbance: str
     fused: bool | None
 
 
@@ -76,12 +80,15 @@ def measure_alone(
         release_memory()
     before = memory_in_use().held if effort.memory else 0
 
-    points = {count: _time_count(contender, count, effort, clock) for count in counts}
+    watch = Watch(gathered)
+    points = {count: _sweep_point(contender, count, effort, clock, watch) for count in counts}
     best = max(points, key=lambda count: points[count].timing.speed)
     timing, notes = points[best].timing, []
     fields: dict[str, Any] = {}
     if effort.first_batch:  # the first loader pays for compiling, and the best may have more workers to start
-        fields["first_batch_seconds"] = max(gathered(max(points[counts[0]].first_batch, points[best].first_batch)))
+        slowest = max(gathered(points[counts[0]]) + gathered(points[best]), key=lambda point: point.first_batch)
+        fields["first_batch_seconds"] = slowest.first_batch
+        fields["start_disturbance"] = slowest.start_disturbance
     if preparation.path or preparation.seconds:
         fields["preparation_seconds"] = preparation.seconds
     if preparation.path:
@@ -90,10 +97,13 @@ def measure_alone(
         readings = gathered(_memory(contender, best, effort.memory, before, clock))
         fields |= {name: sum(reading[name] for reading in readings) for name in readings[0]}
 
+    whole_epochs = effort.epochs and len(contender.job.dataset) / timing.speed <= effort.longest_epoch
+    if (effort.cold or whole_epochs) and len(counts) == 1:
+        watch = Watch(gathered)  # the windows have decided nothing
     if effort.cold:
-        timing = _together(_cold_epochs(contender, best, max(effort.epochs, 1), clock))
-    elif effort.epochs and len(contender.job.dataset) / timing.speed <= effort.longest_epoch:
-        timing = _together(_warm_epochs(contender, best, timing.speed, effort, clock))
+        timing = _together(_cold_epochs(contender, best, max(effort.epochs, 1), clock, watch))
+    elif whole_epochs:
+        timing = _together(_warm_epochs(contender, best, timing.speed, effort, clock, watch))
     elif effort.epochs:
         notes.append(PART_OF_AN_EPOCH)
     return Case(
@@ -102,9 +112,10 @@ def measure_alone(
         epoch_images=contender.job.images,
         epoch_seconds=timing.seconds,
         workers=best,
-        sweep={count: point.timing.speed for count, point in points.items()} if len(points) > 1 else {},
+        sweep={count: point.timing.speed for count, point in points.items()} if workers is None else {},
         tags=("fused",) if points[best].fused else (),
         notes=tuple(dict.fromkeys([*contender.notes, *notes])),
+        **watch.fields(),
         **fields,
     )
 
@@ -116,15 +127,37 @@ def _together(timing: Timing) -> Timing:
     return Timing(slowest.images * len(timings), slowest.seconds)
 
 
-def _time_count(contender: Contender, workers: int, effort: Effort, clock: Clock) -> _SweepPoint:
+def _sweep_point(contender: Contender, workers: int, effort: Effort, clock: Clock, watch: Watch) -> _SweepPoint:
+    """The windows are repeated all together, with their warm-up, since reading the machine's load is a pause."""
+    starting = Watch()
+    starting.start()
     start = clock()
     loader = contender.loader(workers)
     with closing(endless(loader)) as batches:
         stream = chain(iter([next(batches)]), batches)
         first_batch = clock() - start
+        starting.stop()
         wait_for_all()  # or a rank could be timed while another, still compiling, leaves it the machine
-        timing = time_windows(stream, contender.warm_up(workers), max(workers, 1), effort.window, effort.windows, clock)
-    return _SweepPoint(_together(timing), first_batch, contender.fused(loader))
+        if effort.epochs and not effort.cold and _maps_pixels(contender):
+            _touch_pages(stream, len(loader), clock)
+        warm_up = contender.warm_up(workers)
+        windows = partial(time_windows, stream, warm_up, max(workers, 1), effort.window, effort.windows, clock)
+        timing = watch.repeat(windows)
+    return _SweepPoint(_together(timing), first_batch, starting.disturbance, contender.fused(loader))
+
+
+def _maps_pixels(contender: Contender) -> bool:
+    job = contender.job
+    stored = contender.prepare().path and (job.storage.format == "raw" or contender.keeps_pixels)
+    return bool(stored) or isinstance(getattr(job.dataset, "data", None), np.memmap)
+
+
+def _touch_pages(batches: Iterator[Any], length: int, clock: Clock) -> None:
+    """A short epoch, as whole epochs get before they are timed. Or windows would time a new mapping's page faults."""
+    end = clock() + 2 * SHORT_EPOCH
+    for _ in islice(batches, length):
+        if clock() > end:
+            return
 
 
 def _memory(contender: Contender, workers: int, seconds: float, before: int, clock: Clock) -> dict[str, int]:
@@ -140,7 +173,9 @@ def _memory(contender: Contender, workers: int, seconds: float, before: int, clo
     return {"peak_memory_bytes": peak.held, "mapped_bytes": peak.mapped, "extra_memory_bytes": growth}
 
 
-def _warm_epochs(contender: Contender, workers: int, speed: float, effort: Effort, clock: Clock) -> Timing:
+def _warm_epochs(
+    contender: Contender, workers: int, speed: float, effort: Effort, clock: Clock, watch: Watch
+) -> Timing:
     job, loader = contender.job, contender.loader(workers)
     if len(job.dataset) / speed < SHORT_EPOCH:  # here the first touch of each page of a mapped file would show
         drain(loader)
@@ -148,23 +183,24 @@ def _warm_epochs(contender: Contender, workers: int, speed: float, effort: Effor
         drain(loader, contender.warm_up(workers))
         time.sleep((2 * workers + 1) * job.batch_size / speed)  # persistent workers finish what they had begun
     wait_for_all()
-    return time_epochs(loader, effort.epochs, effort.least, clock)
+    return time_epochs(loader, effort.epochs, effort.least, clock, watch)
 
 
-def _cold_epochs(contender: Contender, workers: int, count: int, clock: Clock) -> Timing:
+def _cold_epochs(contender: Contender, workers: int, count: int, clock: Clock, watch: Watch) -> Timing:
     pixels: Any = getattr(contender.job.dataset, "data", None)
     path = contender.prepare().path or getattr(pixels, "filename", None)
     if path is None or not hasattr(os, "posix_fadvise"):
         raise UnsupportedError("Cold reads are measured on prepared files and memory-mapped arrays, on Linux.")
-    timings = []
-    for _ in range(count):
+
+    def epoch() -> Timing:
         release_memory()  # pages that an earlier loader still maps cannot be evicted
         loader = contender.loader(workers)
         if isinstance(pixels, np.memmap):
             cast(mmap.mmap, pixels.base).madvise(mmap.MADV_DONTNEED)  # nor can those of the dataset's own mapping
         _evict(Path(path))
-        timings.append(time_epochs(loader, 1, 0, clock))
-        del loader
+        return time_epochs(loader, 1, 0, clock)
+
+    timings = watch.series(epoch, lambda taken: len(taken) >= count)
     return Timing(timings[0].images, tuple(timing.seconds[0] for timing in timings))
 
 

@@ -2,15 +2,17 @@
 
 from contextlib import closing
 from dataclasses import replace
-from statistics import median
+from statistics import median, median_low
 from typing import Any
 
 from loaderbench.contenders.contender import Contender
 from loaderbench.contenders.tensorized import TensorizedContender
 from loaderbench.measuring.alone import Effort, measure_alone
+from loaderbench.parallel.collectives import gathered
 from loaderbench.results.record import KEEPS_CHECKPOINTS, KEEPS_PIXELS, Case
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.memory import memory_in_use, peak_memory, release_memory
-from loaderbench.system.timing import drain, finished_clock, time_epochs
+from loaderbench.system.timing import Timing, drain, finished_clock, time_epochs
 
 LEAST_BUDGET = 1 << 20  # bytes; the loader refuses a smaller cache
 
@@ -41,22 +43,34 @@ def _measure_cache(contender: TensorizedContender, workers: int | None, effort: 
             loader.set_epoch(0)
             drain(loader, contender.warm_up(workers))
 
+    rounds = max(effort.epochs, 1)
+    watch = Watch(gathered)
+
+    def without_cache() -> tuple[float, ...]:
+        with closing(uncached.loader(workers)) as loader:
+            return time_epochs(loader, 1, 0, clock).seconds
+
+    def with_cache() -> tuple[Timing, Timing, Any]:
+        with closing(contender.loader(workers)) as loader:
+            filling = time_epochs(loader, 1, 0, clock)
+            return filling, time_epochs(loader, 1, effort.least / rounds, clock), loader.explain().cache
+
     off: list[float] = []
     first: list[float] = []
     later: list[float] = []
-    rounds = max(effort.epochs, 1)
     for _ in range(rounds):
-        with closing(uncached.loader(workers)) as loader:
-            off += time_epochs(loader, 1, 0, clock).seconds
-        with closing(contender.loader(workers)) as loader:
-            first += time_epochs(loader, 1, 0, clock).seconds
-            later += time_epochs(loader, 1, effort.least / rounds, clock).seconds
-            use = loader.explain().cache
+        off += watch.repeat(without_cache)
+        filling, filled, use = watch.repeat(with_cache)
+        first += filling.seconds
+        later += filled.seconds
 
     fields: dict[str, Any] = _peak_memory(contender, workers) if effort.memory else {}
     if use is not None:
-        growth = fields["extra_memory_bytes"] - _peak_memory(uncached, workers)["extra_memory_bytes"] if fields else 0
-        fields["cache_memory_bytes"] = max(growth, use.bytes)
+        # A peak holds a batch more or fewer by chance, which matters where the cache has filled its budget.
+        growths = [_beyond(uncached, workers, fields)] if effort.memory else [0]
+        if effort.memory and use.full:
+            growths += [_beyond(uncached, workers, _peak_memory(contender, workers)) for _ in range(2)]
+        fields["cache_memory_bytes"] = max(median_low(growths), use.bytes)
         fields["cache_budget_bytes"] = use.limit
         pixels = use.results + use.decoded
         kept = {KEEPS_PIXELS: pixels, KEEPS_CHECKPOINTS: use.checkpoints}
@@ -64,7 +78,14 @@ def _measure_cache(contender: TensorizedContender, workers: int | None, effort: 
         counts = f"decoded pixels of {pixels:,} and JPEG checkpoints of {use.checkpoints:,}"
         fields["notes"] = [*plain.notes, f"Keeps {counts} of the {len(job.dataset):,} images in memory."]
     timings = {"uncached_epoch_seconds": off, "first_epoch_seconds": first, "epoch_seconds": later}
+    fields |= watch.fields()
+    if len(plain.sweep) > 1:  # it chose the workers
+        fields["disturbance"] = watch.disturbance or plain.disturbance
     return _updated(plain, images=job.images, sweep={}, **timings, **fields)
+
+
+def _beyond(uncached: TensorizedContender, workers: int, peak: dict[str, int]) -> int:
+    return peak["extra_memory_bytes"] - _peak_memory(uncached, workers)["extra_memory_bytes"]
 
 
 def _peak_memory(contender: TensorizedContender, workers: int) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The gain that `diagnose` predicts, against the gain measured over whole epochs."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from statistics import median
 from time import perf_counter
 
@@ -13,6 +14,7 @@ import loaderbench as lb
 from loaderbench.measuring import synthetic
 from loaderbench.models import build_model
 from loaderbench.results.record import Metric
+from loaderbench.system.disturbance import Watch
 
 Batch = Sequence[Tensor]
 TOLERANCE = 0.2
@@ -20,8 +22,11 @@ ROUNDS = 3
 BATCH_SIZE = 64
 
 
-def measure_gain(model_name: str, jitter: float, batches: int, seconds: float, seed: int) -> list[Metric]:
+def measure_gain(
+    model_name: str, jitter: float, batches: int, seconds: float, seed: int, watch: Watch | None = None
+) -> list[Metric]:
     """The real gains come from a plain loop that shares no timing code with the doctor."""
+    watch = watch or Watch()
     dataset = synthetic.array_dataset(batches * BATCH_SIZE, 32, 32)
     dataset.transform = transforms.Compose([transforms.ColorJitter(jitter, jitter, jitter), dataset.transform])
     model = build_model(model_name, (3, 32, 32), synthetic.CLASSES, seed)
@@ -41,11 +46,11 @@ def measure_gain(model_name: str, jitter: float, batches: int, seconds: float, s
     stock = DataLoader(dataset, BATCH_SIZE, shuffle=True)
     ours = lb.TensorizedLoader(dataset, BATCH_SIZE, shuffle=True)
     loaders: dict[str, Iterable[Batch]] = {"stock": stock, "no loading": list(ours), "TensorizedLoader": ours}
-    speed = lb.diagnose(stock, step, seconds=seconds, correctness=False).speed
+    speed = watch.repeat(lambda: lb.diagnose(stock, step, seconds=seconds, correctness=False)).speed
     assert speed and speed.timing.gain and speed.timing.together and speed.tensorized and speed.tensorized.seconds
     tensorized = speed.timing.together / speed.tensorized.seconds
     predictions = {"no loading": speed.timing.gain, "TensorizedLoader": tensorized}
-    rounds = [{name: epoch(loader) for name, loader in loaders.items()} for _ in range(ROUNDS)]
+    rounds = [{name: watch.repeat(partial(epoch, loader)) for name, loader in loaders.items()} for _ in range(ROUNDS)]
     metrics = []
     for name, predicted in predictions.items():
         real = median(times["stock"] / times[name] for times in rounds)

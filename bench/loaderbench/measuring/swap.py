@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import median
 
@@ -10,6 +11,7 @@ from loaderbench.contenders.tensorized import TensorizedContender
 from loaderbench.loading.loader import TensorizedLoader
 from loaderbench.measuring.alone import PART_OF_AN_EPOCH, Effort, alone_worker_choices
 from loaderbench.results.record import Case
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.machine import cores
 from loaderbench.system.timing import Clock, finished_clock
 
@@ -31,16 +33,18 @@ def measure_swap(contender: Contender, workers: int | None, effort: Effort, name
     clock = finished_clock()
     sweep: dict[int, float] = {}
     fused = False
+    watch = Watch()
     if isinstance(contender, TensorizedContender):
         with closing(swapped(job, workers)) as loader:
             time_epoch(loader, job, cores(), effort.window / 8, clock)  # it loads its kernels
-            seconds = [time_epoch(loader, job, cores(), effort.window, clock).whole for _ in range(effort.windows)]
+            epoch = partial(time_epoch, loader, job, cores(), effort.window, clock)
+            seconds = [watch.repeat(epoch).whole for _ in range(effort.windows)]
             fused = contender.fused(loader)
     else:
         counts = alone_worker_choices(contender, None)
 
         def steady(count: int, window: float) -> float:
-            return time_epoch(contender.loader(count), job, max(count, 1), window, clock).steady
+            return watch.repeat(lambda: time_epoch(contender.loader(count), job, max(count, 1), window, clock)).steady
 
         times = {count: [steady(count, effort.window * (1 if count else 0.25))] for count in counts}
         workers = min(times, key=times.__getitem__)
@@ -56,6 +60,7 @@ def measure_swap(contender: Contender, workers: int | None, effort: Effort, name
         sweep=sweep,
         tags=("fused",) if fused else (),
         notes=(*contender.notes, PART_OF_AN_EPOCH),
+        **watch.fields(),
     )
 
 

@@ -39,6 +39,8 @@ class Case(Frozen):
     workers: int | None = None
     sweep: dict[int, Number] = {}  # worker count -> images a second
     disturbance: str = ""  # why the timings cannot be trusted, though they were repeated
+    reference_seconds: Positive | None = None  # of a fixed piece of work beside them: the machine's speed at the time
+    start_disturbance: str = ""  # why the times to a first batch cannot be trusted
     first_batch_seconds: Seconds | None = None  # with the compile cache as it was found
     cold_start_seconds: Seconds | None = None  # to the first batch of a new process, with an empty compile cache
     warm_start_seconds: Seconds | None = None  # the same, with the cache that the cold start left
@@ -90,6 +92,7 @@ class Training(Frozen):
     replay_ratios: tuple[Positive, ...] = ()
     disturbance: str = ""  # why those ratios cannot be trusted, though they were repeated
     epochs_disturbance: str = ""  # the same of the epochs' seconds and the profile, which cannot be repeated
+    reference_seconds: Positive | None = None  # of a fixed piece of work beside the epochs
     peak_memory_bytes: int | None = None  # all processes
     # On several ranks, `images` and memory are of all together, and `profile` is the straggler's.
     rank_profiles: tuple[dict[str, Seconds], ...] = ()
@@ -183,10 +186,18 @@ class Record(Frozen):
     cases: tuple[Case, ...] = ()
     metrics: tuple[Metric, ...] = ()
     curves: tuple[Curve, ...] = ()
+    metrics_disturbance: str = ""  # why those metrics that are timings cannot be trusted
 
     @property
     def ranks(self) -> int:
         return self.parameters.get("ranks") or 1
+
+    @property
+    def disturbance(self) -> str:
+        """Why one of its timings cannot be trusted, if there is such a timing."""
+        reasons = [self.training.disturbance, self.training.epochs_disturbance] if self.training else []
+        reasons += [reason for case in self.cases for reason in (case.disturbance, case.start_disturbance)]
+        return next(filter(None, reasons), self.metrics_disturbance)
 
     @model_validator(mode="after")
     def _measured_or_explained(self) -> Self:

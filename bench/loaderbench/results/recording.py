@@ -25,6 +25,7 @@ def save_record(
     notes: Iterable[str] = (),
     unit: str = "images",
     unavailable: str | None = None,
+    metrics_disturbance: str = "",
 ) -> Record:
     """Write the record of this run, with the commit, versions, hardware and data fingerprint, and return it.
 
@@ -41,6 +42,7 @@ def save_record(
         notes: Where this loader cannot match the recipe.
         unit: What the speeds count.
         unavailable: Why the loader cannot run here, and the fix.
+        metrics_disturbance: The `disturbance` of the `Watch` under which any metrics were timed.
 
     Example:
         ```python
@@ -75,6 +77,7 @@ def save_record(
         cases=tuple(cases),
         metrics=tuple(metrics),
         curves=tuple(curves),
+        metrics_disturbance=metrics_disturbance,
     )
     if ranks == 1 or os.environ.get("RANK", "0") == "0":
         write_json(record, Path(path) if path else record_path(Path("runs", notebook), slot))

@@ -21,10 +21,12 @@ from loaderbench.suites.plan import Run, SuitePlan
 from loaderbench.suites.process_cleanup import no_orphans
 from loaderbench.suites.reuse import dependencies_path, notebook_path, readable, reusable_record
 from loaderbench.system.atomic_files import NO_ROOM
+from loaderbench.system.disturbance import process_monitor
 
 
 def run_plan(plan: SuitePlan, folder: Path) -> list[Record]:
     """Returns every run's record. A run that fails does not stop the others."""
+    process_monitor()  # refuses a bad budget here, and not in every run
     try:
         return _run_all(plan, folder)
     except OSError as error:
@@ -43,7 +45,11 @@ def _run_all(plan: SuitePlan, folder: Path) -> list[Record]:
     with lock:
         _claim(folder, plan.manifest)
         records = {run.entry: record for run in plan.runs if (record := reusable_record(folder, run.entry))}
-        pending = [run for run in plan.runs if run.entry not in records]
+        again = [run for run in plan.runs if run.entry in records and _worth_repeating(records[run.entry])]
+        # Last, so that a suite which is interrupted again and again on a busy machine still comes to its end.
+        pending = [run for run in plan.runs if run.entry not in records] + again
+        for run in again:
+            del records[run.entry]
         _say(f"{plan.manifest.suite}: {len(plan.runs)} runs, {len(records)} already finished, in {folder}")
         layout = "{n}/{total} [{elapsed}<{remaining}] {desc}"
         with tqdm(total=len(pending), bar_format=layout, disable=None, leave=False, dynamic_ncols=True) as bar:
@@ -52,10 +58,19 @@ def _run_all(plan: SuitePlan, folder: Path) -> list[Record]:
                 record = _perform(plan, run, folder, bar)
                 records[run.entry] = record
                 reason = f". {one_line(record.message)}" if record.message else ""
+                reason += f", but disturbed: {record.disturbance}" if record.disturbance and not reason else ""
                 took = f"{time.monotonic() - started:.0f} s"
                 _say(f"[{len(records)}/{len(plan.runs)}] {_name(record.slot)}: {record.status} after {took}{reason}")
                 bar.update()
+    if disturbed := sum(map(_worth_repeating, records.values())):
+        _say(f"{disturbed} of {len(records)} runs were disturbed. The same command measures them again.")
     return [records[run.entry] for run in plan.runs]
+
+
+def _worth_repeating(record: Record) -> bool:
+    """A run that leaves out the loader alone and the comparison with replay is made for its accuracy."""
+    for_accuracy = record.parameters.get("alone_epochs", 0) is None and not record.parameters.get("paired_seconds")
+    return bool(record.disturbance) and not for_accuracy
 
 
 def _name(slot: Slot) -> str:
@@ -90,7 +105,7 @@ def _perform(plan: SuitePlan, run: Run, folder: Path, bar: tqdm) -> Record:
     executed = notebook_path(folder, slot)
     with tempfile.TemporaryDirectory() as scratch:
         trace = Trace(Path(scratch, "log"), folder) if run.has_own_code else None
-        variables = trace.environment() if trace else {}
+        variables = {**run.variables, **(trace.environment() if trace else {})}
         with no_orphans():
             error = execute(run.notebook, executed, parameters, plan.time_limit, show, variables)
         write_json(trace.dependencies() if trace else Dependencies(states={}), dependencies_path(folder, slot))

@@ -2,16 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from statistics import median
+from statistics import median, median_low
 from typing import Any
 
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.synchronize import CudaWork
 
 Clock = Callable[[], float]
 WARM_IMAGES = 1024  # a few small batches do not warm a new process
+MOST_EPOCHS = 20
+STRETCH_SECONDS = 0.05
 
 
 def finished_clock() -> Clock:
@@ -80,12 +83,29 @@ def time_windows(batches: Iterator[Any], warm_up: int, burst: int, window: float
     return Timing(images, tuple(seconds))
 
 
-def time_epochs(loader: Iterable[Any], count: int, least_seconds: float, clock: Clock) -> Timing:
-    """Whole epochs from `iter()` to the last batch: `count`, or up to 20 if they take under `least_seconds`."""
-    seconds: list[float] = []
-    images = 0
-    while len(seconds) < count or (sum(seconds) < least_seconds and len(seconds) < 20):
-        start = clock()
-        images = drain(loader)
-        seconds.append(clock() - start)
-    return Timing(images, tuple(seconds))
+def time_epochs(
+    loader: Iterable[Any], count: int, least_seconds: float, clock: Clock, watch: Watch | None = None
+) -> Timing:
+    """Whole epochs from `iter()` to the last batch: `count`, or up to 20 if they take under `least_seconds`.
+
+    Epochs of a few milliseconds would all meet the machine in one moment, so each figure is then the middle one of
+    several. With a `watch`, disturbed epochs are repeated.
+    """
+
+    def stretch() -> Timing:
+        seconds: list[float] = []
+        images = 0
+        while not seconds or sum(seconds) < min(STRETCH_SECONDS, least_seconds / MOST_EPOCHS):
+            start = clock()
+            images = drain(loader)
+            seconds.append(clock() - start)
+        return Timing(images, tuple(seconds))
+
+    def enough(taken: Sequence[Timing]) -> bool:
+        spent = sum(sum(each.seconds) for each in taken)
+        return len(taken) >= count and (spent >= least_seconds or len(taken) >= MOST_EPOCHS)
+
+    taken = watch.series(stretch, enough) if watch else [stretch()]
+    while not (watch or enough(taken)):
+        taken.append(stretch())
+    return Timing(taken[-1].images, tuple(median_low(each.seconds) for each in taken))

@@ -11,6 +11,7 @@ from loaderbench.diagnosis.profiler import START_UP, TimeProfiler
 from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.parallel.profiles import rank_fields
 from loaderbench.results.record import Epoch, Training
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.memory import memory_in_use
 
 
@@ -41,6 +42,7 @@ class History:
         self.epochs.clear()
         self.notes.clear()
         self._planned = planned
+        self._watch = Watch()
         self._runs = 0
         self._running = False
         self._last_added: int | None = None
@@ -77,6 +79,8 @@ class History:
             )
         fields |= rank_fields(self._profiler.seconds)
         memory = sum(gathered(self._peak_memory))
+        fields["epochs_disturbance"] = max(gathered(self._watch.disturbance))
+        fields["reference_seconds"] = self._watch.reference_seconds
         return Training(images=images, epochs=tuple(self.epochs), peak_memory_bytes=memory, **fields)
 
     def _why_incomplete(self) -> str | None:
@@ -106,6 +110,7 @@ class History:
         return sum(seconds.values()) - seconds[START_UP]
 
     def _start(self) -> None:
+        self._watch.start()
         self._started = self._clock()
 
     def _start_together(self) -> None:
@@ -117,6 +122,7 @@ class History:
 
     def _stop(self) -> None:
         self._seconds = self._clock() - self._started
+        self._watch.stop()
         self._unread_seconds += self._seconds
         if self._unread_seconds >= 1:  # memory is slow to read, so only between epochs, and once a second at most
             self._peak_memory, self._unread_seconds = max(self._peak_memory, memory_in_use().held), 0.0

@@ -22,6 +22,8 @@ class TimedEpoch:
     first_batch_seconds: float
     traffic: Traffic
     classes: float  # in a whole batch, on average
+    disturbance: str = ""
+    reference_seconds: float | None = None
 
 
 def time_epoch(make: Callable[[], Iterable[Any]], images: int, proxy: Proxy) -> TimedEpoch:

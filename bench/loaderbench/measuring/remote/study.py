@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -23,6 +23,7 @@ from loaderbench.measuring.remote.delay_proxy import Proxy, proxy_process
 from loaderbench.measuring.remote.epochs import TimedEpoch, steady_speed, time_epoch, watching_size
 from loaderbench.measuring.remote.photos import photos_of
 from loaderbench.results.record import Case, Metric
+from loaderbench.system.disturbance import Watch
 
 FIRST, LATER, TENTH = "first epoch", "later epochs", "cache of a tenth"
 LOCAL, LOCAL_PARQUET, FIRST_PARQUET = "local file", "local Parquet", "first epoch, Parquet"
@@ -60,6 +61,7 @@ class _Study:
     limit: int
     cases: list[Case] = field(default_factory=list)
     metrics: list[Metric] = field(default_factory=list)
+    sweeping: Watch = field(default_factory=Watch)
 
     def peer(self, preparation: Preparation) -> None:
         streamer = self.streamer
@@ -69,7 +71,7 @@ class _Study:
             with _empty_folder() as cache:
                 return self._speed(streamer.loader(bucket, setting, cache, None), setting)
 
-        speeds = {setting: speed(setting) for setting in streamer.settings()}
+        speeds = self._sweep(speed)
         best = max(speeds, key=speeds.__getitem__)
         first = self._cold_epoch(bucket, best, None)
         self._add_cold(FIRST, [first], preparation, speeds)
@@ -86,9 +88,9 @@ class _Study:
         bucket = self._upload(preparation)
         with _empty_folder() as cache:
             local = streamer.local_loader(preparation.path, Setting(), cache)
-            self._epoch(lambda: local)  # compiles the kernels
+            self._time(lambda: local)  # compiles the kernels
             remote = streamer.loader(bucket, Setting(), cache, None)
-            self._epoch(lambda: remote)
+            self._time(lambda: remote)
             pairs = [(self._epoch(lambda: remote), self._epoch(lambda: local)) for _ in range(_OUR_ROUNDS)]
         for name, limit in ((FIRST, None), (TENTH, self.limit)):
             self._add_cold(name, [self._cold_epoch(bucket, Setting(), limit) for _ in range(_OUR_ROUNDS)], preparation)
@@ -107,13 +109,14 @@ class _Study:
         assert parquet.path is not None
         with _empty_folder() as cache:
             loaders = {setting: streamer.local_loader(parquet.path, setting, cache) for setting in streamer.settings()}
-            speeds = {setting: self._speed(loader, setting) for setting, loader in loaders.items()}
+            speeds = self._sweep(lambda setting: self._speed(loaders[setting], setting))
             best = loaders[max(speeds, key=speeds.__getitem__)]
             epochs = [self._epoch(lambda: best)]
             self._add(LOCAL_PARQUET, epochs, parquet, speeds if len(speeds) > 1 else None)
             if isinstance(streamer, Tensorized):
                 keeping = streamer.local_loader(parquet.path, Setting(), cache, keeps=True)
-                epochs = [self._epoch(lambda: keeping) for _ in range(_OUR_ROUNDS)][1:]
+                self._time(lambda: keeping)
+                epochs = [self._epoch(lambda: keeping) for _ in range(_OUR_ROUNDS - 1)]
             self._add(KEPT_PARQUET, epochs, parquet, speeds if len(speeds) > 1 else None)
 
     def _upload(self, preparation: Preparation) -> Bucket:
@@ -128,21 +131,34 @@ class _Study:
         folder = f"{seaweed.PUBLIC}/{prefix}"
         return Bucket(endpoint, folder, seaweed.KEY_ID, seaweed.SECRET, [path.name for path in paths])
 
+    def _sweep(self, speed: Callable[[Setting], float]) -> dict[Setting, float]:
+        self.sweeping = Watch()
+        return {setting: self.sweeping.repeat(partial(speed, setting)) for setting in self.streamer.settings()}
+
     def _speed(self, loader: Iterable[Any], setting: Setting) -> float:
         workers = setting.workers or 1
         return steady_speed(loader, workers, max(round(self.streamer.job.batches * _SWEPT_SHARE / workers), 1))
 
-    def _epoch(self, make: Callable[[], Iterable[Any]]) -> TimedEpoch:
+    def _time(self, make: Callable[[], Iterable[Any]]) -> TimedEpoch:
         return time_epoch(make, len(self.streamer.job.dataset), self.proxy)
+
+    def _epoch(self, make: Callable[[], Iterable[Any]]) -> TimedEpoch:
+        watch = Watch()
+        return replace(watch.repeat(partial(self._time, make)), **watch.fields())
 
     def _cold_epoch(self, bucket: Bucket, setting: Setting, limit: int | None) -> tuple[TimedEpoch, int]:
         """With the most that the cache held, if it has a limit."""
+        watch = Watch()
+        epoch, held = watch.repeat(partial(self._time_cold, bucket, setting, limit))
+        return replace(epoch, **watch.fields()), held
+
+    def _time_cold(self, bucket: Bucket, setting: Setting, limit: int | None) -> tuple[TimedEpoch, int]:
         with _empty_folder() as cache:
             make = partial(self.streamer.loader, bucket, setting, cache, limit)
             if limit is None:
-                return self._epoch(make), 0
+                return self._time(make), 0
             with watching_size(cache) as sizes:
-                epoch = self._epoch(make)
+                epoch = self._time(make)
         return epoch, max(sizes)
 
     def _add(
@@ -155,6 +171,8 @@ class _Study:
             notes = ("Reads its own Arrow copy, which was made beforehand, and keeps nothing between epochs.",)
         elif name == KEPT_PARQUET:
             notes = ("Epochs after the first, with what the loader keeps in memory by default.",)
+        reasons = [epoch.disturbance for epoch in epochs] + [self.sweeping.disturbance if speeds else ""]
+        references = [epoch.reference_seconds for epoch in epochs if epoch.reference_seconds]
         case = Case(
             name=name,
             images=len(self.streamer.job.dataset),
@@ -164,6 +182,8 @@ class _Study:
             file_bytes=preparation.size,
             workers=best.workers,
             sweep=sweep,
+            disturbance=max(reasons),
+            reference_seconds=median(references) if references else None,
             notes=(*notes, *([f"Decodes with {best.decoder}, the faster of two."] if speeds else [])),
         )
         self.cases.append(case)
