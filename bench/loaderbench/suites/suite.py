@@ -40,6 +40,12 @@ def _loader(name: str) -> str:
     return name
 
 
+def _margin(margin: float) -> float:
+    if not 0 < margin < 0.25:
+        raise ValueError("a margin is a fraction above 0 and below 0.25, so write 0.01 for one point")
+    return margin
+
+
 def _unsplit(value: Any) -> Any:
     """YAML reads `my_job.py: name` as a mapping. As text again, it gets the message above."""
     return ", ".join(f"{key}: {item}" for key, item in value.items()) if isinstance(value, dict) else value
@@ -50,6 +56,7 @@ Loader = Annotated[str, BeforeValidator(_unsplit), AfterValidator(_loader)]
 Loaders = Annotated[list[Loader], Field(min_length=1), AfterValidator(_distinct)]
 Seeds = Annotated[list[Annotated[int, Strict(), Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(_distinct)]
 Target = Annotated[float, Field(gt=0, le=1)]
+Margin = Annotated[float, AfterValidator(_margin)]
 MayBeBlank = BeforeValidator(lambda value: {} if value is None else value)  # YAML reads a bare `name:` as null
 
 
@@ -61,6 +68,8 @@ class Experiment(Frozen):
     loaders: Loaders | None = None
     seeds: Seeds | None = None
     target_accuracy: Target | None = None
+    accuracy_margin: Margin | None = None
+    avx2_only: Annotated[bool, Strict()] | None = None
 
 
 class Suite(Frozen):
@@ -73,6 +82,8 @@ class Suite(Frozen):
     seeds: Seeds = [0]
     time_limit: float = Field(3600, gt=0, allow_inf_nan=False)  # seconds a run
     target_accuracy: Target | None = None
+    accuracy_margin: Margin | None = None
+    avx2_only: Annotated[bool, Strict()] = False  # hold every library to AVX2
     parameters: Annotated[dict[str, JsonValue], MayBeBlank] = {}
     experiments: Annotated[dict[Name, Annotated[Experiment, MayBeBlank]], MayBeBlank] = {}
     floors: list[Floor] = []

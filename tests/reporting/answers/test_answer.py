@@ -25,16 +25,11 @@ def first(made):
             "Inconclusive: no loader trains clearly faster than stock",
             "unsure",
         ),
-        (
-            {"slower": {"stock": 0.41}},
-            "The model is the bottleneck: no loader trains clearly faster than stock",
-            "unsure",
-        ),
         ({"slower": {"tensorized": 5, "ffcv": 5}}, "stock trains 2.00x as fast as tensorized", "clear"),
     ],
 )
 def test_the_headline_claims_no_more_than_was_measured(options, expected, tone):
-    answer = first(training_suite(**options))
+    answer = first(training_suite(**{"seeds": 4} | options))
     assert answer.headline.startswith(expected) and answer.tone == tone
 
 

@@ -133,7 +133,7 @@ def test_floors_fail_only_when_asked():
     records = [record("stock", cases=[case("flip", 100)]), record("tensorized", cases=[case("flip", 500)])]
     slow = results(records, floors=[Floor(versus="stock", at_least=10)])
     assert not said("fail", check(slow))
-    assert said("fail", check(slow, floors=True))[0].startswith("lenet, flip, tensorized: 5x")
+    assert said("fail", check(slow, floors=True))[0].startswith("lenet, flip, tensorized: 5.00x (")
 
 
 def alarms(make_pair, repeats):

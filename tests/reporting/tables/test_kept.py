@@ -46,12 +46,12 @@ def test_the_time_under_the_gil_gives_the_bound_on_one_process():
 
 def test_floors_against_the_cache_off_the_budget_and_another_case():
     made = cached(
-        Floor(versus="uncached", measure="first_epoch", at_least=0.91),
+        Floor(versus="uncached", measure="first_epoch", at_least=0.88),
         Floor(versus="budget", measure="cache_memory_bytes", at_most=1),
-        Floor(experiments="cache", versus="tensorized", versus_case="packed", at_least=0.8),
+        Floor(experiments="cache", versus="tensorized", versus_case="packed", at_least=1),
         Floor(versus="tensorized", versus_case="absent", at_least=0.8),
     )
-    assert goals(made)[:3] == [("pass", "0.95"), ("fail", "1.2"), ("fail", "0.75")]
+    assert goals(made)[:3] == [("pass", "0.95"), ("fail", "1.20"), ("fail", "0.75")]
     assert goals(made)[3][0] == "inconclusive"
 
 
@@ -61,9 +61,9 @@ def test_a_geometric_mean_is_judged_for_each_experiment_over_the_chosen_cases():
         yield record("stock", experiment=experiment, cases=[case(name, 100) for name in names])
         yield record("tensorized", experiment=experiment, cases=list(map(case, names, speeds)))
 
-    floor = Floor(cases="photos: *", versus="stock", at_least=3, geometric_mean=True)
+    floor = Floor(cases="photos: *", versus="stock", at_least=3.16, geometric_mean=True)
     made = results([*records("fast", 200, 800, 1), *records("slow", 100, 625, 9000)], floors=[floor])
-    assert goals(made) == [("fail", "2.5"), ("pass", "4")]
+    assert goals(made) == [("fail", "2.50"), ("pass", "4.00")]
     assert "slow, the mean of 2 cases, tensorized" in report_files(made)["report.md"]
 
 

@@ -27,8 +27,8 @@ def test_training_tables_show_the_known_figures():
     assert speeds == ["80,000 ±0%", "16x", "1.00x", "8,000 ±0%", "2.00x", "0.80x"]
     assert learning == ["3", "60.0% ±0.0", "15.0 s"]
     text = report_files(made)["report.md"]
-    assert "The model is the bottleneck with tensorized:" in text and "all agree within 2 points" in text
-    assert "stock and ffcv" in report_files(training_suite(worse={"ffcv": 0.03}))["report.md"]
+    assert "to the same accuracy within 1 point" in text
+    assert "accuracy differs" in report_files(training_suite(worse={"ffcv": 0.03}))["report.md"]
 
 
 def test_waiting_target_costs_and_paired_ratios():
@@ -43,7 +43,7 @@ def test_waiting_target_costs_and_paired_ratios():
 
     speeds, learning, costs = lines(made(0.45), "ffcv")
     assert speeds[2:] == ["50 ±0%", "0.93x (0.90 to 0.99)", "25%"]
-    assert learning == ["1", "40.0%", "11.0 s"]
+    assert learning == ["1", "40.0%", "4.00 s"]
     assert costs == ["2", "0.25 s", "12.0 s", "7 MB"]
     assert lines(made(0.9), "ffcv")[1][-1] == "not reached"
 
@@ -64,17 +64,17 @@ def test_ratios_to_the_fastest_peer_and_floors():
     speeds = {"stock": (100, 100), "tensorized": (900, 800), "ffcv": (300, 200), "dali": (200, 400), "copy": (1e3, 4e3)}
     records = [record(name, cases=[case("a", a, tags=["fused"]), case("b", b)]) for name, (a, b) in speeds.items()]
     floors = [
-        Floor(versus="stock", at_least=10, or_ceiling=0.8),
-        Floor(versus="peers", at_least=2.5, tag="fused"),
+        Floor(versus="stock", at_least=10, or_ceiling=0.7),
+        Floor(versus="peers", at_least=2.2, tag="fused"),
         Floor(versus="ffcv", measure="file_bytes", at_most=1.1),
     ]
     made = results(records, floors=floors)
     assert [sheet(made)[name, "tensorized"]["alone_over_peers"] for name in "ab"] == ["3", "2"]
     assert lines(made, "b")[0][-4:] == ["8.00x", "4.00x", "2.00x", "0.20x"]
-    assert lines(made, "tensorized: speed alone at least 10x stock, or 80% of the copy ceiling") == [
+    assert lines(made, "tensorized: speed alone at least 10x stock, or 70% of the copy ceiling") == [
         ["1 of 2", "8.00x"]
     ]
-    assert lines(made, "tensorized (fused): speed alone at least 2.5x the best peer") == [["1 of 1", "3.00x"]]
+    assert lines(made, "tensorized (fused): speed alone at least 2.2x the best peer") == [["1 of 1", "3.00x"]]
     assert lines(made, "tensorized: file size at most 1.1x ffcv") == [["not measured", "-"]]
     assert lines(made, "lenet, b, tensorized")[0][1:] == ["8.00x", "20%"]
 

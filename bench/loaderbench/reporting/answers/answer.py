@@ -7,20 +7,19 @@ from statistics import median
 from typing import Literal
 
 from loaderbench.reporting.answers.profiles import straggler_sentence
-from loaderbench.reporting.answers.ranking import NEAR_REPLAY, Ranking, agreement, rank, well_fed
+from loaderbench.reporting.answers.ranking import NEAR_REPLAY, Ranking, accuracy_pairs, clearly_faster, rank, well_fed
+from loaderbench.reporting.equivalence import Equivalence
+from loaderbench.reporting.equivalence import points as in_points
+from loaderbench.reporting.estimate import NOISE_FIX, TOO_NOISY, too_noisy, undisturbed
 from loaderbench.reporting.rows import CaseRows, by_experiment, every_row
 from loaderbench.reporting.rules.metrics import against_bounds, claim_of
 from loaderbench.reporting.series import metric_series
 from loaderbench.reporting.tables import cells
-from loaderbench.results.manifest import BOUNDS, REPLAY, STOCK
+from loaderbench.results.manifest import BOUNDS, REPLAY, STOCK, Measure
 
 MOST_CLAIMS = 8
+VERBS = {"training": "train", "alone": "load"}
 Tone = Literal["clear", "unsure", "bad"]
-ACCURACY_CLAUSES = {
-    "same": ", to the same accuracy",
-    "differs": ", but accuracy differs",
-    "unsettled": "; accuracy is not settled",
-}
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,8 @@ class Answer:
     figures: dict[str, str] = field(default_factory=dict)  # what it is -> the figure
     points: Sequence[str] = ()
     comparisons: Sequence[CaseRows] = ()  # those that it ranks
-    fastest: str = ""
+    fastest: str = ""  # empty if it is too noisy to tell
+    noise: str = ""  # why it is
 
 
 def answers(comparisons: Sequence[CaseRows]) -> list[Answer]:
@@ -52,82 +52,161 @@ def answers(comparisons: Sequence[CaseRows]) -> list[Answer]:
 
 
 def _training(comparison: CaseRows) -> Answer:
-    ranking, accuracy, fed = rank(comparison, "training"), agreement(comparison), well_fed(comparison)
-    best, reference = ranking.fastest, ranking.reference
-    tied = ranking.equalled
+    ranking = rank(comparison, "training")
+    if ranking.noise:
+        return _with_accuracy(_too_noisy([comparison], "training", ranking.noise), comparison, list(ranking.speeds))
+    best, reference, tied = ranking.fastest, ranking.reference, ranking.equalled
+    fed = well_fed(comparison)
     if tied in fed:
         headline = f"The model is the bottleneck: no loader trains clearly faster than {tied}"
     else:
-        headline = _lead(ranking, "train")
+        headline = _lead(comparison, ranking, "training")
     figures = {f"{best} over {reference}, in training": cells.ratio(comparison.ratio(best, reference, "training"))}
     alone = rank(comparison, "alone")
-    if len(alone.speeds) > 1:
+    if len(alone.speeds) > 1 and not alone.noise:
         ratio = comparison.ratio(alone.fastest, alone.reference)
         figures[f"{alone.fastest} over {alone.reference}, loader alone"] = cells.ratio(ratio)
-    if of_replay := comparison.ratio(best, REPLAY, "training"):
+    of_replay = comparison.estimate(best, REPLAY, "training")
+    if of_replay and not of_replay.noise:
         paired = ", in adjacent steps" * bool(comparison.rows[best].replay_ratios)
-        figures[f"{best} over replay{paired}"] = cells.share(of_replay)
-    points = _ties(ranking)
+        figures[f"{best} over replay{paired}"] = cells.share(of_replay.value)
+    points = [_with_interval(comparison, best, reference, "training"), *_ties(ranking)]
+    waiter = comparison.rows[tied or reference]
     if fed:
         points.append(
             f"The model is the bottleneck with {_listed(fed)}: training is within {1 - NEAR_REPLAY:.0%} of replay, "
             "which no loader can beat."
         )
-    elif of_replay:
-        points.append(f"Every loader holds training back: {best} reaches {of_replay:.0%} of the speed of replay.")
-    elif (waiting := comparison.rows[tied or reference].waiting) is not None:
-        points.append(f"With {tied or reference}, the model waits for data {cells.share(waiting)} of the time.")
-    if accuracy:
-        figures["widest gap in accuracy"] = f"{100 * accuracy.gap:.1f} points"
-        headline += ACCURACY_CLAUSES[accuracy.verdict]
-    points.append(accuracy.sentence if accuracy else "Validation accuracy was not compared.")
+    elif of_replay and of_replay.below(NEAR_REPLAY):
+        points.append(f"Every loader holds training back: {best} reaches {of_replay.value:.0%} of the speed of replay.")
+    elif waiter.waiting is not None and not waiter.epochs_noise:
+        points.append(f"With {waiter.loader}, the model waits for data {cells.share(waiter.waiting)} of the time.")
+    points += [f"Loading alone: {too_noisy(alone.noise)}"] if alone.noise else []
+    points += _left_out([comparison], "training")
     points += [f"{best}: {text}" for text in [straggler_sentence(comparison.rows[best])] if text]
-    verdict = accuracy.verdict if accuracy else "same"
-    tone: Tone = "bad" if verdict == "differs" else "unsure" if tied or verdict == "unsettled" else "clear"
-    return Answer(comparison.experiment, headline, tone, figures, points, [comparison], best)
+    answer = Answer(comparison.experiment, headline, "unsure" if tied else "clear", figures, points, [comparison], best)
+    return _with_accuracy(answer, comparison, [*ranking.leaders, reference])
+
+
+def _with_accuracy(answer: Answer, comparison: CaseRows, named: Sequence[str]) -> Answer:
+    """The headline speaks of the loaders that it names, and of any that differs. Load does not change accuracy."""
+    pairs = accuracy_pairs(comparison)
+    if not pairs:
+        return replace(answer, points=[*answer.points, "Validation accuracy was not compared."])
+    points = [f"Accuracy of {name} against {versus}: {found.sentence}." for (name, versus), found in pairs.items()]
+    shown = [found for pair, found in pairs.items() if pair[0] in named]
+    clause, tone = _accuracy_clause(shown or list(pairs.values()), answer)
+    if any(found.verdict == "differs" for found in pairs.values()):
+        clause, tone = ", but accuracy differs", "bad"
+    widest = max(abs(found.gap) for found in pairs.values())
+    figures = answer.figures | {"widest gap in accuracy": f"{100 * widest:.1f} points"}
+    return replace(
+        answer, headline=answer.headline + clause, tone=tone, figures=figures, points=[*answer.points, *points]
+    )
+
+
+def _accuracy_clause(pairs: Sequence[Equivalence], answer: Answer) -> tuple[str, Tone]:
+    margin = in_points(pairs[0].margin)
+    if all(found.verdict == "same" for found in pairs):
+        joint = ", to the same accuracy" if answer.tone == "clear" else "; accuracy is the same"
+        return f"{joint} within {margin}", answer.tone
+    if any(found.supported is None for found in pairs):
+        return "; accuracy is not settled", "unsure"
+    supported = in_points(max(found.supported or 0 for found in pairs))
+    return f"; accuracy is not settled within {margin}, only within {supported}", "unsure"
+
+
+def _too_noisy(comparisons: Sequence[CaseRows], measure: Measure, cause: str) -> Answer:
+    headline = f"{TOO_NOISY.capitalize()} which loader {VERBS[measure]}s fastest"
+    points = [f"{cause[0].upper()}{cause[1:]}. {NOISE_FIX}"]
+    return Answer(comparisons[0].experiment, headline, "unsure", {}, points, comparisons, noise=cause)
 
 
 def _loading(comparisons: Sequence[CaseRows]) -> Answer:
-    rankings = [rank(item, "alone") for item in comparisons]
-    best, wins = Counter(ranking.fastest for ranking in rankings).most_common(1)[0]
-    clear = sum(ranking.leaders == [best] for ranking in rankings)
-    ratios = speed_ups(comparisons, best)
-    named = list(ratios)[:3]
-    several = len(comparisons) > 1
-    figures = {f"{best} over {n}{', median' * several}": cells.ratio(median(ratios[n].values())) for n in named}
-    if several:
-        rival = named[0]
-        worst = min(ratios[rival], key=ratios[rival].__getitem__)
-        count = f"all {wins}" if wins == len(rankings) else f"{wins} of {len(rankings)}"
-        speed_up = cells.ratio(median(ratios[rival].values()))
-        headline = f"{best} loads fastest in {count} cases, typically {speed_up} as fast as {rival}"
-        points = [f"Its worst case against {rival} is {worst}: {cells.ratio(ratios[rival][worst])}."]
-        lost = [(i.case, r.fastest) for i, r in zip(comparisons, rankings, strict=True) if r.fastest != best]
-        points += [f"{winner} is the fastest at {case}." for case, winner in lost[:3]]
-        points += [f"In {wins - clear} of the cases, its lead is within the noise."] if clear < wins else []
-    else:
-        headline, points = _lead(rankings[0], "load"), _ties(rankings[0])
-        runner_up = list(rankings[0].speeds)[1]
-        if not points and runner_up != rankings[0].reference:
-            points = [f"It is {cells.ratio(median(ratios[runner_up].values()))} as fast as the next, {runner_up}."]
+    rankings = {item.case: rank(item, "alone") for item in comparisons}
+    causes = [ranking.noise for ranking in rankings.values() if ranking.noise]
+    if 2 * len(causes) >= len(rankings):
+        return _too_noisy(comparisons, "alone", causes[0])
+    answer = _one_case(comparisons[0]) if len(comparisons) == 1 else _many_cases(comparisons, rankings)
+    points = [f"{len(causes)} of the {len(rankings)} cases: {too_noisy(causes[0])}"] if causes else []
+    points += _left_out(comparisons, "alone")
     points.append("The loaders ran alone, so this says nothing of accuracy, or of the gain in training.")
-    tone: Tone = "clear" if 2 * clear > len(rankings) else "unsure"
+    return replace(answer, points=[*answer.points, *points])
+
+
+def _one_case(comparison: CaseRows) -> Answer:
+    ranking = rank(comparison, "alone")
+    best, runner_up, *_ = ranking.speeds
+    rivals = list(speed_ups([comparison], best))[:3]
+    figures = {f"{best} over {name}": cells.ratio(comparison.ratio(best, name)) for name in rivals}
+    named = dict.fromkeys([ranking.reference, runner_up])
+    points = [*(_with_interval(comparison, best, name, "alone") for name in named), *_ties(ranking)]
+    tone: Tone = "unsure" if ranking.leaders[1:] else "clear"
+    return Answer(comparison.experiment, _lead(comparison, ranking, "alone"), tone, figures, points, [comparison], best)
+
+
+def _many_cases(comparisons: Sequence[CaseRows], rankings: dict[str, Ranking]) -> Answer:
+    """Only a lead beyond the noise counts as a win."""
+    sound = {case: ranking for case, ranking in rankings.items() if not ranking.noise}
+    wins = Counter(ranking.fastest for ranking in sound.values() if not ranking.leaders[1:])
+    ahead = Counter(ranking.fastest for ranking in sound.values())
+    best = max(ahead, key=lambda name: (wins[name], ahead[name]))
+    ratios = speed_ups(comparisons, best)
+    figures = {f"{best} over {name}, median": cells.ratio(median(ratios[name].values())) for name in list(ratios)[:3]}
+    rival = next(iter(ratios))
+    worst = min(ratios[rival], key=ratios[rival].__getitem__)
+    count = f"all {wins[best]}" if wins[best] == len(rankings) else f"{wins[best]} of {len(rankings)}"
+    speed_up = cells.ratio(median(ratios[rival].values()))
+    headline = f"{best} loads fastest in {count} cases, typically {speed_up} as fast as {rival}"
+    if not wins:
+        headline = f"Inconclusive: no loader loads clearly faster than the rest in any of {len(rankings)} cases"
+    points = [f"The worst case of {best} against {rival} is {worst}: {cells.ratio(ratios[rival][worst])}."]
+    lost = [
+        f"{ranking.fastest} is faster at {item.case}: {cells.ratio(item.ratio(ranking.fastest, best))}."
+        for item in comparisons
+        if (ranking := sound.get(item.case)) and best in ranking.speeds
+        if clearly_faster(item.rows[ranking.fastest], item.rows[best], "alone")
+    ]
+    points += lost[:3] + [f"Another loader is faster in {len(lost) - 3} more of the cases."] * (len(lost) > 3)
+    close = sum(best in ranking.leaders and len(ranking.leaders) > 1 for ranking in sound.values())
+    points += [f"In {close} of the cases, the gap between {best} and another is within the noise."] if close else []
+    tone: Tone = "clear" if 2 * wins[best] > len(rankings) else "unsure"
     return Answer(comparisons[0].experiment, headline, tone, figures, points, comparisons, best)
 
 
+def _with_interval(comparison: CaseRows, loader: str, versus: str, measure: Measure) -> str:
+    ratio = comparison.estimate(loader, versus, measure)
+    assert ratio is not None  # both were ranked
+    ends = f"{cells.ratio(ratio.low)} to {cells.ratio(ratio.high)}"
+    return f"{loader} over {versus}: {cells.ratio(ratio.value)}, with a 95% interval of {ends}."
+
+
+def _left_out(comparisons: Sequence[CaseRows], measure: Measure) -> list[str]:
+    """Disturbed rounds of loaders that have sound ones too."""
+    rounds = [row.readings(measure) for item in comparisons for row in item.loaders.values()]
+    causes = [each.disturbance for found in rounds if undisturbed(found) for each in found.values() if each.disturbance]
+    count = "One disturbed measurement is" if len(causes) == 1 else f"{len(causes)} disturbed measurements are"
+    return [f"{count} left out: {causes[0]}."] if causes else []
+
+
 def speed_ups(comparisons: Sequence[CaseRows], loader: str) -> dict[str, dict[str, float]]:
-    """The loader's speed alone over each rival's, by case. Stock comes first, and then the nearest."""
+    """The loader's speed alone over each rival's, in the cases that are not too noisy. Stock comes first."""
     rivals = dict.fromkeys(row.loader for row in every_row(comparisons) if row.loader not in (loader, *BOUNDS))
-    ratios = {r: {item.case: ratio for item in comparisons if (ratio := item.ratio(loader, r))} for r in rivals}
+    ratios = {
+        rival: {i.case: ratio.value for i in comparisons if (ratio := i.estimate(loader, rival)) and not ratio.noise}
+        for rival in rivals
+    }
     order = sorted(filter(ratios.get, ratios), key=lambda name: (name != STOCK, median(ratios[name].values())))
     return {rival: ratios[rival] for rival in order}
 
 
-def _lead(ranking: Ranking, verb: str) -> str:
-    reference, leaders = ranking.reference, ranking.leaders
+def _lead(comparison: CaseRows, ranking: Ranking, measure: Measure) -> str:
+    reference, verb = ranking.reference, VERBS[measure]
     if ranking.equalled:
         return f"Inconclusive: no loader {verb}s clearly faster than {ranking.equalled}"
-    high, low = (cells.ratio(ranking.speeds[name] / ranking.speeds[reference]) for name in (leaders[0], leaders[-1]))
+    rows = comparison.rows
+    leaders = [name for name in ranking.leaders if clearly_faster(rows[name], rows[reference], measure)]
+    high, low = (cells.ratio(comparison.ratio(name, reference, measure)) for name in (leaders[0], leaders[-1]))
     if len(leaders) == 1:
         return f"{leaders[0]} {verb}s {high} as fast as {reference}"
     return f"{_listed(leaders)} {verb} {high if high == low else f'{low} to {high}'} as fast as {reference}"
@@ -161,8 +240,8 @@ def _uncompared(comparisons: Sequence[CaseRows]) -> Answer:
     figures = {}
     for row in rows[:4]:
         measure = "training" if row.trainings else "alone"
-        if speed := row.figure(measure):
-            figures[f"{row.unit} a second: {row.name}"] = cells.digits(speed)
+        if speed := row.estimate(measure):
+            figures[f"{row.unit} a second: {row.name}"] = TOO_NOISY if speed.noise else cells.digits(speed.value)
     points = [f"{item.experiment}: the model is the bottleneck." for item in comparisons if well_fed(item)]
     points += [f"{row.name}: {text}" for row in rows if (text := straggler_sentence(row))]
     loaders = list(dict.fromkeys(row.loader for row in rows))
@@ -173,7 +252,7 @@ def _uncompared(comparisons: Sequence[CaseRows]) -> Answer:
 def _with_keeping(answer: Answer) -> Answer:
     """A speed that needs something kept from an earlier epoch says so."""
     keeping = [row for row in every_row(answer.comparisons) if row.kept]
-    if not keeping:
+    if not keeping or answer.noise:
         return answer
     kept = {
         row.loader: [each for other in keeping if other.loader == row.loader for each in other.kept] for row in keeping

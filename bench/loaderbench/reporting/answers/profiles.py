@@ -27,32 +27,31 @@ def epoch_seconds(row: Row) -> float | None:
 
 
 def replay_floor(comparison: CaseRows) -> float | None:
-    """An epoch on cached batches: the replay row's, or else what the blocks of steps beside replay imply."""
-    if REPLAY in comparison.rows and (seconds := epoch_seconds(comparison.rows[REPLAY])):
-        return seconds
-    rows = [row for row in comparison.rows.values() if row.replay_ratios]
-    implied = [seconds * median(row.replay_ratios) for row in rows if (seconds := epoch_seconds(row))]
-    return median(implied) if implied else None
+    """An epoch on cached batches."""
+    sizes = [training.images for row in comparison.rows.values() for training in row.trainings.values()]
+    if comparison.replay_speed:
+        return median(sizes) / comparison.replay_speed
+    return epoch_seconds(comparison.rows[REPLAY]) if REPLAY in comparison.rows else None
 
 
 def epoch_parts(row: Row) -> dict[str, float]:
-    return _parts(row, [training.profile for training in row.trainings.values()])
+    return _parts(row, [training.profile for training in row.timed_trainings])
 
 
 def rank_parts(row: Row) -> list[dict[str, float]]:
     """Empty on one rank."""
-    runs = [training.rank_profiles for training in row.trainings.values() if training.rank_profiles]
+    runs = [training.rank_profiles for training in row.timed_trainings if training.rank_profiles]
     return [parts for profiles in zip(*runs, strict=False) if (parts := _parts(row, profiles))]
 
 
 def stragglers(row: Row) -> Counter[int]:
     """In how many rounds each rank was the one that the others waited for."""
-    return Counter(training.straggler for training in row.trainings.values() if training.straggler is not None)
+    return Counter(training.straggler for training in row.timed_trainings if training.straggler is not None)
 
 
 def straggler_sentence(row: Row) -> str:
     counts, ranks = stragglers(row), rank_parts(row)
-    if not counts or len(ranks) < 2:
+    if not counts or len(ranks) < 2 or row.epochs_noise:
         return ""
     (rank, rounds), waits = counts.most_common(1)[0], [parts[PARTS["other ranks"]] for parts in ranks]
     if rounds < counts.total():

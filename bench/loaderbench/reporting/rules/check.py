@@ -16,6 +16,7 @@ from loaderbench.results.manifest import Floor
 
 ORDER: tuple[Verdict, ...] = ("pass", "skipped", "inconclusive", "unproven", "fail")
 OUTCOMES: dict[Verdict, str] = {"fail": "Regression", "unproven": "Not proven", "inconclusive": "Inconclusive"}
+GOAL_VERDICTS: dict[str, Verdict] = {"met": "pass", "missed": "fail"}
 MOST_LINES = 20  # of each verdict but "fail"
 
 
@@ -127,5 +128,6 @@ def _floor(floor: Floor, comparisons: Sequence[CaseRows]) -> Iterator[Judgement]
     if not outcomes:
         yield Judgement("inconclusive", goal, "no row has both figures", "goal")
     for outcome in outcomes:
-        message = f"{outcome.ratio:.3g}x; the goal is {goal}"
-        yield Judgement("pass" if outcome.met else "fail", outcome.name, message, "goal")
+        verdict = GOAL_VERDICTS.get(outcome.verdict, "unproven" if floor.measure == "accuracy" else "inconclusive")
+        close = " Too close to tell." if outcome.verdict == "too close to tell" and outcome.estimate else ""
+        yield Judgement(verdict, outcome.name, f"{outcome.detail}.{close} The goal is {goal}", "goal")

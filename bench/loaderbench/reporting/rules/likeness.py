@@ -5,6 +5,7 @@ from loaderbench.results.record import Record
 
 # The fingerprint stands for the data, whatever its file is called. A record without `ranks` means one.
 INCIDENTAL_PARAMETERS = {"seed", "data", "ranks"}
+CPU_KIND = ("cpu_family", "cpu_model", "vector_bits", "cpu_quota")
 
 
 def speed_differences(now: Row, before: Row) -> list[str]:
@@ -12,9 +13,15 @@ def speed_differences(now: Row, before: Row) -> list[str]:
         f"the hardware differs ({name} is {getattr(a.environment.hardware, name)}, was {old})"
         for a, b in _pairs(now, before)
         for name, old in b.environment.hardware
-        if name != "memory_gib" and getattr(a.environment.hardware, name) != old
+        if name not in _not_compared(a, b) and getattr(a.environment.hardware, name) != old
     )
     return [*dict.fromkeys(hardware), *data_differences(now, before), *parameter_differences(now, before)]
+
+
+def _not_compared(*records: Record) -> set[str]:
+    """Older records do not say which kind of CPU they ran on, so there its name has to do."""
+    known = all(any(getattr(record.environment.hardware, name) for name in CPU_KIND) for record in records)
+    return {"memory_gib"} if known else {"memory_gib", *CPU_KIND}
 
 
 def data_differences(now: Row, before: Row) -> list[str]:

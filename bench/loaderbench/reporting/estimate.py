@@ -1,0 +1,118 @@
+"""A figure or a ratio with its 95% interval. Every sentence, table, chart, goal and rule takes its numbers from here.
+
+All sums are over logarithms, so the ratio of two figures is the figure of their ratios.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist, fmean, median, variance
+
+# A few rounds can agree by chance, and one shows no noise at all. So the variance that is seen between rounds is pooled
+# with the one that is expected of them, which counts as this many degrees of freedom.
+EXPECTED_FREEDOM = 8
+TOO_NOISY = "too noisy to tell"
+NOISE_FIX = "Run it again while nothing else runs on the machine."
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float = 0.0  # the standard error of its logarithm; 0 for what is counted and not timed
+    freedom: float = math.inf
+    noise: str = ""  # why it is too noisy to tell. The value and its interval then support no claim
+
+    @property
+    def low(self) -> float:
+        return self.value / self._factor
+
+    @property
+    def high(self) -> float:
+        return self.value * self._factor
+
+    @property
+    def _factor(self) -> float:
+        return math.exp(self.error * _student_975(self.freedom))
+
+    def above(self, bound: float) -> bool:
+        """Whether the whole interval is, and it can be trusted."""
+        return not self.noise and self.low > bound
+
+    def below(self, bound: float) -> bool:
+        return not self.noise and self.high < bound
+
+    def over(self, other: "Estimate") -> "Estimate":
+        """The ratio to an estimate from other processes."""
+        error = math.hypot(self.error, other.error)
+        spread = self.error**4 / self.freedom + other.error**4 / other.freedom
+        freedom = error**4 / spread if spread else math.inf  # Welch and Satterthwaite
+        return Estimate(self.value / other.value, error, freedom, self.noise or other.noise)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one process measured."""
+
+    log: float
+    variance: float  # expected between processes that measure the same thing
+    disturbance: str = ""
+
+    def over(self, other: "Reading") -> "Reading":
+        return Reading(self.log - other.log, self.variance + other.variance, self.disturbance or other.disturbance)
+
+
+Readings = Mapping[int, Reading]  # by round
+
+
+def reading_of(values: Sequence[float], luck: float, disturbance: str = "") -> Reading:
+    """The median. `luck` is the standard deviation that a process keeps however long it measures."""
+    logs = [math.log(value) for value in values]
+    middle = median(logs)
+    deviation = 1.4826 * median(abs(each - middle) for each in logs)  # as the median does, this ignores a stray value
+    return Reading(middle, luck**2 + math.pi / 2 * deviation**2 / len(logs), disturbance)
+
+
+def undisturbed(readings: Readings) -> dict[int, Reading]:
+    return {seed: reading for seed, reading in readings.items() if not reading.disturbance}
+
+
+def estimate_of(readings: Readings) -> Estimate:
+    """The geometric mean of the undisturbed rounds. Without any, that of all, marked as too noisy."""
+    used = list((undisturbed(readings) or readings).values())
+    logs = [reading.log for reading in used]
+    seen = (len(logs) - 1) * variance(logs) if len(logs) > 1 else 0.0
+    expected = EXPECTED_FREEDOM * fmean(reading.variance for reading in used)
+    freedom = EXPECTED_FREEDOM + len(logs) - 1
+    error = math.sqrt((seen + expected) / freedom / len(logs))
+    value = float(f"{math.exp(fmean(logs)):.12g}")  # without the last bits, which the logarithm changed
+    return Estimate(value, error, freedom, used[0].disturbance)
+
+
+def ratio_of(above: Readings, below: Readings) -> Estimate:
+    """Paired by round, so that a slow spell of the machine cancels. Without a sound pair, from any rounds."""
+    pairs = {seed: reading.over(below[seed]) for seed, reading in above.items() if seed in below}
+    return estimate_of(pairs) if undisturbed(pairs) else estimate_of(above).over(estimate_of(below))
+
+
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """The geometric mean of several cases. They ran in the same processes, so their errors do not average out."""
+    value = math.exp(fmean(math.log(each.value) for each in estimates))
+    mean = Estimate(value, fmean(each.error for each in estimates), min(each.freedom for each in estimates))
+    return replace(mean, noise=next((each.noise for each in estimates if each.noise), ""))
+
+
+def _student_975(freedom: float) -> float:
+    """A Cornish-Fisher series, within 0.0001 from 8 degrees on. `loaderbench gpu` runs where SciPy is not installed."""
+    z = NormalDist().inv_cdf(0.975)
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def too_noisy(cause: str) -> str:
+    """The sentence for an estimate's `noise`."""
+    return f"{TOO_NOISY.capitalize()}: {cause.rstrip('.')}. {NOISE_FIX}"

@@ -1,0 +1,81 @@
+"""What one run measured, as a reading for each measure, with the luck that a process is expected to have."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from statistics import median
+from typing import TYPE_CHECKING
+
+from loaderbench.reporting.estimate import Reading, reading_of
+
+if TYPE_CHECKING:  # `loaderbench gpu` runs where pydantic is not installed
+    from loaderbench.results.record import Case, Training
+
+# Standard deviations between processes that measure the same thing on an idle machine. tests/reporting holds the
+# intervals that they give against the committed records.
+ALONE_LUCK = 0.05
+EPOCHS_LUCK = 0.12  # a model's step differs far more from one process to the next than a loader does
+START_LUCK = 0.15
+ADJACENT_LUCK = 0.02  # of a ratio that is taken within one process
+REPLAY_SLACK = 1.05  # a fresh batch is still in the CPU's cache, and a replayed one is not
+DURATIONS = ("first_batch_seconds", "cold_start_seconds", "warm_start_seconds", "preparation_seconds")
+
+
+def case_reading(case: Case, measure: str) -> Reading | None:
+    if measure in DURATIONS:
+        seconds = getattr(case, measure)
+        disturbance = "" if measure == "preparation_seconds" else case.start_disturbance
+        return reading_of([seconds], START_LUCK, disturbance) if seconds else None
+    rates = case_rates(case, measure)
+    return reading_of(rates, ALONE_LUCK, case.disturbance) if rates else None
+
+
+def case_rates(case: Case, measure: str) -> list[float]:
+    if measure == "alone":
+        return [case.images / seconds for seconds in case.epoch_seconds]
+    epochs = case.uncached_epoch_seconds if measure == "uncached" else case.first_epoch_seconds
+    return [(case.epoch_images or case.images) / seconds for seconds in epochs]
+
+
+def first_over_uncached(case: Case) -> Reading | None:
+    """Each first epoch over the epoch with the cache off that ran just before it."""
+    ratios = [off / first for off, first in zip(case.uncached_epoch_seconds, case.first_epoch_seconds, strict=False)]
+    return reading_of(ratios, ADJACENT_LUCK, case.disturbance) if ratios else None
+
+
+def epoch_rates(training: Training) -> list[float]:
+    """The first epoch warms up allocators and kernels, so it counts only when there is no other."""
+    epochs = training.timed_epochs
+    return [training.images / epoch.seconds for epoch in epochs[1:] or epochs]
+
+
+def epochs_reading(training: Training) -> Reading | None:
+    rates = epoch_rates(training)
+    return reading_of(rates, EPOCHS_LUCK, training.epochs_disturbance) if rates else None
+
+
+def whole_run_reading(training: Training, case: Case | None) -> Reading | None:
+    """Images a second over preparation and every epoch."""
+    if training.timed_epochs != training.epochs:
+        return None
+    preparation = (case.preparation_seconds if case else None) or 0
+    seconds = preparation + sum(epoch.seconds for epoch in training.epochs)
+    return reading_of([training.images * len(training.epochs) / seconds], EPOCHS_LUCK, training.epochs_disturbance)
+
+
+def blocks_reading(training: Training) -> Reading | None:
+    """The speed over replay's. The more the loader holds training back, the less of the model's luck cancels."""
+    if not training.replay_ratios:
+        return None
+    held_back = max(1 - median(training.replay_ratios), 0)
+    luck = math.hypot(ADJACENT_LUCK, held_back * EPOCHS_LUCK)
+    reading = reading_of(training.replay_ratios, luck, training.disturbance)
+    return replace(reading, disturbance=reading.disturbance or beats_replay(reading))
+
+
+def beats_replay(over_replay: Reading) -> str:
+    """The disturbance that shows if a loader is clearly faster than cached batches."""
+    if over_replay.log - math.log(REPLAY_SLACK) <= 2 * math.sqrt(over_replay.variance):
+        return ""
+    return f"training ran {math.exp(over_replay.log):.2f}x as fast as replay, which no loader can"
