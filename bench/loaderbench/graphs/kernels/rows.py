@@ -11,8 +11,9 @@ from loaderbench.jit.vectors import STREAM_ALIGNMENT as LINE
 
 STREAM_FROM = 4 << 20  # bytes; so large an attribute would only push the graph out of the cache
 _STREAM_LINE = pixel_move(LINE, 1, "uint8", "uint8", streaming=True)
-_BYTES_AHEAD = 4096
-_ROWS_AHEAD = 32
+_BYTES_AHEAD = 10_240  # what memory gives one core while a read is under way, with some to spare
+_ROWS_AHEAD = 96
+_PAGE = 4096
 
 
 @register_jitable
@@ -25,7 +26,22 @@ def _widen(narrow: np.ndarray, wide: np.ndarray) -> None:
 def _copy_scalars(source: int, stride: int, size: int, picks: np.ndarray, target: int) -> None:
     """With a constant `size`, each copy is one instruction."""
     for row in range(len(picks)):
+        prefetch(source + picks[uint64(min(row + _ROWS_AHEAD, len(picks) - 1))] * stride)
         copy_bytes(source + picks[row] * stride, target + row * size, size)
+
+
+@register_jitable(inline="always")
+def _prefetch_row(start: int, size: int) -> None:
+    """From both ends inwards. Lines that are asked for in order set the processor fetching beyond the row's end."""
+    low = start & -LINE
+    high = (start + size - 1) & -LINE
+    while low < high:
+        prefetch(low)
+        prefetch(high)
+        low += LINE
+        high -= LINE
+    if low == high:
+        prefetch(low)
 
 
 @register_jitable
@@ -33,14 +49,17 @@ def _copy_rows(source: int, stride: int, size: int, picks: np.ndarray, target: i
     count, ahead = len(picks), min(_BYTES_AHEAD // size + 1, _ROWS_AHEAD)
     streams = size >= LINE and count * size >= STREAM_FROM and target % LINE == 0
     seam = np.empty(2 * LINE, np.uint8)  # the end of one row and the start of the next, which share a line
+    page = target + _PAGE - LINE
     for row in range(count):
         coming = source + picks[uint64(min(row + ahead, count - 1))] * stride
-        for address in range(coming & -LINE, coming + min(size, _BYTES_AHEAD), LINE):
-            prefetch(address)
+        _prefetch_row(coming, min(size, _BYTES_AHEAD))
         start, to = source + picks[row] * stride, target + row * size
         if not streams:
             copy_bytes(start, to, size)
             continue
+        while page < to + size + _BYTES_AHEAD:  # a streamed store to a page that the TLB lacks holds up all behind it
+            prefetch(page)
+            page += _PAGE
         head = -to % LINE
         if head:
             copy_bytes(start, address_of(seam) + LINE, LINE)

@@ -86,7 +86,8 @@ def sample(
     if not _enter(seeds, marks, base, nodes):
         return BAD_SEED
     sources, targets, ids = edges[SOURCE], edges[TARGET], edges[EDGE_ID]
-    starts_at, arcs_at, marks_at, width = address_of(starts), address_of(arcs), address_of(marks), marks.itemsize
+    starts_at, arcs_at, marks_at = address_of(starts), address_of(arcs), address_of(marks)
+    width = np.iinfo(marks.dtype).bits // 8  # unlike itemsize, a constant
     place, found, drawn = 0, len(seeds), 0
     counts[0, 0], counts[1, 0] = found, 0
     for hop in range(len(fanouts)):
