@@ -15,4 +15,4 @@ def test_the_suite_records_every_case(tmp_path):
     (record,) = load_results(tmp_path).records.values()
     assert record.unit == "seed nodes" and [case.status for case in record.cases] == ["ok"] * 9
     assert [case.images for case in record.cases if case.name.startswith("ids")] == [3000] * 3
-    assert "large graph, fan-out 10-10, batch 1024" in (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "large graph with features, fan-out 10-10" in (tmp_path / "report.md").read_text(encoding="utf-8")

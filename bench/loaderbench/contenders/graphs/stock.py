@@ -29,6 +29,9 @@ class StockGraphs(GraphContender):
     def seeds_of(self, batch: Any) -> Any:
         return range(batch["batch_size"])
 
+    def warm_up(self, workers: int) -> int:
+        return 2 * workers + 2  # its time goes to Python, and not to memory
+
 
 def _by_key(pairs: list[tuple[str, int]]) -> dict[str, torch.Tensor]:
     groups = defaultdict(list)

@@ -8,6 +8,8 @@ import torch
 
 from loaderbench.contenders.contender import Batches, Contender, EpochLoader, Job, UnsupportedError
 
+LABELS = "y"
+
 
 @dataclass(frozen=True)
 class Ids:
@@ -30,6 +32,10 @@ class NeighborTask:
 
     def __len__(self) -> int:
         return self.num_nodes
+
+    @property
+    def features(self) -> dict[str, torch.Tensor]:
+        return {key: values for key, values in self.attributes.items() if key != LABELS}
 
     def starts(self) -> torch.Tensor:
         """Where the edges into each node begin."""
@@ -62,7 +68,7 @@ class GraphContender(Contender):
         return EpochLoader(lambda _: ((seeds_of(batch), batch) for batch in loader), self.job.batches)
 
     def warm_up(self, workers: int) -> int:
-        return 2 * workers + 2
+        return 4 * workers + 16  # until its allocator has all the memory that it will use again
 
     def batching(self, workers: int) -> dict[str, Any]:
         """The arguments of a DataLoader."""

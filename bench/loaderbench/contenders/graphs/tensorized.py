@@ -23,6 +23,3 @@ class TensorizedGraphs(GraphContender):
 
     def worker_counts(self) -> list[int]:
         return [0] if isinstance(self.job.dataset, Ids) else super().worker_counts()
-
-    def warm_up(self, workers: int) -> int:
-        return 2 * workers + 8  # until its threads have started and each buffer has been written
