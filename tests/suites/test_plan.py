@@ -3,6 +3,7 @@ import pytest
 from loaderbench.suites import plan as planning
 from loaderbench.suites.plan import make_plan
 from loaderbench.suites.suite import BUNDLED, find_suite, parse_value
+from loaderbench.system.processor import AVX2_ONLY
 from tests.suites.toy import write_toy_suite
 
 
@@ -135,3 +136,21 @@ def test_the_description_owns_up_to_changes(tmp_path):
     suite = find_suite("cifar10")
     assert "Changed" not in make_plan(suite, {"data": str(tmp_path / "cifar10.npz")}).manifest.description
     assert make_plan(suite, {"data": "mnist", "epochs": 1}).manifest.description.endswith("line: data, epochs.")
+
+
+def test_avx2_only_is_inherited_changes_the_key_and_needs_such_a_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(planning, "has_avx2", lambda: True)
+    text = "loaders: [a]\nexperiments: {x: , y: {avx2_only: false}}"
+    wide = make_plan(write_toy_suite(tmp_path, text))
+    suite = write_toy_suite(tmp_path, f"avx2_only: true\n{text}")
+    held = make_plan(suite)
+    assert [run.variables for run in held.runs] == [AVX2_ONLY, {}]
+    assert [a == b for a, b in zip(keys(wide), keys(held), strict=True)] == [False, True]
+    monkeypatch.setattr(planning, "has_avx2", lambda: False)
+    with pytest.raises(ValueError, match="x has avx2_only, and this CPU has no AVX2"):
+        make_plan(suite)
+
+
+def test_an_experiments_accuracy_margin_beats_the_suites(tmp_path):
+    text = "accuracy_margin: 0.02\nexperiments: {x: , y: {accuracy_margin: 0.05}}"
+    assert make_plan(write_toy_suite(tmp_path, text)).manifest.accuracy_margin == {"x": 0.02, "y": 0.05}

@@ -24,6 +24,8 @@ class Grid:
     loaders: dict[str, str]  # the name in the tables -> what the notebook is given
     seeds: list[int]
     target_accuracy: float | None
+    accuracy_margin: float | None
+    avx2_only: bool
 
 
 def make_grids(
@@ -47,6 +49,8 @@ def make_grids(
             loaders=chosen or _loaders_by_name(own.loaders or suite.loaders, folder),
             seeds=seeds or own.seeds or suite.seeds,
             target_accuracy=own.target_accuracy or suite.target_accuracy,
+            accuracy_margin=own.accuracy_margin or suite.accuracy_margin,
+            avx2_only=suite.avx2_only if own.avx2_only is None else own.avx2_only,
         )
         for loader in grids[name].loaders.values():
             if notebook.bundled and loader not in CONTENDERS and not is_import_path(loader):

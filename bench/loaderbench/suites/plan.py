@@ -21,6 +21,7 @@ from loaderbench.suites.grid import OWN_JOB_NOTEBOOK, Grid, make_grids
 from loaderbench.suites.notebook import Notebook
 from loaderbench.suites.preflight import prepare_data, try_own_code
 from loaderbench.suites.suite import read_suite, validate_suite
+from loaderbench.system.processor import AVX2_ONLY, has_avx2
 
 MOST_RUNS = 10_000
 UNMEASURED_CODE = ("cli.py", "reporting", "results", "suites")  # a change here cannot move a measurement
@@ -61,6 +62,7 @@ def make_plan(
     if len({str(slot).casefold() for slot in places}) < len(places):
         raise ValueError(f"Two runs of {suite_file} would share a file name. Rename an experiment.")
     _require_gpu(experiments)
+    _require_avx2(experiments)
 
     notebooks = {item.notebook.path: item.notebook for item in experiments.values()}
     settings = {path: _setting_digest(notebook) for path, notebook in notebooks.items()}
@@ -73,8 +75,9 @@ def make_plan(
         data = {"data": data_digest(parameters["data"])} if parameters.get("data") and "data" not in own else {}
         values = json.dumps(parameters | own | data, sort_keys=True)
         around = _surroundings(item.notebook, parameters) if has_own_code else ""
-        key = digest_of([settings[item.notebook.path], slot, values, around])
-        runs[slot] = Run(Entry(slot=slot, key=key), item.notebook.path, parameters, has_own_code)
+        variables = AVX2_ONLY if item.avx2_only else {}
+        key = digest_of([settings[item.notebook.path], slot, values, around, variables])
+        runs[slot] = Run(Entry(slot=slot, key=key), item.notebook.path, parameters, has_own_code, variables)
 
     same_data = Path(str(overrides.get("data"))).stem == suite.parameters.get("data")  # cifar10.npz for cifar10
     changed = ", ".join(name for name in (*overrides, *chosen) if not (name == "data" and same_data))
@@ -84,6 +87,7 @@ def make_plan(
         title=suite.title or suite_file.stem,
         description=suite.description.strip() + (f" Changed on the command line: {changed}." if changed else ""),
         target_accuracy={name: item.target_accuracy for name, item in experiments.items() if item.target_accuracy},
+        accuracy_margin={name: item.accuracy_margin for name, item in experiments.items() if item.accuracy_margin},
         floors=tuple(suite.floors),
         runs=tuple(run.entry for run in runs.values()),
     )
@@ -104,6 +108,12 @@ def _require_gpu(experiments: Mapping[str, Grid]) -> None:
                     f"{name} needs a CUDA GPU, and torch finds none. "
                     "Run it on a machine with one, or try it with -p device cpu."
                 )
+
+
+def _require_avx2(experiments: Mapping[str, Grid]) -> None:
+    held = [name for name, item in experiments.items() if item.avx2_only]
+    if held and not has_avx2():
+        raise ValueError(f"{held[0]} has avx2_only, and this CPU has no AVX2. Run it on an x86 CPU that has.")
 
 
 def _own_digest(experiments: Mapping[str, Grid], time_limit: float) -> str:
