@@ -16,7 +16,8 @@ experiments:
     parameters: {model: lenet, epochs: 4}
   resnet-small:
     seeds: [0]
-    parameters: {model: resnet-small, epochs: 1, alone_epochs: 1}
+    loaders: [stock, tensorized, ffcv]  # each is paired with replay in its own process
+    parameters: {model: resnet-small, epochs: 1, alone_epochs: null}  # alone, they are as in lenet
 floors:
   - {experiments: lenet, versus: ffcv, at_least: 5}
   - {experiments: lenet, measure: training, versus: replay, at_least: 0.9}

@@ -14,10 +14,13 @@ experiments:
   packed:
     loaders: [stock, tensorized, ffcv, turboloader, spdl, dali]
     parameters: {cases: [packed]}
+  folder:
+    loaders: [stock, tensorized, ffcv, dali]  # DALI is the fastest peer that reads the files as they are
+    parameters: {cases: [folder]}
   storage:
-    loaders: [stock, tensorized, ffcv]
+    loaders: [stock, tensorized, ffcv, turboloader]
     seeds: [0]
-    parameters: {cases: [folder, raw, validation, cold]}
+    parameters: {cases: [raw, validation, cold]}
   checkpoints:
     loaders: [tensorized]
     seeds: [0]
