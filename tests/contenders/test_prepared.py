@@ -1,7 +1,9 @@
 import pytest
 
+from loaderbench.contenders.contender import Preparation
 from loaderbench.contenders.prepared import prepared
 from tests.contenders.jobs import array_job, normalised
+from tests.system.busy_machine import BusyMachine
 
 
 @pytest.fixture(autouse=True)
@@ -45,3 +47,11 @@ def test_a_folder_that_lost_a_file_is_made_again():
     (prepared(array_job(None), "folder", 1, write_folder).path / "a").unlink()
     again = prepared(array_job(None), "folder", 1, write_folder)
     assert (again.cached, again.size) == (False, 10)
+
+
+@pytest.mark.parametrize(("bursts", "reason"), [([], ""), ([(0, 99)], "other programs used 50% of the cores")])
+def test_a_cached_time_keeps_what_disturbed_it(monkeypatch, bursts, reason):
+    machine = BusyMachine(monkeypatch, bursts)
+    first, again = (prepared(array_job(None), "file", 1, lambda path: (write(path), machine.spend(5))) for _ in "12")
+    assert again.cached and first.disturbance == again.disturbance == reason
+    assert Preparation(seconds=1).after(again) == Preparation(seconds=1 + again.seconds, disturbance=reason)

@@ -61,7 +61,7 @@ def test_overheads_time_each_way_to_open_and_pack_and_refuse_other_parts():
 @pytest.mark.long
 def test_the_overheads_suite_has_every_part(tmp_path):
     (metrics,) = metrics_of("overheads", tmp_path, "-p", "scale", "0.01")
-    assert {"first", "open_dataset,", "pack,", "diagnose", "loaderbench"} <= {name.split()[0] for name in metrics}
+    assert {"open_dataset,", "pack,", "diagnose", "loaderbench"} <= {name.split()[0] for name in metrics}
 
 
 @pytest.mark.long

@@ -104,6 +104,12 @@ class Preparation:
     seconds: float = 0.0
     size: int = 0
     cached: bool = False
+    disturbance: str = ""  # why `seconds` cannot be trusted
+
+    def after(self, earlier: "Preparation") -> "Preparation":
+        """With the time of what this was made from."""
+        disturbance = self.disturbance or earlier.disturbance
+        return replace(self, seconds=self.seconds + earlier.seconds, disturbance=disturbance)
 
 
 class Batches(Protocol):
@@ -150,6 +156,7 @@ class Contender(ABC):
     workers_optional = False  # whether it also runs with no workers
     collates = False  # whether it takes a collate_fn
     keeps_pixels = False  # whether preparing it stores decoded pixels, whatever the job's storage
+    libraries: tuple[str, ...] = ()  # what its user imports besides torch and torchvision; a timed start includes them
 
     def __init__(self, job: Job) -> None:
         if job.ranks > 1 and not self.shards:

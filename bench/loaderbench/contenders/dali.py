@@ -14,6 +14,8 @@ PREFETCH = 2  # its default
 
 
 class Dali(PhotoPeer):
+    libraries = ("nvidia.dali",)
+
     def __init__(self, job: Job) -> None:
         self._peer = require("nvidia.dali", _FIX)
         super().__init__(job)

@@ -8,6 +8,7 @@ from typing import Any
 from loaderbench.contenders.contender import Batches, Contender, Job, Preparation
 from loaderbench.contenders.fixed_steps import AfterFixedSteps
 from loaderbench.contenders.stock import Stock
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.machine import cores
 
 
@@ -32,9 +33,12 @@ class HandCache(Contender):
         self.note("Keeps decoded pixels in memory, after any leading Resize and CenterCrop.")
 
     def _prepare(self) -> Preparation:
-        start = time.perf_counter()
-        self._dataset.fill()
-        return Preparation(seconds=time.perf_counter() - start)
+        watch = Watch()
+        with watch.once():
+            start = time.perf_counter()
+            self._dataset.fill()
+            seconds = time.perf_counter() - start
+        return Preparation(seconds=seconds, disturbance=watch.disturbance)
 
     def worker_counts(self) -> list[int]:
         self.prepare()

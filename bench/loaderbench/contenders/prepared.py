@@ -21,6 +21,7 @@ from loaderbench.diagnosis.user_code import is_users_module
 from loaderbench.results.storage import write_text
 from loaderbench.system.atomic_files import atomic_path
 from loaderbench.system.cache_folder import cache_dir
+from loaderbench.system.disturbance import Watch
 
 
 def prepared(job: Job, name: str, settings: object, write: Callable[[Path], object]) -> Preparation:
@@ -40,15 +41,16 @@ def _found_or_written(path: Path, write: Callable[[Path], object]) -> Preparatio
     if path.exists() and receipt.exists():
         facts = json.loads(receipt.read_text())
         if facts["size"] == sum(file.stat().st_size for file in files_of(path)):
-            return Preparation(path, facts["seconds"], facts["size"], cached=True)
+            return Preparation(path, facts["seconds"], facts["size"], True, facts.get("disturbance", ""))
     discard(path)
-    start = time.perf_counter()
-    with atomic_path(path) as temporary:
+    watch = Watch()
+    with atomic_path(path) as temporary, watch.once():  # it may take hours, so it is never repeated
+        start = time.perf_counter()
         write(temporary)
         seconds = time.perf_counter() - start
     size = sum(file.stat().st_size for file in files_of(path))
-    write_text(json.dumps({"seconds": seconds, "size": size}), receipt)
-    return Preparation(path, seconds, size)
+    write_text(json.dumps({"seconds": seconds, "size": size, "disturbance": watch.disturbance}), receipt)
+    return Preparation(path, seconds, size, disturbance=watch.disturbance)
 
 
 def files_of(path: Path) -> list[Path]:

@@ -15,6 +15,8 @@ _FIX = "Run `pip install spdl`, and install FFmpeg's libraries (`apt install ffm
 
 
 class Spdl(PhotoPeer):
+    libraries = ("spdl.pipeline", "spdl.io")
+
     def __init__(self, job: Job) -> None:
         self._pipeline, self._io = require("spdl.pipeline", _FIX), require("spdl.io", _FIX)
         try:

@@ -18,6 +18,7 @@ class TensorizedContender(Contender):
     shards = True
     workers_optional = True
     collates = True
+    libraries = ("loaderbench.loading.loader", "loaderbench.data.opening")
 
     def _prepare(self) -> Preparation:
         job, storage = self.job, self.job.storage
@@ -65,4 +66,12 @@ class TensorizedContender(Contender):
         return 2 * workers + 5 if workers else 3  # until its threads have started and each buffer has been written
 
     def fused(self, loader: Any) -> bool:
-        return bool(loader.explain().fused)
+        """If not, a note says what runs unfused."""
+        explanation = loader.explain()
+        if explanation.reason is not None:
+            rest = "its images are deferred to the kernels" if explanation.deferred else "nothing is fused"
+            self.note(f"Runs on its fallback: the dataset's own __getitem__ runs for each sample, and {rest}.")
+        unfused = dict.fromkeys(step.name for step in explanation.steps if step.reason is not None)
+        if unfused and (explanation.reason is None or explanation.deferred):
+            self.note(f"Unfused: {', '.join(unfused)}.")
+        return bool(explanation.fused)

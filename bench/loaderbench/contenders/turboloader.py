@@ -3,7 +3,6 @@
 import math
 import tarfile
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -24,6 +23,7 @@ PREFETCH = 4  # its default
 
 class TurboLoader(PhotoPeer):
     has_raw_store = True
+    libraries = ("turboloader",)
 
     def __init__(self, job: Job) -> None:
         self._peer = require("turboloader", "Run `pip install turboloader`.")
@@ -52,9 +52,9 @@ class TurboLoader(PhotoPeer):
             areas = [photo.height * photo.width for photo in map(open_photo, self.paths[:: len(self.paths) // 999 + 1])]
             self._peer.preprocess_to_tbl(str(self._tar.path), path, round(math.sqrt(np.mean(areas))))
 
-        seconds = self._tar.seconds
+        tar = self._tar
         table = prepared(self.job, "turboloader.tbl", (self.job.storage, self._peer.__version__), write)
-        return replace(table, seconds=table.seconds + seconds)
+        return table.after(tar)
 
     @cached_property
     def _tar(self) -> Preparation:
@@ -63,9 +63,10 @@ class TurboLoader(PhotoPeer):
                 for index, source in enumerate(self.paths):
                     archive.add(source, f"{index:09}.jpg")
 
-        seconds, storage = self.jpegs[0].seconds, self.job.storage
+        jpegs = self.jpegs[0]
+        storage = self.job.storage
         tar = prepared(self.job, "turboloader.tar", (storage.max_side, storage.quality), write)
-        return replace(tar, seconds=tar.seconds + seconds)
+        return tar.after(jpegs)
 
     def worker_counts(self) -> list[int]:
         return [cores()]  # its one pool always takes every core

@@ -15,10 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 from loaderbench.contenders.contender import Contender, UnsupportedError
 from loaderbench.measuring.alone import Effort
 from loaderbench.results.record import Case
+from loaderbench.system.disturbance import Watch
 from loaderbench.system.machine import cores
 from loaderbench.system.timing import drain, endless
 
@@ -36,22 +38,29 @@ def measure_gil(contender: Contender, workers: int | None, effort: Effort, name:
     if sys.platform != "linux" or cores() < 2 or not contender.workers_optional:
         raise UnsupportedError("The GIL is probed on Linux with two cores or more, for a loader without workers.")
     *_, loading_core, probing_core = sorted(os.sched_getaffinity(0))
+    watch = Watch()
     with _on_core(loading_core):
         loader = contender.loader(0)
         if contender.job.cache:
             drain(loader)
         with closing(endless(loader)) as batches:
             drain(batches, contender.warm_up(0))
-            with probing(probing_core) as probes:
-                start = time.perf_counter()
-                images = drain(batches, 1)
-                while time.perf_counter() - start < effort.window:
-                    images += drain(batches, 1)
-                seconds = time.perf_counter() - start
+            images, seconds, probes = watch.repeat(lambda: _probed_window(batches, effort.window, probing_core))
     kept = ["A later epoch, with the cache on."] if contender.job.cache else []
     notes = (*contender.notes, "On one core, with no workers.", *kept)
     held = seconds * held_share(probes) / images
-    return Case(name=name, images=images, epoch_seconds=(seconds,), workers=0, gil_seconds=held, notes=notes)
+    timing: dict[str, Any] = {"images": images, "epoch_seconds": (seconds,), "gil_seconds": held}
+    return Case(name=name, workers=0, notes=notes, **timing | watch.fields())
+
+
+def _probed_window(batches: Iterator[Any], window: float, core: int) -> tuple[int, float, list[Probe]]:
+    with probing(core) as probes:
+        start = time.perf_counter()
+        images = drain(batches, 1)
+        while time.perf_counter() - start < window:
+            images += drain(batches, 1)
+        seconds = time.perf_counter() - start
+    return images, seconds, probes
 
 
 def held_share(probes: Sequence[Probe]) -> float:

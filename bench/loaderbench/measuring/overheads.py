@@ -1,7 +1,6 @@
-"""The seconds that everything but steady loading takes: starting, opening, packing, diagnosing and the commands."""
+"""The seconds that everything but loading takes: opening, packing, diagnosing and the commands."""
 
 import contextlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,19 +20,11 @@ from loaderbench.measuring import synthetic
 from loaderbench.results.record import Metric
 
 Timings = Iterator[tuple[str, float]]
-_FIRST_BATCH = """\
-import time, loaderbench as lb
-from loaderbench.measuring.synthetic import array_dataset
-dataset = array_dataset(50_000, 32, 32)
-start = time.perf_counter()
-next(iter(lb.TensorizedLoader(dataset, 128, shuffle=True)))
-print(time.perf_counter() - start)
-"""
 
 
 def measure_overheads(parts: list[str], scale: float = 1) -> list[Metric]:
     """One timing of each thing that the named parts do, on `scale` times the usual amount of data."""
-    known = {part.__name__: part for part in (starting, opening, packing, diagnosing, commands)}
+    known = {part.__name__: part for part in (opening, packing, diagnosing, commands)}
     if unknown := set(parts) - set(known):
         raise ValueError(f"parts has {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
     if not 0 < scale <= 10:
@@ -46,13 +37,6 @@ def _seconds(action: Callable[..., object], *arguments: object, **options: objec
     start = perf_counter()
     action(*arguments, **options)
     return perf_counter() - start
-
-
-def starting(scale: float) -> Timings:
-    environment = os.environ | {"NUMBA_CACHE_DIR": os.path.abspath("compiled")}
-    for cache in ("empty", "filled"):
-        printed = subprocess.check_output([sys.executable, "-c", _FIRST_BATCH], env=environment)
-        yield f"first batch, {cache} compile cache", float(printed)
 
 
 def opening(scale: float) -> Timings:

@@ -6,6 +6,7 @@ from loaderbench.measuring.array_workloads import ArrayStudy
 from loaderbench.measuring.generated_workloads import breadth_workloads, fallback_workloads
 from loaderbench.measuring.photo_workloads import photo_workloads
 from loaderbench.measuring.script_workloads import cache_workloads, gil_workloads, pipeline_workloads
+from loaderbench.measuring.start_workloads import start_workloads
 from loaderbench.measuring.workload import Workload
 
 
@@ -33,8 +34,11 @@ def study_workloads(
             return cache_workloads(data, images, seed, window), {"data": data, "images": images}
         case "gil":
             return gil_workloads(data, images, seed, window), {"data": data, "images": images}
+        case "starts":
+            return start_workloads(data, images, seed, window), {"data": data, "images": images}
         case "breadth":
             return breadth_workloads(seed, window), {}
         case "fallback":
             return fallback_workloads(seed, window), {}
-    raise ValueError(f"study is {study!r}. Choose from transforms, photos, pipelines, cache, gil, breadth, fallback.")
+    known = "transforms, photos, pipelines, cache, gil, starts, breadth, fallback"
+    raise ValueError(f"study is {study!r}. Choose from {known}.")

@@ -14,7 +14,7 @@ from loaderbench.suites.suggestion import suggest
 # A wheel carries the notebooks inside the package; a checkout has them at its top level.
 BUNDLED = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
 RUNNER_PARAMETERS = ("loader", "seed", "record_path")
-PHOTO_STUDIES = ("photos", "pipelines", "cache", "gil")  # those of `loader_speed` whose data must be image files
+PHOTO_STUDIES = ("photos", "pipelines", "cache", "gil", "starts")  # those of `loader_speed` that need image files
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Ffcv(Contender):
     """Random order from the page cache, or quasi-random order for a file larger than memory, as its guide advises."""
 
     shards = True
+    libraries = ("ffcv", "ffcv.fields.decoders", "ffcv.transforms")
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
