@@ -36,7 +36,9 @@ class PastResults:
 
 def find_history(folder: Path, present: Results, others: Sequence[Path] = ()) -> list[PastResults]:
     """The present results and the latest others of the same suite, oldest first. Each measurement counts once."""
-    found = [("this folder", present), *_in_folders([*others, *_beside(folder)], present), *_in_git(folder)]
+    elsewhere = in_folders([*others, *folders_beside(folder)], [present.manifest.suite])
+    found = [("this folder", present), *((f"folder {path.resolve().name}", each) for path, each in elsewhere)]
+    found += _in_git(folder)
     snapshots: list[PastResults] = []
     seen: set[tuple[Slot, str]] = set()
     for source, results in [*found, *_replaced(folder, present)]:
@@ -49,16 +51,17 @@ def find_history(folder: Path, present: Results, others: Sequence[Path] = ()) ->
     return sorted(latest, key=lambda each: each.date)
 
 
-def _beside(folder: Path) -> list[Path]:
+def folders_beside(folder: Path) -> list[Path]:
     here = folder.resolve()
     return sorted(path.parent for path in here.parent.glob(f"*/{MANIFEST}") if path.parent != here)
 
 
-def _in_folders(folders: Sequence[Path], present: Results) -> Iterator[tuple[str, Results]]:
-    for folder in folders:
+def in_folders(folders: Sequence[Path], suites: Sequence[str]) -> Iterator[tuple[Path, Results]]:
+    """The results of those that hold one of the suites."""
+    for folder in folders if suites else ():
         with suppress(ValueError, OSError):  # a damaged neighbour is no reason to withhold this report
-            if read_json(Manifest, folder / MANIFEST).suite == present.manifest.suite:
-                yield f"folder {folder.resolve().name}", load_results(folder)
+            if read_json(Manifest, folder / MANIFEST).suite in suites:
+                yield folder, load_results(folder)
 
 
 def _in_git(folder: Path) -> Iterator[tuple[str, Results]]:

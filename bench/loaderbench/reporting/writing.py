@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loaderbench.markdown import Bullets, to_terminal
-from loaderbench.reporting.history import find_history
+from loaderbench.reporting.answers.answer import answers
+from loaderbench.reporting.history import find_history, folders_beside, in_folders
 from loaderbench.reporting.page.opening import headline_svg
-from loaderbench.reporting.page.page import SIGNATURE, SuitePage, suite_page, to_html
+from loaderbench.reporting.page.page import SIGNATURE, Neighbour, SuitePage, suite_page, to_html
+from loaderbench.reporting.rows import gather
 from loaderbench.reporting.tables.report import report_blocks, report_files
-from loaderbench.results.folder import MANIFEST, load_results
+from loaderbench.results.folder import MANIFEST, Results, load_results
 from loaderbench.results.storage import write_text
 
 PAGE = "report.html"
@@ -27,18 +29,35 @@ def write_reports(folder: Path, history: Sequence[Path] = (), plot: Path | None 
         if plot:
             write_text(headline_svg(load_results(folder)), plot)
         return text
-    pages = [_write_suite(each, earlier)[1] for each in inner]
-    write_text(to_html(folder.resolve().name, pages), folder / PAGE)
-    return to_terminal([Bullets([f"{p.name}, {a.subject}: {a.headline}." for p in pages for a, _ in p.answers])])
+    written = [_write_suite(each, earlier, with_neighbours=True) for each in inner]
+    pages = [page for _, page, _ in written]
+    beside = {each.name: each for *_, neighbours in written for each in neighbours}
+    write_text(to_html(folder.resolve().name, pages, list(beside.values())), folder / PAGE)
+    lines = [f"{page.name}, {card.answer.subject}: {card.answer.headline}." for page in pages for card in page.cards]
+    return to_terminal([Bullets(lines)])
 
 
-def _write_suite(folder: Path, earlier: Sequence[Path]) -> tuple[str, SuitePage]:
+def _write_suite(
+    folder: Path, earlier: Sequence[Path], with_neighbours: bool = False
+) -> tuple[str, SuitePage, list[Neighbour]]:
+    """`with_neighbours`: the folders beside it get their pages too."""
     results = load_results(folder)
     for name, text in report_files(results).items():
         write_text(text, folder / name)
     page = suite_page(folder.resolve().name, results, find_history(folder, results, earlier))
-    write_text(to_html(results.manifest.title, [page]), folder / PAGE)
-    return to_terminal(report_blocks(results, brief=True)), page
+    beside = [
+        _neighbour(other, found, with_neighbours)
+        for other, found in in_folders(folders_beside(folder), page.training_suites)
+    ]
+    write_text(to_html(results.manifest.title, [page], beside), folder / PAGE)
+    return to_terminal(report_blocks(results, brief=True)), page, beside
+
+
+def _neighbour(folder: Path, results: Results, gets_page: bool) -> Neighbour:
+    comparisons = gather(results)
+    machines = list(dict.fromkeys(item.machine for item in comparisons if item.machine))
+    has_page = gets_page or (folder / PAGE).exists()
+    return Neighbour(folder.name, results.manifest, answers(comparisons)[0], machines, has_page)
 
 
 def _holds_results(folder: Path) -> bool:

@@ -1,37 +1,13 @@
-"""Break-even epochs and profiles, against sums done by hand."""
+"""Profiles, against sums done by hand."""
 
 import pytest
 
-from loaderbench.reporting.answers.profiles import break_evens, epoch_parts, replay_floor
+from loaderbench.reporting.answers.profiles import epoch_parts, replay_floor
 from loaderbench.reporting.rows import gather
 from loaderbench.reporting.rules.likeness import parameter_differences
 from loaderbench.reporting.tables.report import report_files
 from loaderbench.results.record import Epoch, Training
 from tests.results.made_up import case, ranked_record, record, results
-
-
-def test_each_step_breaks_even_after_its_cost_over_the_saving_of_a_whole_epoch():
-    def timed(name, speed, start, preparation=None):
-        return case(name, speed, epoch_images=1000, first_batch_seconds=start, preparation_seconds=preparation)
-
-    made = results(
-        [
-            record("stock", cases=[timed("packed", 100, 1), timed("folder", 100, 1)]),  # 10 s an epoch
-            record("tensorized", cases=[timed("packed", 1000, 1, 18), timed("folder", 250, 1)]),  # 1 s, and 4 s
-            record("ffcv", cases=[timed("packed", 500, 5, 24)]),  # 2 s
-            record("slow", cases=[timed("packed", 50, 1, 3)]),
-        ]
-    )
-    everything = gather(made)
-    found = {(b.row.loader, b.step.split(",")[0], b.versus): b.epochs for b in break_evens(everything[0], everything)}
-    assert found == {
-        ("tensorized", "preparing", "stock"): 2,
-        ("tensorized", "preparing", "tensorized on a folder"): 6,
-        ("ffcv", "preparing", "stock"): 3,
-        ("ffcv", "starting", "stock"): 0.5,
-        ("slow", "preparing", "stock"): float("inf"),
-    }
-    assert "6 epochs" in report_files(made)["report.md"] and "never" in report_files(made)["report.md"]
 
 
 def test_the_parts_of_an_epoch_add_up_and_paired_blocks_give_the_floor():

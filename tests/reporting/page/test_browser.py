@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from loaderbench.reporting.writing import write_reports
 from loaderbench.results.folder import Results
 from loaderbench.results.record import Curve, Metric
+from tests.reporting.reading import number
 from tests.results.made_up import case, ranked_record, results, save
 
 RESULTS = Path(__file__).parents[3] / "results"
@@ -31,6 +32,10 @@ LAYOUT = """() => {
         outside: outside.map(text => text.textContent),
         smallest: Math.min(...sizes),
         deadLinks: [...document.links].filter(link => !document.getElementById(link.hash.slice(1))).length,
+        hiddenCells: [...document.querySelectorAll('td:not(.none)')].filter(cell => {
+            const inner = cell.getBoundingClientRect(), outer = cell.closest('.table').getBoundingClientRect();
+            return !inner.width || inner.right > outer.right + 1 || cell.scrollWidth > cell.clientWidth + 1;
+        }).map(cell => cell.textContent),
     };
 }"""
 
@@ -80,7 +85,7 @@ def visit(browser):
     assert len(requests) == 1 and complaints == []
 
 
-@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize("width", [1280, 800, 375])
 def test_every_suite_fits_the_screen_with_legible_plots(folder, visit, width):
     page = visit(folder / "report.html", width)
     suites = page.locator("details.suite")
@@ -89,7 +94,7 @@ def test_every_suite_fits_the_screen_with_legible_plots(folder, visit, width):
     assert page.locator("svg").first.is_visible()
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     layout = page.evaluate(LAYOUT)
-    assert layout.pop("smallest") >= 10 and layout == {"overflow": 0, "outside": [], "deadLinks": 0}
+    assert layout.pop("smallest") >= 10 and layout == {"overflow": 0, "outside": [], "deadLinks": 0, "hiddenCells": []}
 
 
 @pytest.mark.parametrize("width", [1280, 375])
@@ -104,6 +109,26 @@ def test_the_answer_is_on_the_first_screen_and_the_sections_follow(folder, visit
         page.emulate_media(color_scheme=scheme)
         colours.append(page.locator("svg text").first.evaluate("text => getComputedStyle(text).fill"))
     assert colours == ["rgb(27, 33, 41)", "rgb(230, 234, 240)"]
+
+
+def test_the_long_table_is_sorted_and_keeps_its_header_in_view(folder, visit):
+    page = visit(folder / "transforms" / "report.html", 1280)
+    page.get_by_text("Every figure, by experiment").click()
+    table = page.locator("table", has=page.locator("tr:nth-child(300)")).last
+    cells = table.locator('td[data-name="tensorized / stock"]').all_text_contents()
+    ratios = [number(cell) for cell in cells if "noisy" not in cell]
+    assert len(cells) > 300 and ratios == sorted(ratios)
+    table.locator("tr").nth(200).scroll_into_view_if_needed()
+    header, menu = table.locator("th").first.bounding_box(), page.locator("nav").bounding_box()
+    assert header["y"] == pytest.approx(menu["y"] + menu["height"], abs=1) and menu["y"] == 0
+
+
+def test_on_a_phone_each_figure_stands_under_the_name_of_its_column(folder, visit):
+    page = visit(folder / "cifar10" / "report.html", 375)
+    page.get_by_text("Every figure, by experiment").click()
+    cell = page.locator('td[data-name="Training / stock"]').nth(1)
+    assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") == '"Training / stock"'
+    assert cell.bounding_box()["x"] + cell.bounding_box()["width"] < 375
 
 
 def test_names_stay_text_in_the_page_and_in_its_plots(folder, visit):

@@ -1,23 +1,19 @@
-from xml.etree import ElementTree
-
 import pytest
 
 from loaderbench.cli import main
 from loaderbench.reporting.page.page import suite_page
 from loaderbench.reporting.page.throughput import _by_settings
 from loaderbench.reporting.rows import gather
+from tests.reporting.reading import svg_texts as texts
 from tests.results.made_up import case, on_machine, record, results, save, training_suite
-
-
-def texts(svg):
-    return [element.text for element in ElementTree.fromstring(svg).iter() if element.tag.endswith("text")]
 
 
 def test_the_charts_show_the_known_figures_and_seed_bands():
     page = suite_page("test", training_suite(accuracy_noise=0.01))
-    ((_, (training, alone)),) = page.answers
-    assert texts(training.svg) == ["tensorized", "ffcv", "stock", "replay", "10,000", "8,000", "4,000", "10,000"]
-    assert texts(alone.svg)[3:] == ["400,000", "80,000", "5,000"]
+    training, alone = ([text.partition(" (")[0] for text in texts(chart.svg)] for chart in page.cards[0].charts)
+    assert training[:4] == ["tensorized", "ffcv", "stock", "replay"]
+    assert training[4:] == ["10,000", "2.50x", "8,000", "2.00x", "4,000", "10,000", "2.50x"]
+    assert alone[3:] == ["400,000", "80x", "80,000", "16x", "5,000"]
     (accuracy,) = next(section.charts for section in page.sections if section.title == "Accuracy")
     assert list(accuracy.legend) == ["stock", "tensorized", "ffcv"] and accuracy.svg.count("fill-opacity: 0.22") == 3
 
@@ -30,10 +26,9 @@ def test_batch_sizes_come_from_case_names_and_from_parameters_of_one_machine():
         )
         for cpu, n in (("A", 10), ("A", 20), ("B", 40))
     ]
-    found = [
-        figures for *_, figures in _by_settings(gather(results([record("stock", cases=cases), *sized]))) if figures
-    ]
-    assert found == [{"stock": {8: 80, 80: 800}}, {"stock": {10: 10, 20: 20}}]
+    sweeps = _by_settings(gather(results([record("stock", cases=cases), *sized])))
+    found = [sweep.figures["stock"] for sweep in sweeps if sweep.figures]
+    assert found == [pytest.approx({8: 80, 80: 800}), pytest.approx({10: 10, 20: 20})]
 
 
 def test_a_parent_folder_gets_one_page_and_nobody_elses_file_is_overwritten(tmp_path, capsys):
@@ -48,7 +43,7 @@ def test_a_parent_folder_gets_one_page_and_nobody_elses_file_is_overwritten(tmp_
         assert "mine loads 2.00x as fast as stock" in text and "mine loads 3.00x as fast as stock" in text
     assert {"report.html", "report.md", "report.csv"} <= {path.name for path in (tmp_path / "second").iterdir()}
     assert main(["report", str(tmp_path / "first"), "--plot", str(tmp_path / "plot.svg")]) == 0
-    assert texts((tmp_path / "plot.svg").read_text("utf-8"))[:4] == ["mine", "stock", "200", "100"]
+    assert texts((tmp_path / "plot.svg").read_text("utf-8"))[:3] == ["mine", "stock", "200"]
 
 
 @pytest.mark.parametrize("status", ["failed", "unavailable"])

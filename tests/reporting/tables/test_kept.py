@@ -31,10 +31,10 @@ def goals(made):
 
 def test_a_row_that_keeps_pixels_says_so_beside_its_first_epoch_and_its_memory():
     made = cached()
-    assert ["tensorized", "pixels", "2,000", "1,900", "30,000", "60x", "900 MB", "120 MB", "100 MB"] in lines(
+    assert ["tensorized", "pixels", "60x", "2,000", "1,900", "30,000", "900 MB", "120 MB", "100 MB"] in lines(
         made, "resize"
     )
-    assert ["stock", "nothing", "-", "500", "500", "1.00x", "-", "-", "-"] in lines(made, "resize")
+    assert ["stock", "nothing", "1.00x", "-", "500", "500", "-", "-", "-"] in lines(made, "resize")
     assert sheet(made)["resize", "tensorized"]["first_epoch_images_per_second"] == "1900"
     for text in (report_files(made)["report.md"], to_html("Test", [suite_page("test", made)])):
         assert "60x as fast as stock (later epochs)" in text and "tensorized keeps pixels" in text
@@ -84,4 +84,4 @@ def test_the_gain_in_training_counts_the_first_epoch_and_the_preparation():
     made = results(
         [trained("stock", [8, 8, 8]), trained("hand-cache", [2, 1, 1], preparation_seconds=4, tags=[KEEPS_PIXELS])]
     )
-    assert ["pixels", "4.00 s", "2.00 s", "1.00 s", "8.00 s", "3.00x"] in lines(made, "hand-cache")
+    assert ["pixels", "3.00x", "4.00 s", "2.00 s", "1.00 s", "8.00 s"] in lines(made, "hand-cache")

@@ -1,1 +1,1 @@
-"""What the rows say: who is faster, whether accuracy holds, where the time goes, and when preparing pays."""
+"""What the rows say: who is faster, whether accuracy holds, and where the time goes."""

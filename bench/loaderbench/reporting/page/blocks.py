@@ -1,12 +1,13 @@
 """What a page holds beyond the blocks of the Markdown, and which rows share a chart."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from loaderbench.markdown import Block
 from loaderbench.reporting.page.canvas import colours
 from loaderbench.reporting.rows import DEFAULT_CASE, CaseRows, Row
+from loaderbench.reporting.tables import cells
 
 MOST_SERIES = 8
 
@@ -37,6 +38,7 @@ class Section:
     intro: str
     charts: Sequence[Chart] = ()
     blocks: Sequence[Block | Folded] = ()
+    terms: Mapping[str, str] = field(default_factory=dict)  # those that are first met here
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Panel:
 def title_of(comparison: CaseRows) -> str:
     names = dict.fromkeys([comparison.experiment, comparison.case])
     return ", ".join(name for name in names if name != DEFAULT_CASE) or comparison.experiment
+
+
+def noise_note(rows: Iterable[Row], measure: str) -> str:
+    noisy = dict.fromkeys(row.loader for row in rows if (found := row.estimate(measure)) and found.noise)
+    return f"Too noisy to tell: {cells.listed(list(noisy))}." if noisy else ""
 
 
 def panels(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> list[Panel]:

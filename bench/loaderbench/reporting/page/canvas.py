@@ -19,6 +19,7 @@ from loaderbench.results.manifest import COPY, FFCV, OURS, REPLAY, STOCK
 WIDTH = 4.6  # inches: at about a pixel a point, it fills a phone's screen
 GREY, BLUE, ORANGE, GREEN, PURPLE, RED = "#8b949e", "#2f81f7", "#e8830c", "#2ba36b", "#a371f7", "#e5534b"
 INK = "#76808b"  # a contrast of 4 or more on both white and near-black
+WHISKER = "#57606a"
 LOADER_COLOURS = {STOCK: GREY, OURS: BLUE, FFCV: ORANGE, REPLAY: GREEN, COPY: GREEN}
 SPARE_COLOURS = (PURPLE, RED, "#1fb2c4", "#c9a400", "#db61a2", "#9a6b45")
 STYLE = {

@@ -1,61 +1,80 @@
 """Where time and memory go: in an epoch, on each rank and before the first batch."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from loaderbench.reporting.answers import profiles
+from loaderbench.reporting.answers.ranking import main_measure
 from loaderbench.reporting.page import plots
-from loaderbench.reporting.page.blocks import Chart, Panel, Section, panels, title_of
-from loaderbench.reporting.page.canvas import PURPLE, RED
+from loaderbench.reporting.page.blocks import Chart, Panel, Section, noise_note, panels, title_of
+from loaderbench.reporting.page.canvas import PURPLE, RED, colours
 from loaderbench.reporting.rows import CaseRows, Row, every_row
-from loaderbench.reporting.tables import cells
-from loaderbench.reporting.tables.loaders import BREAK_EVEN_LEGEND, break_even_table
+from loaderbench.reporting.tables import break_even, cells
+from loaderbench.reporting.tables.starts import STARTS, has_both_starts
 from loaderbench.results.manifest import BOUNDS
 
-STEPS = {"Preparing, once": "preparation_seconds", "First batch, each run": "first_batch_seconds"}
-STEP_COLOURS = dict(zip(STEPS, (PURPLE, "#1fb2c4"), strict=True))
+MOST_EPOCHS = 1000
 PART_COLOURS = dict(
     zip([*profiles.PARTS.values(), profiles.REST], ("#7c9cc4", RED, "#c9a400", PURPLE, "#b3aca3"), strict=True)
 )
 
 
 def start_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Section:
-    found = panels([item for item in comparisons if profiles.is_weighed(item)], palette)
-    intro = "Preparing writes a loader's own file, which later runs reuse. Memory is the peak of all processes."
-    return Section("Start-up and memory", intro, [chart for panel in found for chart in _cost_charts(panel)])
+    weighed = list(filter(break_even.is_weighed, comparisons))
+    charts = [chart for item in weighed if item.trains for chart in start_charts(item, palette)]  # else in the answer
+    charts += [chart for panel in panels(weighed, palette) for chart in _cost_charts(panel, comparisons)]
+    intro = "Memory is the peak of all processes. Preparation leaves out the folder of JPEGs that stock reads."
+    return Section("Start-up and memory", intro, charts)
+
+
+def start_charts(comparison: CaseRows, palette: Mapping[str, str]) -> Iterator[Chart]:
+    for measure, name in STARTS.items() if has_both_starts(comparison) else ():
+        svg = plots.bars(_duration_bars(comparison.loaders, measure, palette))
+        yield Chart(title_of(comparison), f"{name.lower()}; shorter is better", svg)
 
 
 def break_even_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Section:
     charts = []
-    for item in filter(profiles.is_weighed, comparisons):
-        if not (steps := [each for each in profiles.break_evens(item, comparisons) if each.clear]):
+    for item in comparisons:
+        pairs = [each for each in break_even.break_evens(item, comparisons) if each.ratio.above(1) and not each.noise]
+        if not pairs:
             continue
-        longest = max((each.epochs for each in steps if math.isfinite(each.epochs)), default=1)
-        end = max(2, math.ceil(min(2.5 * longest, 1000)))
-        series = {
-            name: plots.Line([0, end], [start, start + end * epoch], palette[name], marked=False)
-            for name, row in item.loaders.items()
-            if (epoch := profiles.epoch_seconds(row))
-            for start in [sum(_steps(row).values())]
-        }
+        end = max(2, math.ceil(min(1.5 * max(each.epochs(each.cost) for each in pairs), MOST_EPOCHS)))
+        found = [*break_even.timelines(item, comparisons), *(each.rival for each in pairs)]
+        shown = {each.name: each for each in found if not (each.noise or noise_note([each.row], main_measure(item)))}
+        spare = colours([*palette, *shown])
+        legend = {name: palette.get(name) or spare[name] for name in shown}
+        ends = [0, 1, end]
+        series = [plots.Line(ends, list(map(shown[name].after, ends)), legend[name], marked=False) for name in shown]
         subtitle = f"seconds of a first run, {'in training' if item.trains else 'alone'}; lower is better"
-        legend = {name: line.colour for name, line in series.items()}
-        charts.append(Chart(title_of(item), subtitle, plots.lines(list(series.values()), "epochs"), legend))
-    table = break_even_table(comparisons, comparisons)
-    return Section("Break-even", BREAK_EVEN_LEGEND, charts, [table] if table.rows else [])
+        note = "" if has_both_starts(item) else "Starts are not counted."
+        charts.append(Chart(title_of(item), subtitle, plots.lines(series, "epochs"), legend, note))
+    table = break_even.break_even_table(comparisons, comparisons)
+    return Section("Break-even", break_even.LEGEND, charts, [table] if table.rows else [])
 
 
-def _steps(row: Row) -> dict[str, float]:
-    return {step: seconds for step, measure in STEPS.items() if (seconds := row.figure(measure))}
+def _duration_bars(rows: Mapping[str, Row], measure: str, palette: Mapping[str, str]) -> dict[str, plots.Bar]:
+    return {
+        name: plots.Bar(found, palette[name], cells.duration(row, measure))
+        for name, row in rows.items()
+        if (found := row.estimate(measure))
+    }
 
 
-def _cost_charts(panel: Panel) -> Iterator[Chart]:
+def _cost_charts(panel: Panel, everything: Sequence[CaseRows]) -> Iterator[Chart]:
     loaders = {name: row for name, row in panel.rows.items() if name not in BOUNDS}
-    rows = {name: _steps(row) for name, row in loaders.items()}
-    if used := {step: colour for step, colour in STEP_COLOURS.items() if any(step in steps for steps in rows.values())}:
-        yield Chart(panel.title, "seconds of start-up", plots.stacks(rows, used, cells.seconds), used)
-    if peaks := {name: peak for name, row in loaders.items() if (peak := row.figure("peak_memory_bytes"))}:
-        yield Chart(panel.title, "peak memory", plots.bars(peaks, panel.colours, cells.megabytes))
+    preparing = {name: row for name, row in loaders.items() if break_even.own_preparation(row, everything)}
+    if preparing:
+        svg = plots.bars(_duration_bars(preparing, "preparation_seconds", panel.colours))
+        others = [name for name in loaders if name not in preparing]
+        yield Chart(panel.title, "preparation", svg, note=f"None for {cells.listed(others)}." * bool(others))
+    peaks = {
+        name: plots.Bar(peak, panel.colours[name], cells.megabytes(peak.value))
+        for name, row in loaders.items()
+        if (peak := row.estimate("peak_memory_bytes")) and peak.value
+    }
+    if peaks:
+        yield Chart(panel.title, "peak memory", plots.bars(peaks))
 
 
 def profile_section(trained: Sequence[Panel]) -> Section:
@@ -64,9 +83,9 @@ def profile_section(trained: Sequence[Panel]) -> Section:
         rows = {name: parts for name, row in panel.rows.items() if (parts := profiles.epoch_parts(row))}
         if rows:
             floor = profiles.replay_floor(panel.comparison) if panel.comparison else None
-            charts.append(_parts_chart(panel.title, rows, floor))
+            charts.append(_parts_chart(panel.title, rows, floor, _profile_noise(panel.rows.values())))
     intro = (
-        "One epoch, without start-up and evaluation. Replay trains on cached batches, so whatever lies beyond its line "
+        "One steady epoch without evaluation, split by the shares of all epochs. Whatever lies beyond replay's line "
         "is the loader's cost. A loader that takes cores from the model also lengthens the step."
     )
     return Section("Time profile", intro, charts)
@@ -78,14 +97,19 @@ def rank_section(comparisons: Sequence[CaseRows]) -> Section:
         slowest = profiles.stragglers(row)
         ranks = {f"rank {n}{', straggler' * (n in slowest)}": parts for n, parts in enumerate(profiles.rank_parts(row))}
         if ranks:
-            charts.append(_parts_chart(row.name, ranks, note=profiles.straggler_sentence(row)))
+            charts.append(_parts_chart(row.name, ranks, note=profiles.straggler_sentence(row) or _profile_noise([row])))
     intro = "Ranks synchronise at every step, so all are as slow as the straggler: the one that waits least."
     return Section("Ranks", intro, charts)
+
+
+def _profile_noise(rows: Iterable[Row]) -> str:
+    noisy = [row.loader for row in rows if row.epochs_noise or noise_note([row], "training")]
+    return f"Too noisy to tell: {cells.listed(noisy)}." if noisy else ""
 
 
 def _parts_chart(
     title: str, rows: Mapping[str, Mapping[str, float]], floor: float | None = None, note: str = ""
 ) -> Chart:
     used = {part: colour for part, colour in PART_COLOURS.items() if any(parts[part] for parts in rows.values())}
-    level = f"Replay floor, {cells.seconds(floor)}" if floor else ""
+    level = f"Replay, {cells.seconds(floor)}" if floor else ""
     return Chart(title, "seconds an epoch", plots.stacks(rows, used, cells.seconds, floor), used, note, level)

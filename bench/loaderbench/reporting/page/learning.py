@@ -6,11 +6,13 @@ from itertools import accumulate
 from statistics import fmean
 
 from loaderbench.markdown import EMPTY, Table
+from loaderbench.reporting.answers.profiles import epoch_seconds
 from loaderbench.reporting.page import plots
-from loaderbench.reporting.page.blocks import MOST_SERIES, Chart, Panel, Section
+from loaderbench.reporting.page.blocks import MOST_SERIES, Chart, Panel, Section, noise_note
 from loaderbench.reporting.page.canvas import colours, compact
 from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.series import Series, curve_series, metric_series
+from loaderbench.reporting.tables import cells
 from loaderbench.reporting.tables.metrics import METRIC_LEGEND, own_cell
 from loaderbench.results.manifest import BOUNDS
 from loaderbench.results.record import Curve
@@ -22,7 +24,7 @@ def percent(value: float) -> str:
     return f"{100 * value:.4g}%"
 
 
-def accuracy_section(panels: Sequence[Panel], targets: Mapping[str, float]) -> Section:
+def accuracy_section(panels: Sequence[Panel], targets: Mapping[str, float | None]) -> Section:
     charts = []
     for panel in panels:
         rows = {name: row for name, row in panel.rows.items() if row.loader not in BOUNDS}
@@ -34,9 +36,8 @@ def accuracy_section(panels: Sequence[Panel], targets: Mapping[str, float]) -> S
         legend = {name: line.colour for name, line in found.items()}
         level = f"Target, {percent(target)}" if target else ""
         svg = plots.lines(list(found.values()), "seconds of training", percent, level=target, from_zero=True)
-        charts.append(
-            Chart(panel.title, f"validation accuracy, {seeds} seed{'s' * (seeds > 1)}", svg, legend, level=level)
-        )
+        subtitle = f"validation accuracy, {cells.counted(seeds, 'seed')}"
+        charts.append(Chart(panel.title, subtitle, svg, legend, noise_note(rows.values(), "training"), level))
     intro = "A dot is the end of an epoch, as the mean over seeds. A band runs from the worst seed to the best."
     return Section("Accuracy", intro, charts)
 
@@ -55,10 +56,11 @@ def metric_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) 
 
 
 def _accuracy(row: Row, colour: str) -> plots.Line | None:
+    steady = epoch_seconds(row) if row.replay_ratios else None  # as in the table's time to a target
     runs = [
         [
             (end, epoch.val_accuracy)
-            for end, epoch in zip(accumulate(epoch.seconds for epoch in run.epochs), run.epochs, strict=True)
+            for end, epoch in zip(accumulate(steady or epoch.seconds for epoch in run.epochs), run.epochs, strict=True)
             if epoch.val_accuracy is not None
         ]
         for run in row.trainings.values()

@@ -41,7 +41,8 @@ def history_section(present: Results, snapshots: Sequence[PastResults], palette:
         ]
     intro = (
         "Results from git history, from other folders and from replaced records. A line joins only runs with the "
-        "present machine, data and parameters. If all lines move together, the machine moved. A + marks modified code."
+        "present machine, data and parameters, and none that is too noisy. If all lines move together, the machine "
+        "moved. A + marks modified code."
     )
     return Section("History", intro, charts, [table_of(rows, labels=6)])
 
@@ -63,13 +64,14 @@ def _charts(experiment: str, past: Past, palette: Mapping[str, str]) -> Iterator
             yield Chart(experiment, subtitle, svg, {loader: line.colour for loader, line in series.items()})
 
 
+def _trusted(comparisons: Sequence[CaseRows], loader: str, measure: Measure) -> dict[str, float]:
+    found = {item.case: item.rows[loader].estimate(measure) for item in comparisons if loader in item.rows}
+    return {case: speed.value for case, speed in found.items() if speed and not speed.noise}
+
+
 def _line(past: Past, loader: str, measure: Measure, colour: str) -> plots.Line | None:
     """Over the cases that the loader has in each of its snapshots, so that a new case is no change in speed."""
-    found = {
-        place: speeds
-        for place, (_, items) in enumerate(past)
-        if (speeds := {i.case: s for i in items if loader in i.rows and (s := i.rows[loader].figure(measure))})
-    }
+    found = {place: speeds for place, (_, items) in enumerate(past) if (speeds := _trusted(items, loader, measure))}
     common = set.intersection(*map(set, found.values())) if found else None
     if not common or (loader in BOUNDS and measure == "alone"):
         return None

@@ -8,7 +8,8 @@ from statistics import median
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from loaderbench.reporting.page.canvas import INK, canvas, compact, label_ticks, short, to_svg
+from loaderbench.reporting.estimate import Estimate
+from loaderbench.reporting.page.canvas import INK, WHISKER, canvas, compact, label_ticks, short, to_svg
 
 Write = Callable[[float], str]
 DASHES = (0, (4, 3))
@@ -24,14 +25,32 @@ class Line:
     marked: bool = True
 
 
-def draw_bars(axes: Axes, values: Mapping[str, float], colours: Mapping[str, str], write: Write) -> None:
-    axes.barh(range(len(values)), list(values.values()), 0.68, color=[colours[name] for name in values])
-    _name_rows(axes, values, write)
+@dataclass(frozen=True)
+class Bar:
+    figure: Estimate
+    colour: str
+    label: str  # after the bar, on one line or two
 
 
-def bars(values: Mapping[str, float], colours: Mapping[str, str], write: Write) -> str:
-    with canvas(0.15 + 0.36 * len(values)) as figure:
-        draw_bars(figure.subplots(), values, colours, write)
+def draw_bars(axes: Axes, rows: Mapping[str, Bar]) -> None:
+    """A whisker is the 95% interval. A figure that is too noisy has none, and is pale."""
+    ends = {}
+    for place, (name, bar) in enumerate(rows.items()):
+        figure = bar.figure
+        axes.barh(place, figure.value, 0.62, color=bar.colour, alpha=0.3 if figure.noise else None)
+        ends[name] = figure.value if figure.noise else figure.high
+        if figure.error and not figure.noise:
+            axes.plot([figure.low, figure.high], [place, place], color=WHISKER, linewidth=1.2, marker="|")
+    _name_rows(axes, ends, [bar.label for bar in rows.values()])
+
+
+def bars_height(rows: Mapping[str, Bar]) -> float:
+    return (0.48 if any("\n" in bar.label for bar in rows.values()) else 0.36) * len(rows)
+
+
+def bars(rows: Mapping[str, Bar]) -> str:
+    with canvas(0.15 + bars_height(rows)) as figure:
+        draw_bars(figure.subplots(), rows)
         return to_svg(figure)
 
 
@@ -47,7 +66,7 @@ def stacks(
             ends = [end + width for end, width in zip(ends, widths, strict=True)]
         if floor:
             axes.axvline(floor, color=INK, linestyle=DASHES, linewidth=1.3)
-        _name_rows(axes, dict(zip(rows, ends, strict=True)), write, floor or 0)
+        _name_rows(axes, dict(zip(rows, ends, strict=True)), list(map(write, ends)), floor or 0)
         return to_svg(figure)
 
 
@@ -99,14 +118,16 @@ def lines(
         return to_svg(figure)
 
 
-def ranges(rows: Mapping[str, Sequence[float]], colour: str) -> str:
-    """Ratios on a logarithmic axis: a line from each row's least to its greatest, and a dot at its median."""
+def ranges(rows: Mapping[str, Sequence[Estimate]], colour: str) -> str:
+    """Ratios on a logarithmic axis: a dot at each row's median, and a line that covers all of their intervals."""
     is_wordy = max(map(len, rows)) > 24  # then each name stands above its row
     with canvas(0.55 + (0.44 if is_wordy else 0.22) * len(rows)) as figure:
         axes, places = figure.subplots(), range(len(rows))
-        lows, highs = list(map(min, rows.values())), list(map(max, rows.values()))
+        lows = [min(ratio.low for ratio in ratios) for ratios in rows.values()]
+        highs = [max(ratio.high for ratio in ratios) for ratios in rows.values()]
+        middles = [median(ratio.value for ratio in ratios) for ratios in rows.values()]
         axes.hlines(places, lows, highs, color=colour, alpha=0.4, linewidth=4)
-        axes.plot(list(map(median, rows.values())), places, "o", color=colour, markersize=6)
+        axes.plot(middles, places, "o", color=colour, markersize=6)
         axes.axvline(1, color=INK, linestyle=DASHES, linewidth=1)
         low, high = min(*lows, 1), max(*highs, 1)
         margin = max((high / low) ** 0.04, 1.01)
@@ -122,9 +143,9 @@ def ranges(rows: Mapping[str, Sequence[float]], colour: str) -> str:
         return to_svg(figure)
 
 
-def _name_rows(axes: Axes, ends: Mapping[str, float], write: Write, floor: float = 0) -> None:
+def _name_rows(axes: Axes, ends: Mapping[str, float], labels: Sequence[str], floor: float = 0) -> None:
     """Each bar's name before it, and its value after it."""
     axes.set_yticks(range(len(ends)), list(map(short, ends)))
     axes.set(xticks=[], xlim=(0, 1.02 * max(*ends.values(), floor) or 1), ylim=(len(ends) - 0.5, -0.5))
-    for place, end in enumerate(ends.values()):
-        axes.annotate(write(end), (max(end, floor), place), (5, 0), textcoords="offset points", va="center_baseline")
+    for place, (end, label) in enumerate(zip(ends.values(), labels, strict=True)):
+        axes.annotate(label, (max(end, floor), place), (6, 0), textcoords="offset points", va="center", linespacing=1.1)

@@ -1,28 +1,60 @@
 """Figures as text, with no more digits than a measurement can bear."""
 
 import math
+from collections.abc import Sequence
 
 from loaderbench.markdown import EMPTY
+from loaderbench.reporting.estimate import TOO_NOISY, Estimate
 from loaderbench.reporting.rows import Row
-from loaderbench.reporting.statistics import NOISY_SPREAD, Accuracy
+from loaderbench.reporting.statistics import Accuracy
+from loaderbench.results.manifest import OURS
+
+FUSED, UNFUSED = "fused", "unfused"
+NOISY = "too noisy"
+WIDE = 0.2  # beyond this, an interval is too lopsided for a ±
+# These say of every case whether it was fused, so there a case without the tag was not.
+TAGGING_NOTEBOOKS = ("compare_loaders", "loader_speed", "imagenet_224", "siamese")
 
 SPEED_LEGEND = (
-    "Speeds are {unit} a second: the median over the timed epochs ± half the interquartile range. "
-    f"(!) marks a noisy figure, whose interquartile range is over {NOISY_SPREAD:.0%} of its median."
+    "Speeds are {unit} a second, with a 95% interval: the geometric mean, over undisturbed rounds, of each round's "
+    "median epoch. A ratio pairs the two loaders round by round, and has its 95% interval in brackets. With few "
+    "rounds, an interval rests mostly on how much processes are known to differ."
 )
 
 
 def speed(row: Row, measure: str) -> str:
-    measured = row.speed(measure)
-    if measured is None:
+    found = row.estimate(measure)
+    if found is None:
         return EMPTY if row.status == "ok" else row.status
-    spread = "" if measured.spread is None else f" ±{measured.spread / 2:.0%}"
-    marks = (" (!)" if measured.noisy else "") + (" (incomplete)" if row.failures else "")
-    return f"{digits(measured.median)}{spread}{marks}"
+    marks = [NOISY] * bool(found.noise) + ["incomplete"] * bool(row.failures)
+    text = digits(found.value)
+    if found.error and not found.noise and half_width(found) > WIDE:
+        marks.insert(0, f"{digits(found.low)} to {digits(found.high)}")
+    elif found.error and not found.noise:
+        text += f" ±{half_width(found):.0%}"
+    return f"{text} ({', '.join(marks)})" if marks else text
+
+
+def half_width(found: Estimate) -> float:
+    """Of the interval, as a share of the value."""
+    return (found.high - found.low) / 2 / found.value
 
 
 def ratio(value: float | None) -> str:
-    return EMPTY if value is None else f"{value:.2f}x" if value < 10 else f"{digits(value)}x"
+    return EMPTY if value is None else f"{_factor(value)}x"
+
+
+def estimate(found: Estimate | None) -> str:
+    """A ratio with its interval. One that cannot be trusted shows no figure."""
+    if found is None:
+        return EMPTY
+    if found.noise:
+        return TOO_NOISY
+    return ratio(found.value) + (f" ({_factor(found.low)} to {_factor(found.high)})" if found.error else "")
+
+
+def _factor(value: float) -> str:
+    return f"{value:.2f}" if 0.01 <= value < 10 else digits(value)
 
 
 def share(value: float | None) -> str:
@@ -35,6 +67,15 @@ def seconds(value: float | None) -> str:
     if 0 < value < 0.1:
         return f"{value:.3f} s" if value >= 0.001 else "under 1 ms"
     return "not reached" if math.isinf(value) else f"{value:.2f} s" if value < 10 else f"{value:,.1f} s"
+
+
+def duration(row: Row, measure: str) -> str:
+    found = row.estimate(measure)
+    return marked(seconds(found.value), found.noise) if found and found.value else EMPTY
+
+
+def marked(text: str, noise: str) -> str:
+    return f"{text} ({NOISY})" if noise and text != EMPTY else text
 
 
 def megabytes(value: float | None) -> str:
@@ -53,16 +94,28 @@ def own_figure(value: float, percent: bool, interval: float | None = None) -> st
 
 
 def workers(row: Row, measure: str) -> str:
-    return ", ".join(map(str, row.workers(measure))) or EMPTY
+    return " or ".join(map(str, row.workers(measure))) or EMPTY
+
+
+def is_unfused(row: Row) -> bool:
+    if row.loader != OURS or not row.cases or FUSED in row.tags:
+        return False
+    return UNFUSED in row.tags or row.record.notebook in TAGGING_NOTEBOOKS
+
+
+def path(row: Row | None) -> str:
+    tags = [*[UNFUSED] * is_unfused(row), *row.tags] if row else []
+    return ", ".join(dict.fromkeys(tags)) or EMPTY
 
 
 def costs(row: Row) -> dict[str, str]:
     """What stands beside steady throughput, by column name."""
+    is_timed_apart = row.figure("cold_start_seconds") is not None
     return {
         "Workers alone": workers(row, "alone"),
         "Workers in training": workers(row, "training"),
-        "First batch": seconds(row.figure("first_batch_seconds")),
-        "Preparation": seconds(row.figure("preparation_seconds") or None),
+        "First batch, as found": EMPTY if is_timed_apart else duration(row, "first_batch_seconds"),
+        "Preparation": duration(row, "preparation_seconds"),
         "File": megabytes(row.figure("file_bytes")),
         "Peak memory": megabytes(row.figure("peak_memory_bytes")),
         "Data": megabytes(row.figure("data_bytes")),
@@ -72,3 +125,13 @@ def costs(row: Row) -> dict[str, str]:
 
 def digits(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def counted(number: float, noun: str) -> str:
+    """The number, and the noun in the singular or the plural."""
+    text = f"{number:,}" if isinstance(number, int) else digits(number)
+    return f"{text} {noun}" + "s" * (text != "1")
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

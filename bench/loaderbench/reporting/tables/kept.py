@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from statistics import median
 
-from loaderbench.markdown import EMPTY, Table, table_of
-from loaderbench.reporting.rows import CaseRows, Row, every_row
+from loaderbench.markdown import Table, table_of
+from loaderbench.reporting.answers.profiles import epoch_seconds
+from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.tables import cells
 from loaderbench.results.manifest import STOCK
 
@@ -23,10 +24,10 @@ def epoch_table(comparisons: Sequence[CaseRows]) -> Table:
             "Case": row.case,
             "Loader": row.loader,
             "Keeps": ", ".join(row.kept) or "nothing",
+            "Later / stock": cells.estimate(item.estimate(row.loader, STOCK)),
             "Cache off": cells.speed(row, "uncached"),
             "First epoch": cells.speed(row, "first_epoch" if row.speed("first_epoch") else "alone"),
             "Later epochs": cells.speed(row, "alone"),
-            "Later / stock": cells.ratio(item.ratio(row.loader, STOCK)),
             "Peak memory": cells.megabytes(row.figure("peak_memory_bytes")),
             "Mapped files": cells.megabytes(row.figure("mapped_bytes")),
             "For the cache": cells.megabytes(row.figure("cache_memory_bytes")),
@@ -42,29 +43,26 @@ def epoch_table(comparisons: Sequence[CaseRows]) -> Table:
 
 def training_table(comparisons: Sequence[CaseRows]) -> Table:
     """Seconds of training, without evaluation."""
-    trained = [row for row in every_row(comparisons) if row.trainings]
-    if not any(row.kept for row in trained):
-        return Table([], [])
-    stock = next((_in_all(row) for row in trained if row.loader == STOCK), None)
     rows = [
         {
             "Loader": row.loader,
             "Keeps": ", ".join(row.kept) or "nothing",
-            "Preparation": cells.seconds(row.figure("preparation_seconds") or None),
-            "First epoch of training": cells.seconds(median(each.epochs[0].seconds for each in row.trainings.values())),
-            "A later epoch": cells.seconds(median(later)) if (later := _later(row)) else EMPTY,
-            "In all": cells.seconds(_in_all(row)),
-            "Over stock, in all": cells.ratio(stock and stock / _in_all(row)),
+            "Whole run / stock": cells.estimate(item.estimate(row.loader, STOCK, "whole_run")),
+            "Preparation": cells.duration(row, "preparation_seconds"),
         }
-        for row in trained
+        | {title: cells.marked(cells.seconds(seconds), row.epochs_noise) for title, seconds in _seconds(row).items()}
+        for item in comparisons
+        if any(row.kept and row.trainings for row in item.rows.values())
+        for row in item.rows.values()
+        if row.trainings
     ]
     return table_of(rows, labels=2)
 
 
-def _later(row: Row) -> list[float]:
-    return [epoch.seconds for training in row.trainings.values() for epoch in training.epochs[1:]]
-
-
-def _in_all(row: Row) -> float:
-    epochs = median(sum(epoch.seconds for epoch in training.epochs) for training in row.trainings.values())
-    return epochs + (row.figure("preparation_seconds") or 0)
+def _seconds(row: Row) -> dict[str, float | None]:
+    trainings, speed = row.timed_trainings, row.figure("whole_run")
+    return {
+        "First epoch of training": median(training.epochs[0].seconds for training in trainings),
+        "A later epoch": epoch_seconds(row) if len(trainings[0].epochs) > 1 else None,
+        "Whole run": trainings[0].images * len(trainings[0].epochs) / speed if speed else None,
+    }

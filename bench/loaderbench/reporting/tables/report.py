@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from loaderbench.markdown import EMPTY, Block, Bullets, Heading, table_of, to_markdown
-from loaderbench.reporting.answers.answer import answers
-from loaderbench.reporting.floors import apply_floor, describe_floor
-from loaderbench.reporting.rows import CaseRows, by_experiment, every_row, gather
-from loaderbench.reporting.tables import cells, kept, loaders, metrics
+from loaderbench.markdown import Block, Bullets, Heading, to_markdown
+from loaderbench.reporting.rows import CaseRows, Row, by_experiment, every_row, gather, machine_of
+from loaderbench.reporting.tables import break_even, cells, goals, kept, loaders, metrics, starts, sweeps
+from loaderbench.reporting.tables.caveats import opening_answers, way_to_training
 from loaderbench.reporting.tables.sheet import metrics_csv, to_csv
+from loaderbench.reporting.terms import Glossary, as_bullets
 from loaderbench.results.folder import Results
-from loaderbench.results.manifest import COPY, Floor
+from loaderbench.results.manifest import SPEEDS, Floor
 from loaderbench.results.record import Record
 
 SCREENFUL = 24  # cases; a longer table is left to the files
@@ -27,34 +27,42 @@ def report_files(results: Results) -> dict[str, str]:
 
 def report_blocks(results: Results, brief: bool = False) -> list[Block]:
     manifest, comparisons = results.manifest, gather(results)
-    blocks: list[Block] = [Heading(manifest.title, 1), manifest.description, Heading("Answer")]
-    for answer in answers(comparisons):
-        blocks += [f"{answer.subject}: {answer.headline}.", Bullets(answer.points)]
-    tables, goals = table_blocks(results, comparisons, brief), goal_blocks(manifest.floors, comparisons, brief)
-    goals = [Heading("Goals"), *goals] if goals else []
-    if len(comparisons) > SCREENFUL:
-        summary = loaders.ratio_summary([item for item in comparisons if not item.trains])
-        blocks += [Heading("Summary"), summary, *goals, *tables]
-    else:
-        blocks += [*tables, *goals]
-    return [*blocks, Heading("Method"), method(results, comparisons)]
+    opening: list[Block] = [Heading(manifest.title, 1), manifest.description, Heading("Answer")]
+    for answer in opening_answers(manifest, comparisons):
+        opening += [f"{answer.subject}: {answer.headline}.", Bullets(answer.points)]
+    opening.append(way_to_training(manifest, comparisons))
+    tables, judged = table_blocks(results, comparisons, brief), goal_blocks(manifest.floors, comparisons, brief)
+    judged = [Heading("Goals"), *judged] if judged else []
+    rest = [*summary_blocks(comparisons), *judged, *tables] if len(comparisons) > SCREENFUL else [*tables, *judged]
+    rest += [Heading("Method"), method(results, comparisons)]
+    terms = Glossary(comparisons).first_met(opening, [] if brief else rest)
+    opening += [Heading("Terms"), as_bullets(terms)] if terms else []
+    return [*opening, *rest]
+
+
+def summary_blocks(comparisons: Sequence[CaseRows]) -> list[Block]:
+    table = loaders.ratio_summary([item for item in comparisons if not item.trains])
+    return [Heading("Summary"), table] if table.rows else []
 
 
 def table_blocks(results: Results, comparisons: Sequence[CaseRows], brief: bool = False) -> list[Block]:
     """Every figure, experiment by experiment."""
     targets = accuracy_targets(results, comparisons)
+    short = [each.outcome for each in goals.shortfalls(results.manifest.floors, comparisons) if each.is_warned_of]
+    verdicts = {outcome.name: goals.verdict(outcome) for outcome in reversed(short)}
     blocks: list[Block] = []
     for experiment, items in by_experiment(comparisons).items():
         blocks += [Heading(experiment), _parameters(r for row in every_row(items) for r in row.records.values())]
         for item in items:
             blocks += loaders.training_blocks(item, targets[experiment]) if item.trains else []
+        blocks.append(starts.start_table(items))
         if brief and len(comparisons) > SCREENFUL:
-            blocks.append(f"report.md has all {len(items)} cases.")
+            blocks.append(f"report.md has the table of {cells.counted(len(items), 'case')}.")
         else:
-            blocks += loaders.loading_blocks([item for item in items if _only_timed(item)])
-            blocks += loaders.sweep_blocks(items)
+            blocks += loaders.loading_blocks([item for item in items if _only_timed(item)], verdicts)
+            blocks += sweeps.sweep_blocks(items)
         blocks += [kept.epoch_table(items), kept.training_table(items), loaders.gil_table(items)]
-        blocks += [loaders.break_even_table(items, comparisons), *metrics.metric_blocks(items), remarks(items)]
+        blocks += [break_even.break_even_table(items, comparisons), *metrics.metric_blocks(items), remarks(items)]
     return blocks
 
 
@@ -69,8 +77,8 @@ def method(results: Results, comparisons: Sequence[CaseRows]) -> Bullets:
         else []
     )
     legends += [kept.LEGEND] if any(row.kept for row in every_row(comparisons)) else []
-    legends += [loaders.COPY_LEGEND] if any(COPY in item.rows for item in comparisons) else []
-    legends += [loaders.BREAK_EVEN_LEGEND] if loaders.break_even_table(comparisons, comparisons).rows else []
+    legends += [break_even.LEGEND] if break_even.break_even_table(comparisons, comparisons).rows else []
+    legends += [goals.LEGEND] if results.manifest.floors else []
     return Bullets([*legends, *dict.fromkeys(_setup(record) for record in results.records.values() if record)])
 
 
@@ -86,41 +94,29 @@ def accuracy_targets(results: Results, comparisons: Sequence[CaseRows]) -> dict[
 
 
 def goal_blocks(floors: Sequence[Floor], comparisons: Sequence[CaseRows], brief: bool = False) -> list[Block]:
-    totals, misses, limit = [], [], SCREENFUL if brief else None
-    for floor in floors:
-        outcomes, goal = apply_floor(floor, comparisons), describe_floor(floor)
-        met = f"{sum(outcome.met for outcome in outcomes)} of {len(outcomes)}" if outcomes else "not measured"
-        totals.append({"Goal": goal, "Met": met, "Worst": cells.ratio(outcomes[0].ratio) if outcomes else EMPTY})
-        misses += [
-            {
-                "Row that misses": outcome.name,
-                "Goal": goal,
-                "Ratio": cells.ratio(outcome.ratio),
-                "Of the copy ceiling": cells.share(outcome.of_ceiling),
-            }
-            for outcome in outcomes
-            if not outcome.met
-        ]
-    rest = f"report.md has all {len(misses)} misses." if limit and len(misses) > limit else ""
-    return [table_of(totals), table_of(misses[:limit], labels=2), rest] if floors else []
+    short = goals.shortfalls(floors, comparisons)
+    shown = short[:SCREENFUL] if brief else short
+    rest = f"report.md has all {len(short)} such rows." if len(shown) < len(short) else ""
+    return [goals.goal_table(floors, comparisons), goals.shortfall_table(shown), rest] if floors else []
 
 
 def _parameters(records: Iterable[Record]) -> str:
     """Those that all of an experiment's runs share."""
     first, *others = [record.parameters for record in records] or [{}]
-    return ", ".join(
-        f"{name} {value}"
+    shared = [
+        f"{name} = {value}"
         for name, value in first.items()
         if name not in ("loader", "seed") and value is not None and all(other.get(name) == value for other in others)
-    )
+    ]
+    return f"Parameters: {', '.join(shared)}." if shared else ""
 
 
 def remarks(comparisons: Sequence[CaseRows]) -> Bullets:
-    """Failures, fixes and notes, each once however many cases it concerns."""
+    """Failures, disturbances, fixes and notes, each once however many cases it concerns."""
     cases = defaultdict(list)
     for row in every_row(comparisons):
         absence = [f"unavailable: {row.unavailable}"] if row.status == "unavailable" else []
-        for text in (*row.failures, *absence, *row.notes):
+        for text in (*row.failures, *absence, *_disturbances(row), *row.notes):
             cases[row.loader, text].append(row.case)
     items = []
     for (loader, text), names in cases.items():
@@ -129,10 +125,13 @@ def remarks(comparisons: Sequence[CaseRows]) -> Bullets:
     return Bullets(items)
 
 
+def _disturbances(row: Row) -> list[str]:
+    causes = (each.disturbance for measure in SPEEDS for each in row.readings(measure).values() if each.disturbance)
+    return [f"a timing was disturbed: {cause.removeprefix(f'with {row.loader}, ')}." for cause in dict.fromkeys(causes)]
+
+
 def _setup(record: Record) -> str:
     environment, hardware = record.environment, record.environment.hardware
-    machine = [hardware.cpu, f"{hardware.cores} cores", f"{hardware.memory_gib} GiB", hardware.system]
-    machine += [hardware.accelerator] if hardware.accelerator else []
     versions = ", ".join(f"{name} {version}" for name, version in environment.packages.items())
     commit = f" Commit {environment.commit[:10]}{', modified' * environment.modified}." if environment.commit else ""
-    return f"{', '.join(machine)}. {versions}.{commit}"
+    return f"{machine_of(record)}, {hardware.memory_gib} GiB. {versions}.{commit}"
