@@ -62,4 +62,4 @@ def test_a_folder_of_format_version_1_opens():
     ours, ffcv = results.records.values()
     assert (ours.training.epochs[0].val_accuracy, ours.cases[0].sweep) == (0.75, {0: 1500, 2: 3000})
     assert (ffcv.status, results.manifest.floors[0].at_least) == ("unavailable", 2)
-    assert "3,000 (" in report_files(results)["report.md"]
+    assert "2,830 (" in report_files(results)["report.md"]  # between epochs at 2,000 and 4,000 a second

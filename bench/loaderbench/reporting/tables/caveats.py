@@ -17,6 +17,7 @@ TRAINING_SUITES = {
     "fallback": ("timm_recipe",),
     "breadth": ("cifar10", "imagenette"),
     "transforms": ("cifar10",),
+    "avx2": ("cifar10", "imagenette"),
     "graph_speed": ("graph_training",),
 }
 
