@@ -1,6 +1,7 @@
 """Records as JSON files."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,9 +14,13 @@ Stored = TypeVar("Stored", bound=Frozen)
 
 
 def write_json(value: Frozen, path: Path) -> None:
+    write_fields(json.loads(value.model_dump_json(exclude_defaults=True)), path)
+
+
+def write_fields(fields: Mapping[str, object], path: Path) -> None:
     """One line a field, and one a list item: small, and still readable in a diff."""
     lines = []
-    for name, field in json.loads(value.model_dump_json(exclude_defaults=True)).items():
+    for name, field in fields.items():
         text = "[\n" + ",\n".join(f"  {_compact(item)}" for item in field) + "\n ]" if type(field) is list else None
         lines.append(f' "{name}": {text or _compact(field)}')
     write_text("{\n" + ",\n".join(lines) + "\n}\n", path)
