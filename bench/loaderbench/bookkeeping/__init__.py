@@ -14,7 +14,8 @@ with warnings.catch_warnings(action="ignore"):  # tqdm advises on ipywidgets, in
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")  # PyG calls it when it is imported
 
 _NAMES = {
-    "loaderbench.bookkeeping.runs": "seed_rank show_cases show_profile show_speeds training_job",
+    "loaderbench.bookkeeping.conclusions": "show_cases show_speeds training_speed",
+    "loaderbench.bookkeeping.runs": "seed_rank show_alone show_profile training_job",
     "loaderbench.contenders": "make_contender",
     "loaderbench.contenders.contender": "Job Storage UnsupportedError",
     "loaderbench.contenders.ffcv.ordering": "ffcv_loader write_in_order",
@@ -42,6 +43,7 @@ _NAMES = {
     "loaderbench.parallel.replica": "distribute share_buffers",
     "loaderbench.results.record": "Curve Metric",
     "loaderbench.results.recording": "save_record",
+    "loaderbench.system.disturbance": "Watch",
     "loaderbench.system.machine": "cores",
     "loaderbench.training.augmentations": "build_transform describe_images",
     "loaderbench.training.checkpoints": "Checkpoints measuring_setup",

@@ -91,6 +91,7 @@ def measure_alone(
         fields["start_disturbance"] = slowest.start_disturbance
     if preparation.path or preparation.seconds:
         fields["preparation_seconds"] = preparation.seconds
+        fields["preparation_disturbance"] = preparation.disturbance
     if preparation.path:
         fields["file_bytes"] = preparation.size
     if effort.memory:
@@ -113,11 +114,16 @@ def measure_alone(
         epoch_seconds=timing.seconds,
         workers=best,
         sweep={count: point.timing.speed for count, point in points.items()} if workers is None else {},
-        tags=("fused",) if points[best].fused else (),
+        tags=fusion_tags(points[best].fused),
         notes=tuple(dict.fromkeys([*contender.notes, *notes])),
         **watch.fields(),
         **fields,
     )
+
+
+def fusion_tags(fused: bool | None) -> tuple[str, ...]:
+    """None is of a loader that has no fused path."""
+    return () if fused is None else ("fused" if fused else "unfused",)
 
 
 def _together(timing: Timing) -> Timing:

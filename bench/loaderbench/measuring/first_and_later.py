@@ -28,7 +28,7 @@ def measure_first_and_later(
     if not contender.keeps_pixels:
         return case
     epoch = median(case.epoch_seconds) * contender.job.images / case.images
-    return _updated(case, first_epoch_seconds=[contender.prepare().seconds + epoch], tags=[KEEPS_PIXELS])
+    return _updated(case, first_epoch_seconds=[contender.prepare().seconds + epoch], tags=[*case.tags, KEEPS_PIXELS])
 
 
 def _measure_cache(contender: TensorizedContender, workers: int | None, effort: Effort, name: str) -> Case:

@@ -60,4 +60,4 @@ def measure_gain(
             Metric(name=f"{name}: real gain", value=real),
             Metric(name=f"{name}: error", value=error, percent=True, at_least=-TOLERANCE, at_most=TOLERANCE),
         ]
-    return metrics
+    return [metric.model_copy(update={"timed": True}) for metric in metrics]

@@ -9,7 +9,7 @@ from statistics import median
 from loaderbench.contenders.contender import Batches, Contender, Job
 from loaderbench.contenders.tensorized import TensorizedContender
 from loaderbench.loading.loader import TensorizedLoader
-from loaderbench.measuring.alone import PART_OF_AN_EPOCH, Effort, alone_worker_choices
+from loaderbench.measuring.alone import PART_OF_AN_EPOCH, Effort, alone_worker_choices, fusion_tags
 from loaderbench.results.record import Case
 from loaderbench.system.disturbance import Watch
 from loaderbench.system.machine import cores
@@ -32,7 +32,7 @@ def measure_swap(contender: Contender, workers: int | None, effort: Effort, name
     job = contender.job
     clock = finished_clock()
     sweep: dict[int, float] = {}
-    fused = False
+    fused = None
     watch = Watch()
     if isinstance(contender, TensorizedContender):
         with closing(swapped(job, workers)) as loader:
@@ -58,7 +58,7 @@ def measure_swap(contender: Contender, workers: int | None, effort: Effort, name
         epoch_seconds=tuple(seconds),
         workers=workers,
         sweep=sweep,
-        tags=("fused",) if fused else (),
+        tags=fusion_tags(fused),
         notes=(*contender.notes, PART_OF_AN_EPOCH),
         **watch.fields(),
     )

@@ -1,5 +1,6 @@
 """A folder of results: suite.json says which runs belong to it, and records/ holds one file a run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +39,10 @@ def _loose_records(folder: Path) -> Results:
     records = [read_json(Record, path) for path in sorted((folder / "records").glob("[!.]*.json"))]
     if not records:
         raise FileNotFoundError(f"{folder} holds no records. Give a folder that `loaderbench run --out` wrote.")
-    name = folder.resolve().name
+    return loose_results(folder.resolve().name, records)
+
+
+def loose_results(name: str, records: Sequence[Record]) -> Results:
     manifest = Manifest(
         version=VERSION,
         suite=name,

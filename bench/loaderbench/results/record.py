@@ -45,6 +45,7 @@ class Case(Frozen):
     cold_start_seconds: Seconds | None = None  # to the first batch of a new process, with an empty compile cache
     warm_start_seconds: Seconds | None = None  # the same, with the cache that the cold start left
     preparation_seconds: Seconds | None = None  # what writing the prepared file took, even if it is now cached
+    preparation_disturbance: str = ""  # why that cannot be trusted. It stays with the file, so no rerun mends it
     file_bytes: int | None = None
     peak_memory_bytes: int | None = None  # all processes
     mapped_bytes: int | None = None  # pages of mapped files, which the system can take back
@@ -121,6 +122,7 @@ class Metric(Frozen):
     tolerance: float | None = Field(default=None, ge=0)
     relative: bool = False  # the tolerance is a share of the baseline's value
     better: Literal["higher", "lower"] | None = None  # a change in this direction always passes
+    timed: bool = False  # it rests on a timing, so the record's `metrics_disturbance` concerns it
 
 
 class Curve(Frozen):
@@ -186,7 +188,7 @@ class Record(Frozen):
     cases: tuple[Case, ...] = ()
     metrics: tuple[Metric, ...] = ()
     curves: tuple[Curve, ...] = ()
-    metrics_disturbance: str = ""  # why those metrics that are timings cannot be trusted
+    metrics_disturbance: str = ""  # why the `timed` metrics cannot be trusted
 
     @property
     def ranks(self) -> int:

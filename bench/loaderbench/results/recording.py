@@ -42,7 +42,7 @@ def save_record(
         notes: Where this loader cannot match the recipe.
         unit: What the speeds count.
         unavailable: Why the loader cannot run here, and the fix.
-        metrics_disturbance: The `disturbance` of the `Watch` under which any metrics were timed.
+        metrics_disturbance: The `disturbance` of the `Watch` under which the `timed` metrics were taken.
 
     Example:
         ```python

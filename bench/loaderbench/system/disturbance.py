@@ -23,6 +23,7 @@ REPEAT_SHARE = 0.5  # and this share of the time of those that it keeps
 MOST_LOAD = 0.05  # of the cores' time
 MOST_DRIFT = 0.15
 SHORTEST = 0.2  # seconds that the system's counters can judge
+RECENT = 5.0  # seconds
 
 
 @dataclass(frozen=True, order=True)
@@ -95,6 +96,7 @@ class Monitor:
         self._recent: deque[CpuTimes] = deque(maxlen=64)
         self._reference: float | None = None
         self._reference_taken = -math.inf
+        self._last_sound = -math.inf, 0.0  # when the last reference was had, and its seconds
 
     def read(self) -> CpuTimes:
         self._recent.append(self._read())
@@ -111,7 +113,14 @@ class Monitor:
             spent = self._read() - start
             self._reference = seconds if spent.own <= 1.5 * spent.wall else None
             self._reference_taken = start.wall
+            if self._reference:
+                self._last_sound = start.wall, seconds
         return self._reference
+
+    def recent_reference(self) -> float | None:
+        """For a loader whose workers never rest: the one from just before they started."""
+        taken, seconds = self._last_sound
+        return seconds if self._recent[-1].wall - taken <= RECENT else None
 
     def judge(self, start: CpuTimes, end: CpuTimes) -> Disturbance:
         """A stretch that is too short for the counters is also judged together with what came just before it."""
@@ -223,13 +232,14 @@ class Watch:
             return _Sample(measure())
         start = monitor.read()
         before = None if self._paired else monitor.reference()
+        recent = None if self._paired else monitor.recent_reference()
         value = measure()
         end = monitor.read()
         found = monitor.judge(start, end)
         after = None if self._paired else monitor.reference()
         if before and after and not found:
             found = judge_drift(before, after)
-        return _Sample(value, max(self._gather(found)), end.wall - start.wall, after or before)
+        return _Sample(value, max(self._gather(found)), end.wall - start.wall, after or recent)
 
     def _drops(self, sample: _Sample[Any]) -> bool:
         return bool(sample.disturbance) and self._charge(sample.seconds)

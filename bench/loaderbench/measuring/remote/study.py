@@ -98,7 +98,7 @@ class _Study:
         self._add(LOCAL, [near for _, near in pairs], preparation)
         share = median(near.seconds / later.seconds for later, near in pairs)
         requests = sum(later.traffic.requests for later, _ in pairs)
-        self.metrics.append(Metric(name=f"{LATER}: speed over the local file's", value=share, at_least=0.9))
+        self.metrics.append(Metric(name=f"{LATER}: speed over the local file's", value=share, at_least=0.9, timed=True))
         self.metrics.append(Metric(name=f"{LATER}: requests", value=requests, at_most=0))
         parquet = HuggingFace(streamer.photos).prepare()
         self._add_cold(FIRST_PARQUET, [self._cold_epoch(self._upload(parquet), Setting(), None)], parquet)
@@ -179,6 +179,7 @@ class _Study:
             epoch_seconds=tuple(epoch.seconds for epoch in epochs),
             first_batch_seconds=median(epoch.first_batch_seconds for epoch in epochs),
             preparation_seconds=preparation.seconds,
+            preparation_disturbance=preparation.disturbance,
             file_bytes=preparation.size,
             workers=best.workers,
             sweep=sweep,
@@ -211,7 +212,9 @@ class _Study:
         if name == TENTH:
             figures.append(("most cached over the limit", max(held for _, held in runs) / self.limit, 1))
         for figure, value, bound in figures:
-            self.metrics.append(Metric(name=f"{name}: {figure}", value=value, at_most=None if speeds else bound))
+            limit = None if speeds else bound
+            timed = figure.endswith(", s")
+            self.metrics.append(Metric(name=f"{name}: {figure}", value=value, at_most=limit, timed=timed))
 
 
 @contextmanager
