@@ -79,6 +79,13 @@ def test_large_attributes_are_streamed_whole(width):
     assert_is_part_of(batch, graph)
 
 
+@pytest.mark.parametrize("width", [4001, 12_000])
+def test_rows_of_an_attribute_beyond_the_caches_are_whole(width):
+    graph = random_graph(40_000, 10, features=1)
+    graph.x = torch.randint(256, (40_000 + width,), dtype=torch.uint8).unfold(0, width, 1)[:-1]  # rows that overlap
+    assert_is_part_of(next(iter(lb.NeighborLoader(graph, [1], batch_size=1500, shuffle=True))), graph)
+
+
 def test_memory_is_used_again_but_never_while_anything_refers_to_it():
     graph = random_graph(2000, 20_000, features=64)
     loader = lb.NeighborLoader(graph, [5, 5], batch_size=100, shuffle=True, seed=0, num_workers=2)

@@ -69,10 +69,10 @@ class Attributes:
                 size = value.itemsize
                 stored, view = (_NUMPY[value.dtype], None) if value.dtype in _NUMPY else (_BITS[size], value.dtype)
                 self._rows.append(_Rows(key, value.detach(), of_edges, shape, stored, view))
-                layouts.append((of_edges, value.stride(0) * size, math.prod(shape) * size))
+                layouts.append((of_edges, value.stride(0) * size, math.prod(shape) * size, len(value)))
             else:
                 self._others.append((key, value, of_edges, dim))
-        self._layouts = np.array(layouts, np.int64).reshape(-1, 3)
+        self._layouts = np.array(layouts, np.int64).reshape(-1, 4)
 
     def gather(self, cut: Cut) -> dict[str, Any]:
         """The part that may run on any thread."""

@@ -60,6 +60,7 @@ class ClusterLoader(GraphLoader):
         self.num_parts = int(num_parts)
         self._partitioned: Adjacency | None = None
         self._parts: list[np.ndarray] = []
+        self._digest = ""  # of the parts
 
     @property
     def parts(self) -> list[torch.Tensor]:
@@ -72,11 +73,12 @@ class ClusterLoader(GraphLoader):
     def _parts_of(self, adjacency: Adjacency) -> list[np.ndarray]:
         if adjacency is not self._partitioned:
             self._parts = partition(adjacency, self.num_parts)
+            self._digest = xxhash.xxh3_64_hexdigest(np.concatenate(self._parts).data)
             self._partitioned = adjacency
         return self._parts
 
     def _identity(self) -> list[Any]:
-        return [*super()._identity(), xxhash.xxh3_64_hexdigest(np.concatenate(self._parts).data)]
+        return [*super()._identity(), self._digest]
 
     def _batch_maker(self) -> BatchMaker:
         adjacency, attributes = self._current()

@@ -4,14 +4,15 @@ import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
 
+from loaderbench.graphs.kernels.prefetching import BYTES_AHEAD, prefetch_span
 from loaderbench.graphs.kernels.subgraphs import EDGE_ID, SOURCE, TARGET
 from loaderbench.jit.compiler import compiled
 from loaderbench.jit.simd import address_of, copy_bytes, finish_stores, move_pixels, pixel_move, prefetch
 from loaderbench.jit.vectors import STREAM_ALIGNMENT as LINE
 
 STREAM_FROM = 4 << 20  # bytes; so large an attribute would only push the graph out of the cache
+_UNCACHED_FROM = 128 << 20  # bytes; a row of so large an attribute has left the cache before it is read again
 _STREAM_LINE = pixel_move(LINE, 1, "uint8", "uint8", streaming=True)
-_BYTES_AHEAD = 10_240  # what memory gives one core while a read is under way, with some to spare
 _ROWS_AHEAD = 96
 _PAGE = 4096
 
@@ -30,34 +31,20 @@ def _copy_scalars(source: int, stride: int, size: int, picks: np.ndarray, target
         copy_bytes(source + picks[row] * stride, target + row * size, size)
 
 
-@register_jitable(inline="always")
-def _prefetch_row(start: int, size: int) -> None:
-    """From both ends inwards. Lines that are asked for in order set the processor fetching beyond the row's end."""
-    low = start & -LINE
-    high = (start + size - 1) & -LINE
-    while low < high:
-        prefetch(low)
-        prefetch(high)
-        low += LINE
-        high -= LINE
-    if low == high:
-        prefetch(low)
-
-
 @register_jitable
-def _copy_rows(source: int, stride: int, size: int, picks: np.ndarray, target: int) -> None:
-    count, ahead = len(picks), min(_BYTES_AHEAD // size + 1, _ROWS_AHEAD)
+def _copy_rows(source: int, stride: int, size: int, picks: np.ndarray, target: int, once: bool) -> None:
+    count, ahead = len(picks), min(BYTES_AHEAD // size + 1, _ROWS_AHEAD)
     streams = size >= LINE and count * size >= STREAM_FROM and target % LINE == 0
     seam = np.empty(2 * LINE, np.uint8)  # the end of one row and the start of the next, which share a line
     page = target + _PAGE - LINE
     for row in range(count):
         coming = source + picks[uint64(min(row + ahead, count - 1))] * stride
-        _prefetch_row(coming, min(size, _BYTES_AHEAD))
+        prefetch_span(coming, size, once)
         start, to = source + picks[row] * stride, target + row * size
         if not streams:
             copy_bytes(start, to, size)
             continue
-        while page < to + size + _BYTES_AHEAD:  # a streamed store to a page that the TLB lacks holds up all behind it
+        while page < to + size + BYTES_AHEAD:  # a streamed store to a page that the TLB lacks holds up all behind it
             prefetch(page)
             page += _PAGE
         head = -to % LINE
@@ -84,7 +71,7 @@ def write(
     layouts: np.ndarray,
     addresses: np.ndarray,
 ) -> None:
-    """Each attribute has a layout (whether it is of edges, its stride and a row's bytes), a source and a target."""
+    """Each attribute has a layout (whether of edges, its stride, a row's bytes, its rows), a source and a target."""
     _widen(nodes, n_id)
     _widen(edges[SOURCE], edge_index[0])
     _widen(edges[TARGET], edge_index[1])
@@ -99,4 +86,4 @@ def write(
         elif size == 8:
             _copy_scalars(source, stride, 8, picks, target)
         else:
-            _copy_rows(source, stride, size, picks, target)
+            _copy_rows(source, stride, size, picks, target, layouts[field, 3] * size >= _UNCACHED_FROM)

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import int64, uint64
 from numba.extending import register_jitable
 
+from loaderbench.graphs.kernels.prefetching import prefetch_span
 from loaderbench.jit.compiler import compiled
 from loaderbench.jit.intrinsics import intrinsic
 from loaderbench.jit.simd import address_of, prefetch
@@ -22,6 +23,7 @@ from loaderbench.randomness import FIRST, GOLDEN, SECOND, scrambled
 DONE, BAD_SEED = 0, -1  # anything above is the room for edges that is needed to go on
 SOURCE, TARGET, EDGE_ID = range(3)  # the rows of `edges`
 _STRIDE = 64  # edges between asking for memory and reading it
+_STRETCH = 512  # edges of a cluster that are read before any is looked at
 _NODES_AHEAD = 16
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's. A node's few draws are the high bits of a congruential stream
 
@@ -157,19 +159,30 @@ def induce(
     edges: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """Every edge between the seeds."""
+    """Every edge between the seeds. Edges are read a stretch at a time, and then those from other nodes are dropped."""
     if not _enter(seeds, marks, base, nodes):
         return BAD_SEED
     sources, targets, ids = edges[SOURCE], edges[TARGET], edges[EDGE_ID]
-    kept = 0
+    width = np.iinfo(marks.dtype).bits // 8
+    last = len(seeds) - 1
+    kept = read = 0
     for place in range(len(seeds)):
-        prefetch(address_of(arcs) + starts[seeds[min(place + _NODES_AHEAD, len(seeds) - 1)]] * arcs.strides[0])
+        prefetch(address_of(starts) + seeds[min(place + 2 * _NODES_AHEAD, last)] * width)
+        coming = seeds[min(place + _NODES_AHEAD, last)]
+        prefetch_span(address_of(arcs) + starts[coming] * 2 * width, (starts[coming + 1] - starts[coming]) * 2 * width)
         first, end = starts[seeds[place]], starts[seeds[place] + 1]
-        if kept + end - first > len(ids):
-            return kept + end - first
+        if read + end - first > len(ids):
+            return read + end - first
         for row in range(uint64(first), uint64(end)):
-            number = marks[uint64(arcs[row, 0])] - base
-            sources[uint64(kept)], targets[uint64(kept)], ids[uint64(kept)] = number, place, arcs[row, 1]
-            kept += number >= 0
+            source = arcs[row, 0]
+            prefetch(address_of(marks) + source * width)
+            sources[uint64(read)], targets[uint64(read)], ids[uint64(read)] = source, place, arcs[row, 1]
+            read += 1
+        if read > kept + _STRETCH or place == last:
+            for edge in range(uint64(kept), uint64(read)):
+                number = marks[uint64(sources[edge])] - base
+                sources[uint64(kept)], targets[uint64(kept)], ids[uint64(kept)] = number, targets[edge], ids[edge]
+                kept += number >= 0
+            read = kept
     counts[0, 0], counts[1, 0] = len(seeds), kept
     return DONE
