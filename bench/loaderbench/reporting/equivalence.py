@@ -12,7 +12,7 @@ from scipy.special import stdtr, stdtrit
 from loaderbench.reporting.statistics import student_quantile
 
 SAME_CONFIDENCE = 0.95  # of each one-sided test
-DIFFERS_CONFIDENCE = 0.995  # higher, since a difference fails `check`, and a suite has many pairs
+DIFFERS_CONFIDENCE = 0.999  # higher, since a difference fails `check`, and a suite has many pairs
 POWER = 0.8  # with which the advised number of seeds settles it
 MOST_SEEDS = 1000
 

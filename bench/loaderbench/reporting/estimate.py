@@ -4,12 +4,13 @@ All sums are over logarithms, so the ratio of two figures is the figure of their
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, median, variance
 
 # A few rounds can agree by chance, and one shows no noise at all. So the variance that is seen between rounds is pooled
 # with the one that is expected of them, which counts as this many degrees of freedom.
+# Rounds that scatter more than that speak for themselves, and the expectation then counts for less.
 EXPECTED_FREEDOM = 8
 TOO_NOISY = "too noisy to tell"
 NOISE_FIX = "Run it again while nothing else runs on the machine."
@@ -56,20 +57,30 @@ class Reading:
     log: float
     variance: float  # expected between processes that measure the same thing
     disturbance: str = ""
+    watched: bool = False  # a disturbance would have been noticed
+    reference: float | None = None  # the seconds that a fixed piece of work took meanwhile
 
     def over(self, other: "Reading") -> "Reading":
-        return Reading(self.log - other.log, self.variance + other.variance, self.disturbance or other.disturbance)
+        """If the machine's speed changed between the two, the ratio is that much less certain."""
+        variance = self.variance + other.variance + _drift([self], [other]) ** 2
+        disturbance = self.disturbance or other.disturbance
+        return Reading(self.log - other.log, variance, disturbance, self.watched and other.watched)
+
+
+def _drift(first: Iterable[Reading], second: Iterable[Reading]) -> float:
+    sides = [[math.log(each.reference) for each in side if each.reference] for side in (first, second)]
+    return fmean(sides[0]) - fmean(sides[1]) if all(sides) else 0.0
 
 
 Readings = Mapping[int, Reading]  # by round
 
 
-def reading_of(values: Sequence[float], luck: float, disturbance: str = "") -> Reading:
+def reading_of(values: Sequence[float], luck: float, disturbance: str = "", reference: float | None = None) -> Reading:
     """The median. `luck` is the standard deviation that a process keeps however long it measures."""
     logs = [math.log(value) for value in values]
     middle = median(logs)
     deviation = 1.4826 * median(abs(each - middle) for each in logs)  # as the median does, this ignores a stray value
-    return Reading(middle, luck**2 + math.pi / 2 * deviation**2 / len(logs), disturbance)
+    return Reading(middle, luck**2 + math.pi / 2 * deviation**2 / len(logs), disturbance, bool(reference), reference)
 
 
 def undisturbed(readings: Readings) -> dict[int, Reading]:
@@ -80,18 +91,31 @@ def estimate_of(readings: Readings) -> Estimate:
     """The geometric mean of the undisturbed rounds. Without any, that of all, marked as too noisy."""
     used = list((undisturbed(readings) or readings).values())
     logs = [reading.log for reading in used]
-    seen = (len(logs) - 1) * variance(logs) if len(logs) > 1 else 0.0
-    expected = EXPECTED_FREEDOM * fmean(reading.variance for reading in used)
-    freedom = EXPECTED_FREEDOM + len(logs) - 1
-    error = math.sqrt((seen + expected) / freedom / len(logs))
+    expected = fmean(reading.variance for reading in used)
+    seen = variance(logs) if len(logs) > 1 else 0.0
+    repeats = len(logs) - 1
+    if seen > expected:
+        noise, freedom = seen, max(repeats + EXPECTED_FREEDOM * expected / seen, 2)
+    else:
+        freedom = repeats + EXPECTED_FREEDOM
+        noise = (repeats * seen + EXPECTED_FREEDOM * expected) / freedom
+    error = math.sqrt(noise / len(logs))
     value = float(f"{math.exp(fmean(logs)):.12g}")  # without the last bits, which the logarithm changed
     return Estimate(value, error, freedom, used[0].disturbance)
 
 
+def paired(above: Readings, below: Readings) -> dict[int, Reading]:
+    """The ratio in each round that both have."""
+    return {seed: reading.over(below[seed]) for seed, reading in above.items() if seed in below}
+
+
 def ratio_of(above: Readings, below: Readings) -> Estimate:
     """Paired by round, so that a slow spell of the machine cancels. Without a sound pair, from any rounds."""
-    pairs = {seed: reading.over(below[seed]) for seed, reading in above.items() if seed in below}
-    return estimate_of(pairs) if undisturbed(pairs) else estimate_of(above).over(estimate_of(below))
+    if undisturbed(pairs := paired(above, below)):
+        return estimate_of(pairs)
+    ratio = estimate_of(above).over(estimate_of(below))
+    drift = _drift(undisturbed(above).values(), undisturbed(below).values())
+    return replace(ratio, error=math.hypot(ratio.error, drift))
 
 
 def mean_of(estimates: Sequence[Estimate]) -> Estimate:
@@ -102,7 +126,7 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
 
 
 def _student_975(freedom: float) -> float:
-    """A Cornish-Fisher series, within 0.0001 from 8 degrees on. `loaderbench gpu` runs where SciPy is not installed."""
+    """A Cornish-Fisher series, within 1% from 2 degrees on. `loaderbench gpu` runs where SciPy is not installed."""
     z = NormalDist().inv_cdf(0.975)
     terms = (
         (z**3 + z) / 4,

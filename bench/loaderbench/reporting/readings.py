@@ -14,8 +14,12 @@ if TYPE_CHECKING:  # `loaderbench gpu` runs where pydantic is not installed
 
 # Standard deviations between processes that measure the same thing on an idle machine. tests/reporting holds the
 # intervals that they give against the committed records.
-ALONE_LUCK = 0.05
-EPOCHS_LUCK = 0.12  # a model's step differs far more from one process to the next than a loader does
+ALONE_LUCK = 0.06
+WATCHED_LUCK = 0.03  # where the record says how fast the machine itself was, so that its drift is counted apart
+BRIEF_LUCK = 0.1  # besides, for a few short windows
+BRIEF_SECONDS = 0.5
+BRIEF_TIMINGS = 5
+EPOCHS_LUCK = 0.1  # a model's step differs far more from one process to the next than a loader does
 START_LUCK = 0.15
 ADJACENT_LUCK = 0.02  # of a ratio that is taken within one process
 REPLAY_SLACK = 1.05  # a fresh batch is still in the CPU's cache, and a replayed one is not
@@ -28,7 +32,12 @@ def case_reading(case: Case, measure: str) -> Reading | None:
         disturbance = "" if measure == "preparation_seconds" else case.start_disturbance
         return reading_of([seconds], START_LUCK, disturbance) if seconds else None
     rates = case_rates(case, measure)
-    return reading_of(rates, ALONE_LUCK, case.disturbance) if rates else None
+    if not rates:
+        return None
+    luck = WATCHED_LUCK if case.reference_seconds else ALONE_LUCK
+    if measure == "alone" and len(rates) < BRIEF_TIMINGS and sum(case.epoch_seconds) < BRIEF_SECONDS:
+        luck = math.hypot(luck, BRIEF_LUCK)
+    return reading_of(rates, luck, case.disturbance, case.reference_seconds)
 
 
 def case_rates(case: Case, measure: str) -> list[float]:
@@ -52,7 +61,7 @@ def epoch_rates(training: Training) -> list[float]:
 
 def epochs_reading(training: Training) -> Reading | None:
     rates = epoch_rates(training)
-    return reading_of(rates, EPOCHS_LUCK, training.epochs_disturbance) if rates else None
+    return reading_of(rates, EPOCHS_LUCK, training.epochs_disturbance, training.reference_seconds) if rates else None
 
 
 def whole_run_reading(training: Training, case: Case | None) -> Reading | None:
@@ -61,7 +70,8 @@ def whole_run_reading(training: Training, case: Case | None) -> Reading | None:
         return None
     preparation = (case.preparation_seconds if case else None) or 0
     seconds = preparation + sum(epoch.seconds for epoch in training.epochs)
-    return reading_of([training.images * len(training.epochs) / seconds], EPOCHS_LUCK, training.epochs_disturbance)
+    rate = training.images * len(training.epochs) / seconds
+    return reading_of([rate], EPOCHS_LUCK, training.epochs_disturbance, training.reference_seconds)
 
 
 def blocks_reading(training: Training) -> Reading | None:
@@ -71,7 +81,8 @@ def blocks_reading(training: Training) -> Reading | None:
     held_back = max(1 - median(training.replay_ratios), 0)
     luck = math.hypot(ADJACENT_LUCK, held_back * EPOCHS_LUCK)
     reading = reading_of(training.replay_ratios, luck, training.disturbance)
-    return replace(reading, disturbance=reading.disturbance or beats_replay(reading))
+    disturbance = reading.disturbance or beats_replay(reading)
+    return replace(reading, disturbance=disturbance, watched=bool(training.reference_seconds))
 
 
 def beats_replay(over_replay: Reading) -> str:

@@ -10,7 +10,7 @@ from statistics import median
 from loaderbench.reporting import readings
 from loaderbench.reporting.equivalence import Equivalence, equivalence_of
 from loaderbench.reporting.estimate import Estimate, Reading, Readings, estimate_of, ratio_of, undisturbed
-from loaderbench.reporting.statistics import Accuracy, Throughput
+from loaderbench.reporting.statistics import Accuracy
 from loaderbench.results.folder import Results
 from loaderbench.results.manifest import (
     ACCURACY_MARGIN,
@@ -86,15 +86,6 @@ class Row:
 
     def _rounds(self, measure: str) -> Iterable[Case | Training]:
         return self.cases.values() if measure == "alone" else self.trainings.values()
-
-    def speed(self, measure: str) -> Throughput | None:
-        """The timed epochs as they were recorded. A claim takes `estimate`."""
-        if measure == "training":
-            rounds = {seed: readings.epoch_rates(training) for seed, training in self.trainings.items()}
-        else:
-            rounds = {seed: readings.case_rates(case, measure) for seed, case in self.cases.items()}
-        rounds = {seed: rates for seed, rates in rounds.items() if rates}
-        return Throughput(rounds) if rounds else None
 
     @property
     def replay_ratios(self) -> list[float]:

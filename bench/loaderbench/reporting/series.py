@@ -20,6 +20,7 @@ class Series(Generic[Definition]):
     definition: Definition
     x: float | None
     sample: Accuracy  # one value a seed
+    noise: str = ""  # why it is too noisy to tell
 
     @property
     def name(self) -> str:
@@ -41,10 +42,17 @@ def _gather(
     # A record stands in one row for each of its cases, and must count once.
     for row in {(row.experiment, row.loader): row for row in every_row(comparisons) if row.records}.values():
         definitions: dict[str, Definition] = {}
-        values = defaultdict(list)
+        values: dict[tuple[str, float | None], list[tuple[float, str]]] = defaultdict(list)
         for record in row.records.values():
             for definition, x, value in points(record):
                 definitions[definition.name] = definition
-                values[definition.name, x].append(value)
-        series += [Series(row, definitions[name], x, Accuracy(tuple(found))) for (name, x), found in values.items()]
+                values[definition.name, x].append((value, _disturbance(record, definition)))
+        for (name, x), found in values.items():
+            kept, causes = zip(*([each for each in found if not each[1]] or found), strict=True)
+            series.append(Series(row, definitions[name], x, Accuracy(kept), causes[0]))
     return series
+
+
+def _disturbance(record: Record, definition: Metric | Curve) -> str:
+    """A metric that says which way is better measures the model, and load does not change that."""
+    return record.metrics_disturbance if isinstance(definition, Metric) and not definition.better else ""

@@ -1,40 +1,11 @@
-"""Medians, spreads and intervals."""
+"""Means over seeds, and the variance between them."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median, quantiles, stdev, variance
+from statistics import fmean, stdev, variance
 
-from scipy.special import bdtr, stdtrit
-
-NOISY_SPREAD = 0.15
-
-
-@dataclass(frozen=True)
-class Throughput:
-    """Images a second in each timed epoch, by round."""
-
-    rounds: dict[int, list[float]]
-
-    @property
-    def epochs(self) -> list[float]:
-        return [rate for rates in self.rounds.values() for rate in rates]
-
-    @property
-    def median(self) -> float:
-        return median(self.epochs)
-
-    @property
-    def spread(self) -> float | None:
-        """The interquartile range as a share of the median."""
-        if len(self.epochs) < 2:
-            return None
-        low, middle, high = quantiles(self.epochs, method="inclusive")
-        return (high - low) / middle
-
-    @property
-    def noisy(self) -> bool:
-        return (self.spread or 0) > NOISY_SPREAD
+from scipy.special import stdtrit
 
 
 @dataclass(frozen=True)
@@ -56,13 +27,6 @@ class Accuracy:
         """Half the width of Student's 95% interval."""
         error = self.standard_error
         return None if error is None else error * student_quantile(0.975, len(self.values) - 1)
-
-
-def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """The order statistics that hold the true median with 95% confidence or more; None below six values."""
-    outside = sum(bdtr(rank, len(values), 0.5) <= 0.025 for rank in range(len(values) // 2))
-    ordered = sorted(values)
-    return (ordered[outside - 1], ordered[-outside]) if outside else None
 
 
 def student_quantile(probability: float, freedom: float) -> float:

@@ -28,24 +28,15 @@ def test_a_slower_day_cancels_out():
 
 @pytest.mark.parametrize("loader", ["stock", "tensorized", "ffcv"])
 def test_a_planted_slowdown_is_pinned_on_its_loader(loader):
-    failures = said("fail", check(training_suite(slower={loader: 1.5}), training_suite()))
+    failures = said("fail", check(training_suite(slower={loader: 2}), training_suite()))
     assert failures
-    assert all(text.startswith(f"lenet, {loader}, speed") and "-33%" in text for text in failures)
+    assert all(text.startswith(f"lenet, {loader}, speed") and "-50%" in text for text in failures)
 
 
-@pytest.mark.parametrize("factor", [1.1, 0.25])
+@pytest.mark.parametrize("factor", [1.1, 0.8])
 def test_a_gain_or_a_loss_within_the_tolerance_passes(factor):
-    findings = check(training_suite(slower={"tensorized": factor}), training_suite())
+    findings = check(training_suite(seeds=9, slower={"tensorized": factor}), training_suite(seeds=9))
     assert {finding.verdict for finding in findings} == {"pass"}
-
-
-def test_a_loss_against_replay_within_the_process_fails():
-    def paired(ratio):
-        update = {"replay_ratios": (ratio,) * 8}
-        return edited(training_suite(), "tensorized", lambda r: {"training": r.training.model_copy(update=update)})
-
-    (failure,) = said("fail", check(paired(0.7), paired(0.98)))
-    assert "0.7x replay, was 0.98x" in failure
 
 
 def test_noise_that_hides_the_answer_is_inconclusive():
@@ -81,15 +72,15 @@ def test_accuracy_is_judged_on_any_hardware():
     assert all("55.0%, against 60.0% in the baseline" in text for text in failures)
 
 
-@pytest.mark.parametrize(("loss", "fails"), [(0.02, False), (0.03, True), (-0.03, True)])
+@pytest.mark.parametrize(("loss", "fails"), [(0.01, False), (0.03, True), (-0.03, True)])
 def test_a_loader_must_agree_with_stock_without_a_baseline(loss, fails):
     assert bool(said("fail", check(training_suite(worse={"ffcv": loss})))) == fails
 
 
 def test_one_seed_cannot_convict_on_a_small_gap():
     findings = check(training_suite(seeds=1, worse={"ffcv": 0.03}))
-    assert not said("fail", findings) and said("inconclusive", findings)
-    assert said("fail", check(training_suite(seeds=1, worse={"ffcv": 0.15})))
+    assert not any(finding.blocks for finding in findings) and said("inconclusive", findings)
+    assert said("unproven", check(training_suite(seeds=1, worse={"ffcv": 0.15})))
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ CASES = {
     "one loader and a baseline": (trained(tensorized=GOOD), trained(tensorized=GOOD), None),
     "a new loader": (trained(stock=GOOD, tensorized=GOOD, ffcv=GOOD), PAIR, None),
     "a small gap in the noise": (trained(stock=(0.6,), tensorized=(0.6,), ffcv=(0.57,)), None, None),
+    "fewer seeds": (trained(tensorized=(0.8,)), trained(tensorized=(0.8, 0.9, 0.9)), None),
     "a claim": (trained(tensorized=GOOD, fields=CLAIM), None, None),
     "speeds and a baseline": (timed(), timed(), None),
     "shifted labels": (SHIFTED, PAIR, "the data differs"),

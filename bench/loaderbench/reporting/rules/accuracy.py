@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from loaderbench.reporting.equivalence import Equivalence
 from loaderbench.reporting.rows import CaseRows, Row
 from loaderbench.reporting.rules.likeness import data_differences, parameter_differences
 from loaderbench.reporting.rules.verdict import Judgement, beyond_noise
@@ -24,22 +25,19 @@ class AccuracyChange:
     source: str
     error: float
     freedom: float
-    against_baseline: bool
 
 
 def judge_accuracy(comparisons: Sequence[CaseRows], baseline: Mapping[tuple[str, str], CaseRows]) -> list[Judgement]:
     items = [item for now in comparisons for item in _changes(now, baseline)]
-    tests = sum(1 if item.against_baseline else 2 for item in items if isinstance(item, AccuracyChange))
-    return [_judge(item, tests) if isinstance(item, AccuracyChange) else item for item in items]
+    tests = sum(isinstance(item, AccuracyChange) for item in items)
+    return [_against_baseline(item, tests) if isinstance(item, AccuracyChange) else item for item in items]
 
 
 def _changes(now: CaseRows, baseline: Mapping[tuple[str, str], CaseRows]) -> Iterator[AccuracyChange | Judgement]:
     before = baseline.get((now.experiment, now.case))
     found = now.accuracies
     earlier = before.accuracies if before else {}
-    # Each folder has its own noise, since a baseline may have been trained with other parameters.
-    own_noise = pooled_variance(value.values for value in found.values())
-    joint_noise = pooled_variance(value.values for value in (*found.values(), *earlier.values()))
+    noise = pooled_variance(value.values for value in (*found.values(), *earlier.values()))
     has_peers = STOCK in found and len(found) > 1
     for loader, accuracy in found.items():
         row = now.rows[loader]
@@ -47,18 +45,36 @@ def _changes(now: CaseRows, baseline: Mapping[tuple[str, str], CaseRows]) -> Ite
         if accuracy.mean <= _chance(row):
             message = f"{accuracy.mean:.1%} is no better than guessing. Check the labels, or train for longer"
             yield Judgement("unproven", subject, message, "accuracy")
-        if has_peers and loader != STOCK:
-            error = _error(row, accuracy, found[STOCK], *own_noise)
-            yield AccuracyChange(subject, accuracy, found[STOCK], "with stock", *error, against_baseline=False)
+        if equivalence := now.equivalence(loader, STOCK):
+            yield _against_stock(subject, equivalence)
         if before and loader in earlier:
             if not data_differences(row, before.rows[loader]):  # which fails by itself
                 changes = "; ".join(parameter_differences(row, before.rows[loader]))
                 source = f"in the baseline ({changes})" if changes else "in the baseline"
-                error = _error(row, accuracy, earlier[loader], *joint_noise)
-                yield AccuracyChange(subject, accuracy, earlier[loader], source, *error, against_baseline=True)
+                expected = _at_seeds_of(row, before.rows[loader]) or earlier[loader]
+                yield AccuracyChange(subject, accuracy, expected, source, *_error(row, accuracy, expected, *noise))
         elif not has_peers:
             message = "not judged, since no baseline has it and there is no pair of stock and another loader"
             yield Judgement("unproven" if baseline else "skipped", subject, message, "accuracy")
+
+
+def _against_stock(subject: str, found: Equivalence) -> Judgement:
+    """What the seeds do not settle blocks only if the gap looks large. A goal demands more."""
+    finding = partial(Judgement, subject=subject, rule="accuracy")
+    message = f"against stock, {found.sentence}"
+    if found.verdict != "unsettled":
+        return finding("pass" if found.verdict == "same" else "fail", message=message)
+    gap = abs(found.gap)
+    if gap <= max(TOLERANCE, found.margin):
+        return finding("inconclusive", message=message, plausible=True)
+    suspect = gap > WIDEST_NOISE or (found.interval is not None and gap - found.interval > found.margin)
+    return finding("unproven" if suspect else "inconclusive", message=f"{message}. Run more seeds")
+
+
+def _at_seeds_of(row: Row, earlier: Row) -> Accuracy | None:
+    """A baseline's further seeds began from other weights, so they are left out where it has all of the row's."""
+    values, seeds = earlier.accuracies(), row.accuracies()
+    return Accuracy(tuple(values[seed] for seed in seeds)) if seeds.keys() <= values.keys() else None
 
 
 def _chance(row: Row) -> float:
@@ -74,15 +90,13 @@ def _error(row: Row, found: Accuracy, expected: Accuracy, variance: float, freed
     return math.sqrt(variance * (1 / len(found.values) + 1 / len(expected.values))), freedom or math.inf
 
 
-def _judge(tested: AccuracyChange, tests: int) -> Judgement:
-    change = round(tested.found.mean - tested.expected.mean, 9)
-    loss = -change if tested.against_baseline else abs(change)
+def _against_baseline(tested: AccuracyChange, tests: int) -> Judgement:
+    loss = round(tested.expected.mean - tested.found.mean, 9)
     message = f"{tested.found.mean:.1%}, against {tested.expected.mean:.1%} {tested.source}"
-    finding = partial(Judgement, subject=tested.subject, rule="accuracy", against_baseline=tested.against_baseline)
+    finding = partial(Judgement, subject=tested.subject, rule="accuracy", against_baseline=True)
     if loss <= TOLERANCE:
         return finding("pass", message=message)
     beyond = f"{message}: beyond the tolerance of {100 * TOLERANCE:g} points"
     if loss > beyond_noise(tested.error, tested.freedom, tests):
         return finding("fail", message=f"{beyond} and the noise")
-    doubt = f"{beyond}, but within the noise between seeds. Run more seeds"
-    return finding("unproven" if tested.against_baseline or loss > WIDEST_NOISE else "inconclusive", message=doubt)
+    return finding("unproven", message=f"{beyond}, but within the noise between seeds. Run more seeds")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from loaderbench.markdown import one_line
+from loaderbench.reporting.estimate import NOISE_FIX, TOO_NOISY
 from loaderbench.reporting.floors import apply_floor, describe_floor
 from loaderbench.reporting.rows import CaseRows, Row, every_row, gather
 from loaderbench.reporting.rules.accuracy import judge_accuracy
@@ -100,7 +101,7 @@ def _lacking_evidence(
     findings: Sequence[Judgement], comparisons: Sequence[CaseRows], has_baseline: bool
 ) -> Iterator[Judgement]:
     """Results that hold an accuracy must show one to be sound, and any others something. A given baseline is used."""
-    passed = [finding for finding in findings if finding.verdict == "pass" and finding.rule != "complete"]
+    passed = [each for each in findings if (each.verdict == "pass" or each.plausible) and each.rule != "complete"]
     goals = [finding for finding in findings if finding.rule == "goal"]
     trains = any(item.accuracies for item in comparisons)
     if trains and not any(each.rule == "accuracy" and each.against_baseline == has_baseline for each in passed):
@@ -109,9 +110,11 @@ def _lacking_evidence(
         yield Judgement("unproven", "all rows", f"no accuracy was compared and found sound. {fix}")
     elif not passed:
         fix = "Give --goals, or a --baseline with the same machine and parameters and several seeds"
+        fix = NOISE_FIX if any(TOO_NOISY in finding.message.lower() for finding in findings) else fix
         yield Judgement("unproven", "all rows", f"there is no accuracy, and nothing else was found sound. {fix}")
     if goals and not any(goal.verdict == "pass" for goal in goals):
-        yield Judgement("unproven", "all rows", "no goal could be judged. Run the loaders and cases that they name")
+        fix = "Run the loaders and cases that they name, with several seeds and on a quiet machine"
+        yield Judgement("unproven", "all rows", f"no goal could be judged. {fix}")
 
 
 def _key(row: Row) -> tuple[str, str, str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from loaderbench.reporting.estimate import too_noisy
 from loaderbench.reporting.rows import CaseRows, every_row
 from loaderbench.reporting.rules.likeness import data_differences, parameter_differences
 from loaderbench.reporting.rules.verdict import Judgement, Rule, beyond_noise
@@ -43,6 +44,8 @@ def claim_of(metric: Metric) -> str:
 
 def against_bounds(series: Series[Metric]) -> Judgement:
     metric, mean = series.definition, series.sample.mean
+    if series.noise:
+        return Judgement("inconclusive", _subject(series), too_noisy(series.noise), _rule(metric))
     holds = (metric.at_least is None or mean >= metric.at_least) and (metric.at_most is None or mean <= metric.at_most)
     message = f"{own_figure(mean, metric.percent)}; the notebook claims {claim_of(metric)}"
     return Judgement("pass" if holds else "fail", _subject(series), message, _rule(metric))
@@ -56,6 +59,8 @@ def _rule(metric: Metric) -> Rule:
 def _against_baseline(now: Series[Metric], before: Series[Metric], tests: int) -> Judgement:
     metric, subject, found, expected = now.definition, _subject(now), now.sample, before.sample
     finding = partial(Judgement, rule=_rule(metric), against_baseline=True)
+    if noise := now.noise or before.noise:
+        return finding("inconclusive", subject, too_noisy(noise))
     changes = "; ".join(parameter_differences(now.row, before.row))
     message = f"{own_figure(found.mean, metric.percent)}, against {own_figure(expected.mean, metric.percent)}"
     message += f" in the baseline ({changes})" if changes else " in the baseline"

@@ -19,6 +19,7 @@ class Judgement:
     message: str
     rule: Rule = "complete"
     against_baseline: bool = False
+    plausible: bool = False  # inconclusive for want of seeds, with a figure that is itself within the tolerance
 
     @property
     def blocks(self) -> bool:

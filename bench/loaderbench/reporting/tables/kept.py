@@ -26,7 +26,7 @@ def epoch_table(comparisons: Sequence[CaseRows]) -> Table:
             "Keeps": ", ".join(row.kept) or "nothing",
             "Later / stock": cells.estimate(item.estimate(row.loader, STOCK)),
             "Cache off": cells.speed(row, "uncached"),
-            "First epoch": cells.speed(row, "first_epoch" if row.speed("first_epoch") else "alone"),
+            "First epoch": cells.speed(row, "first_epoch" if row.readings("first_epoch") else "alone"),
             "Later epochs": cells.speed(row, "alone"),
             "Peak memory": cells.megabytes(row.figure("peak_memory_bytes")),
             "Mapped files": cells.megabytes(row.figure("mapped_bytes")),
@@ -34,7 +34,7 @@ def epoch_table(comparisons: Sequence[CaseRows]) -> Table:
             "Budget": cells.megabytes(row.figure("cache_budget_bytes")),
         }
         for item in comparisons
-        if any(row.speed("first_epoch") for row in item.rows.values())
+        if any(row.readings("first_epoch") for row in item.rows.values())
         for row in item.loaders.values()
         if row.cases
     ]
