@@ -1,8 +1,6 @@
 """The loader inside real training loops."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -80,16 +78,8 @@ def test_lightning_predicts_each_batch():
     )
 
 
-def test_two_ranks_are_sharded_as_with_dataloader(tmp_path):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    subprocess.run([*launch, Path(__file__).parent / "two_ranks.py", tmp_path], check=True, timeout=300)
+def test_two_ranks_are_sharded_as_with_dataloader(tmp_path, run_on_two_ranks):
+    run_on_two_ranks(Path(__file__).parent / "two_ranks.py", tmp_path)
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
     for seen in ranks:
         assert seen["lightning ours"] == seen["lightning patched"] == seen["lightning stock"]

@@ -106,6 +106,7 @@ class PinnedBuffers(Buffers):
 
     def images(self, shape: tuple[int, ...], dtype: str, channels_last: bool) -> tuple[torch.Tensor, np.ndarray]:
         layout = torch.channels_last if channels_last else torch.contiguous_format
+        kind = getattr(torch, dtype)
         with torch.cuda.device(self._device):
-            tensor = torch.empty(shape, dtype=getattr(torch, dtype), memory_format=layout, pin_memory=True)
+            tensor = torch.empty(shape, dtype=kind, device="cpu", memory_format=layout, pin_memory=True)
         return tensor, (tensor.view(torch.uint16) if tensor.itemsize == 2 else tensor).numpy()

@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 from itertools import islice
-from pathlib import Path
 
 import pytest
 import torch
@@ -27,8 +26,6 @@ from tests.loading.frameworks.scenes import (
     synchronised_steps,
     with_options,
 )
-
-ROOT = Path(__file__).parents[3]
 
 
 @pytest.mark.parametrize("options", [{}, {"distributed": True}, {"device": "cpu"}])
@@ -209,8 +206,6 @@ def test_accelerate_s_private_api_is_as_the_adapter_expects():
     assert "prefetch_factor" in data_loader._PYTORCH_DATALOADER_KWARGS, changed
 
 
-def test_two_processes(tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    module = "tests.loading.frameworks.two_processes"
-    subprocess.run([*launch, "--nproc-per-node=2", "-m", module, tmp_path], check=True, timeout=280, cwd=ROOT)
+def test_two_processes(tmp_path, run_on_two_ranks):
+    run_on_two_ranks("-m", "tests.loading.frameworks.two_processes", tmp_path)
     assert sorted(path.name for path in tmp_path.glob("passed-*")) == ["passed-0", "passed-1"]

@@ -16,13 +16,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
 from filelock import FileLock
 from torch.utils.data import get_worker_info
 
 from loaderbench.sampling.epochs import EpochTracker, last_indices_of
 from loaderbench.sampling.position import Iteration, Position
 from loaderbench.sampling.sampler_state import Sampling
+from loaderbench.system.processes import process_exists
 
 _REMEMBERED = 16  # groups, of which several may run at one time
 
@@ -43,7 +43,7 @@ class WorkerGroup:
 
     @property
     def left(self) -> bool:
-        return not psutil.pid_exists(self.process)
+        return not process_exists(self.process)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from loaderbench.jit.compiler import inheritance
 from loaderbench.loading.config import LoaderConfig
 from loaderbench.loading.deferred import warm_up
 from loaderbench.loading.fetcher import Fetched
+from loaderbench.loading.gpu.transfer import pinned
 from loaderbench.loading.workers.processes.channel import Channel
 from loaderbench.loading.workers.processes.messages import unpack
 from loaderbench.loading.workers.processes.shared_memory import Arena
@@ -60,7 +61,11 @@ class WorkerPool:
         self._workers: list[_Worker] = []
         self._sent: deque[tuple[BatchIndices, _Worker, Task | None]] = deque()
         self._turn = 0
-        self._pin_device = torch.cuda.current_device() if config.pins else None
+        gpu = config.device if config.device is not None and config.device.type == "cuda" else None
+        self._pin = pin_memory if gpu is None else pinned
+        self._pin_device = None
+        if config.pins:
+            self._pin_device = torch.cuda.current_device() if gpu is None or gpu.index is None else gpu.index
         self._pinning_name = f"loaderbench-pin-{next(_pool_numbers)}-"
         self._pinning = ThreadPool(1, self._pinning_name)
 
@@ -167,7 +172,7 @@ class WorkerPool:
         if isinstance(answer, Fetched):
             try:
                 with torch.cuda.device(self._pin_device):
-                    answer.work = pin_memory(answer.work)
+                    answer.work = self._pin(answer.work)
             except Exception as error:
                 return error
         return answer
