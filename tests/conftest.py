@@ -19,6 +19,7 @@ LONG = (
     # Notebooks, suites, peers and training runs
     "tests/contenders/",
     "tests/docs/test_examples.py",
+    "tests/gpu_check/test_command.py",
     "tests/measuring/",
     "tests/notebooks/",
     "tests/own/",

@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="loaderbench", description="Compare and diagnose data loaders; pack images.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {metadata.version('loaderbench')}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
     def command(name: str, handler: Callable[[argparse.Namespace], int], summary: str) -> argparse.ArgumentParser:
@@ -95,6 +96,12 @@ def _parser() -> argparse.ArgumentParser:
     doctor.add_argument("--seconds", metavar="S", type=float, help="about how long to take (default: 10)")
     doctor.add_argument("--json", metavar="PATH", help="also write the diagnosis as JSON; - prints only that")
 
+    gpu = command("gpu", _gpu, "Check every CUDA path against the CPU, and time it. Exits with 1 if a check fails.")
+    gpu.add_argument("--out", metavar="DIR", type=Path, help="the folder for the record (default: runs/gpu-check)")
+    gpu.add_argument("--seconds", metavar="S", type=float, default=290, help="the most to take (default: %(default)s)")
+    gpu.add_argument("--only", metavar="PATTERN", nargs="+", default=[], help="only these checks, such as 'kernel*'")
+    gpu.add_argument("--rehearse", action="store_true", help="on the CPU, with a simulated GPU; no figure counts")
+
     export = command("export", _export, "Make and run the guides and the tutorial for pytorch-ignite/examples.")
     export.add_argument("folder", metavar="DIR", type=Path, help="a new folder, or a clone of that repository")
     export.add_argument("--data", metavar="PATH", default="cifar10", help="CIFAR-10 as an .npz (default: download it)")
@@ -115,6 +122,13 @@ def _parser() -> argparse.ArgumentParser:
     outputs = for_checkout("outputs", _outputs, "Run a checkout's notebooks, and keep their plots and text in them.")
     outputs.add_argument("--data", nargs=2, action="append", default=[], metavar=("NAME", "PATH"), help="a local copy")
     return parser
+
+
+def _version() -> str:
+    try:
+        return metadata.version("loaderbench")
+    except metadata.PackageNotFoundError:
+        return "from a checkout that is not installed"
 
 
 @interruptible()
@@ -201,6 +215,16 @@ def _doctor(arguments: argparse.Namespace) -> int:
     if arguments.json not in (None, "-"):
         diagnosis.to_json(arguments.json)
     return FAILED if diagnosis.faults else 0
+
+
+@interruptible()
+def _gpu(arguments: argparse.Namespace) -> int:
+    from loaderbench.gpu_check.command import check_gpu
+
+    folder = arguments.out or Path("runs", "gpu-rehearsal" if arguments.rehearse else "gpu-check")
+    findings = check_gpu(folder, arguments.rehearse, arguments.seconds, arguments.only, partial(print, flush=True))
+    print(f"{findings.details_path(folder)} has each check's paths, traceback and output.")
+    return 0 if findings.sound else FAILED
 
 
 @interruptible()

@@ -3,8 +3,8 @@ from weakref import WeakValueDictionary
 import pytest
 import torch
 
+from loaderbench.gpu_check.simulated import SimulatedGpu
 from loaderbench.loading.gpu import device_cache
-from tests.loading.gpu.simulated import SimulatedGpu
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +15,7 @@ def nothing_stored(monkeypatch):
 
 @pytest.fixture
 def simulated(monkeypatch):
-    return SimulatedGpu(monkeypatch)
+    return SimulatedGpu(monkeypatch.setattr)
 
 
 @pytest.fixture
@@ -27,5 +27,6 @@ def cuda():
 
 @pytest.fixture(params=["simulated", "cuda"])
 def gpu(request):
-    """Makes device="cuda" work: on a simulated GPU, and again on a real one."""
-    request.getfixturevalue(request.param)
+    """Makes device="cuda" work: on a simulated GPU, and again on a real one. Returns where its tensors land."""
+    value = request.getfixturevalue(request.param)
+    return getattr(value, "device", value)

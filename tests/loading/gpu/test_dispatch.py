@@ -5,7 +5,6 @@ import gc
 import pickle
 import threading
 import weakref
-from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
@@ -13,120 +12,42 @@ import pytest
 import torch
 from PIL import Image
 from torch.nn.utils.rnn import pack_sequence
-from torch.utils._pytree import tree_leaves, tree_map_only
-from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
+from torch.utils._pytree import tree_leaves
+from torch.utils.data import Subset, TensorDataset
 from torchvision import transforms as T
-from torchvision.transforms import v2
+from torchvision import tv_tensors
 
 import loaderbench as lb
+from loaderbench.gpu_check import paths
+from loaderbench.gpu_check.checks import CHECKS
+from loaderbench.gpu_check.checks.check import assert_alike
+from loaderbench.gpu_check.checks.datasets import CASES, ERASED, FLIPPED, JITTERED, MIX, pair, tensors, twice
+from loaderbench.gpu_check.simulated import SimulatedGpu, Stream
 from loaderbench.loading.gpu import device_cache, resident
+from loaderbench.loading.gpu.transfer import Transfer, TransferBuffers, pinned
 from loaderbench.sampling.distributed.rendezvous import Rendezvous
-from tests.loading.gpu.simulated import SimulatedGpu, Stream
 from tests.loading.replay import photo_like
-from tests.loading.sets import AUGMENT, NOISY, PLAIN, Noisy, assert_same, labels, pictures
+from tests.loading.sets import NOISY, PLAIN, labels, pictures
 
-STAYS, AS_UINT8, FINISHED = "stays on the GPU", "travel as uint8", "travel finished"
-ERASED = T.Compose([AUGMENT, T.Normalize([0.5], [0.25]), T.RandomErasing(value="random")])
-JITTERED = T.Compose([T.ColorJitter(0.4), ERASED])
-MIX = v2.RandomChoice([v2.MixUp(num_classes=40), v2.CutMix(num_classes=40)])
-
-
-def assert_alike(ours, theirs):
-    """The same up to rounding: a multiplication and an addition may be fused on one side only."""
-    ours, theirs = tree_map_only(torch.Tensor, torch.Tensor.cpu, list(ours)), list(theirs)
-    assert_same(ours, theirs, tolerance=0.04)
-    for a, b in zip(tree_leaves(ours), tree_leaves(theirs), strict=True):
-        if isinstance(a, torch.Tensor):
-            torch.testing.assert_close(a, b)
-
-
-def pair(dataset, batch_size=6, **options):
-    options = {"shuffle": "sampler" not in options and "batch_sampler" not in options, "seed": 0, **options}
-    return tuple(lb.TensorizedLoader(dataset, batch_size, device=device, **options) for device in ("cuda", None))
-
-
-def with_fields(*extras, **options):
-    return lb.ArrayDataset(photo_like(0, 40, 20, 20, 3), np.arange(40), *extras, transform=ERASED, **options)
-
-
-def tensors(seed=0):
-    chance = torch.Generator().manual_seed(seed)
-    images = torch.rand(40, 4, 5, 3, generator=chance).permute(0, 3, 1, 2)
-    return TensorDataset(images, torch.arange(40), images[:, 0, 0].bfloat16(), images[:, 0, 0, 0] > 0.5)
-
-
-def twice(dataset):
-    return ConcatDataset([Subset(dataset, range(9)), dataset])
-
-
-def backwards():
-    dataset = pictures()
-    dataset.data = dataset.data[::-1, ::-1].transpose(0, 2, 1, 3)
-    dataset.data.flags.writeable = False
-    return dataset
-
-
-def halved(images, classes):
-    assert images.is_cpu
-    return images / 2, classes
-
-
-FLIPPED = T.Compose([T.RandomVerticalFlip(), T.ToTensor()])
-LATE_CROP = T.Compose([T.ToTensor(), T.Normalize([0.5], [0.5]), T.RandomCrop(20, padding=4)])
-CASES = {
-    "plain": (pictures, {}, STAYS),
-    "erased": (lambda: pictures(transform=ERASED), {"dtype": torch.float16, "channels_last": True}, STAYS),
-    "uint8": (lambda: pictures(transform=T.PILToTensor()), {"drop_last": True}, STAYS),
-    "mixed": (lambda: pictures(transform=ERASED), {"batch_transform": MIX, "dtype": torch.bfloat16}, STAYS),
-    "fields": (lambda: with_fields(np.linspace(0, 1, 40), np.ones((40, 2, 2), np.uint8)), {}, STAYS),
-    "strided": (backwards, {}, STAYS),
-    "subset": (lambda: Subset(pictures(), [-1, 3, 3, *range(20, 5, -1)]), {}, STAYS),
-    "concat": (lambda: ConcatDataset([twice(pictures()), pictures(7, FLIPPED, seed=1)]), {}, STAYS),
-    "sampler": (pictures, {"sampler": [5, -2, 7, 7, 0, 1, 2]}, STAYS),
-    "tensors": (tensors, {"dtype": torch.float16, "channels_last": True}, STAYS),
-    "concat of tensors": (lambda: ConcatDataset([twice(tensors()), tensors(1)]), {}, STAYS),
-    "jittered": (lambda: pictures(transform=JITTERED), {"num_workers": 2, "channels_last": True}, AS_UINT8),
-    "jittered, mixed": (lambda: pictures(transform=JITTERED), {"batch_transform": MIX}, AS_UINT8),
-    "text": (lambda: with_fields(np.array(list("ab") * 20)), {}, AS_UINT8),
-    "target_transform": (lambda: with_fields(target_transform=lambda label: label % 3), {}, AS_UINT8),
-    "small subset": (lambda: Subset(pictures(400), range(7)), {}, AS_UINT8),
-    "unlike parts": (lambda: ConcatDataset([pictures(), pictures(transform=ERASED)]), {}, FINISHED),
-    "late crop": (lambda: pictures(transform=LATE_CROP), {}, FINISHED),
-    "user's transform": (lambda: pictures(transform=NOISY), {}, FINISHED),
-    "user's batch transform": (pictures, {"batch_transform": halved}, FINISHED),
-    "user's collate": (pictures, {"collate_fn": lambda samples: {"x": samples[0][0], "n": len(samples)}}, FINISHED),
-    "expanded": (pictures, {"batch_transform": lambda x, y: (x[:, :1].expand(-1, 3, -1, -1), y[::2])}, FINISHED),
-    "user's dataset": (Noisy, {"num_workers": 1}, FINISHED),
-    "single samples": (lambda: pictures(5), {"batch_size": None}, FINISHED),
-}
+STAYS, AS_UINT8 = "stays on the GPU", "travel as uint8"
+NAMED = {paths.AS_UINT8: AS_UINT8, paths.FINISHED: "travel finished"}
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_path_gives_the_hosts_batches_and_is_named(case, gpu, monkeypatch, eager_threads):
     monkeypatch.setattr(resident, "_SAMPLES_AHEAD", 20)
     make, options, path = CASES[case]
-    loader, host = pair(make(), **options)
-    assert path in str(loader.explain())
-    kept = [*loader, *loader]
-    assert bool(device_cache._copies) == (path == STAYS)
-    assert_alike(kept, [*host, *host])
-    assert all(t.is_cuda == torch.cuda.is_available() for t in tree_leaves(kept) if isinstance(t, torch.Tensor))
-    if options.get("channels_last"):
-        assert all(batch[0].is_contiguous(memory_format=torch.channels_last) for batch in kept)
-
-
-def test_it_gives_torchvisions_batches(gpu):
-    dataset = pictures(transform=PLAIN)
-    assert_alike(lb.TensorizedLoader(dataset, 7, device="cuda"), DataLoader(dataset, 7))
+    assert NAMED.get(path, STAYS) in str(pair(make(), **options)[0].explain())
+    CHECKS[f"loader, {case}"].perform(gpu)
 
 
 def test_photos_travel_as_uint8_and_bad_ones_are_skipped(gpu, tmp_path):
-    paths = [tmp_path / f"{number}.jpg" for number in range(7)]
-    for number, path in enumerate(paths):
+    files = [tmp_path / f"{number}.jpg" for number in range(7)]
+    for number, path in enumerate(files):
         Image.fromarray(photo_like(number, 1, 40 + number, 50 - number, 3)[0]).save(path)
-    dataset = lb.open_dataset(paths, labels=range(7), transform=T.Compose([T.RandomResizedCrop(20), ERASED]))
+    dataset = lb.open_dataset(files, labels=range(7), transform=T.Compose([T.RandomResizedCrop(20), ERASED]))
     for number in (2, 3, 4):
-        paths[number].write_bytes(b"")
+        files[number].write_bytes(b"")
     loader, host = pair(dataset, 2, shuffle=False, skip_bad=True)
     assert AS_UINT8 in str(loader.explain())
     assert_alike(loader, host)
@@ -380,7 +301,7 @@ def test_batches_with_a_to_of_their_own_move_by_it(device, monkeypatch):
     def collate(samples):
         return Tokens(), pack_sequence([image for image, _ in samples])
 
-    SimulatedGpu(monkeypatch, "meta")
+    SimulatedGpu(monkeypatch.setattr, "meta")
     tokens, packed = next(iter(lb.TensorizedLoader(pictures(), 6, collate_fn=collate, device=device)))
     assert tokens.device.type == "meta" and packed.data.is_meta and packed.batch_sizes.tolist() == [6] * 3
 
@@ -389,7 +310,7 @@ def test_bad_settings_are_named_and_cost_no_epoch(monkeypatch):
     missing = lb.TensorizedLoader(pictures(), 6, device="cuda:99")
     with pytest.raises(ValueError, match=r"device is 'cuda:99', but torch finds \d+ GPUs"):
         list(missing)
-    SimulatedGpu(monkeypatch)
+    SimulatedGpu(monkeypatch.setattr)
     monkeypatch.setenv(device_cache.LIMIT_VARIABLE, "2GB")
     with pytest.raises(ValueError, match="LOADERBENCH_GPU_MIB is '2GB'"):
         list(missing)
@@ -399,45 +320,31 @@ def test_bad_settings_are_named_and_cost_no_epoch(monkeypatch):
 @pytest.mark.parametrize("case", ["erased", "mixed", "tensors", "jittered, mixed"])
 def test_nothing_is_read_back_or_left_on_the_host(case, monkeypatch):
     """Tensors on the meta device have no values, and do not mix with the host's."""
-    SimulatedGpu(monkeypatch, "meta")
+    SimulatedGpu(monkeypatch.setattr, "meta")
     make, options, _ = CASES[case]
     for ours, theirs in zip(*pair(make(), **options), strict=True):
         assert [(t.is_meta, t.shape, t.dtype) for t in ours] == [(True, t.shape, t.dtype) for t in theirs]
 
 
-@contextmanager
-def no_waiting():
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+def test_pinning_keeps_classes_and_takes_what_dataloaders_refuses(simulated):
+    boxes = tv_tensors.BoundingBoxes([[1, 2, 3, 4]], format="XYWH", canvas_size=(8, 9))
+    batch = pinned((boxes, torch.arange(2).expand(3, 2), torch.eye(2).to_sparse(), "name"))
+    assert type(batch) is tuple and (batch[0].format.name, batch[0].canvas_size) == ("XYWH", (8, 9))
+    assert batch[0].is_pinned() and batch[1].is_pinned() and batch[1].tolist() == [[0, 1]] * 3
+    assert batch[2].is_sparse and batch[3] == "name"
 
 
-@pytest.mark.parametrize("case", ["erased", "mixed", "tensors", "jittered, mixed", "user's transform"])
-def test_a_busy_gpu_is_never_waited_for_and_overtaken_memory_is_safe(case, cuda):
-    make, options, _ = CASES[case]
-    loader, host = pair(make(), **options)
-    assert_alike(loader, host)
-    copies = []
-    with no_waiting(), torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            for batch in loader:
-                torch.cuda._sleep(10**7)  # cycles, in which the host runs ahead and frees this batch
-                copies.append([tensor.clone() for tensor in batch])
-    torch.cuda.synchronize()
-    assert_alike(copies, [*host, *host, *host])
+def test_what_the_loader_has_pinned_is_not_copied_again(simulated, monkeypatch):
+    made = []
+    images = TransferBuffers.images
+    monkeypatch.setattr(TransferBuffers, "images", lambda *given: made.append(images(*given)) or made[-1])
+    next(iter(pair(pictures(transform=JITTERED), num_workers=0)[0]))
+    for tensor in (made[0][0], pinned(torch.ones(3))):
+        assert pinned(tensor) is tensor
 
 
-def test_tensors_that_are_on_the_gpu_already(cuda):
-    there = TensorDataset(*(tensor.to(cuda) for tensor in tensors().tensors))
-    assert_alike(pair(there)[0], pair(tensors())[1])
-
-
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
-@pytest.mark.parametrize("transform", [ERASED, JITTERED])
-def test_a_gpu_that_is_not_the_current_one(transform):
-    dataset = pictures(transform=transform)
-    batches = list(lb.TensorizedLoader(dataset, 6, True, seed=0, device="cuda:1"))
-    assert {tensor.device.index for tensor in tree_leaves(batches)} == {1}
-    assert_alike(batches, pair(dataset)[1])
+def test_a_users_pinned_buffer_may_be_filled_again_while_its_copy_waits(simulated):
+    buffer = torch.ones(3).pin_memory()
+    transfer = Transfer(buffer, simulated.device)
+    buffer.zero_()
+    assert transfer.receive().tolist() == [1, 1, 1]

@@ -6,12 +6,13 @@ from torchvision import transforms as T
 from torchvision.datasets import ImageFolder
 
 import loaderbench as lb
+from loaderbench.gpu_check.checks.check import assert_alike
 from loaderbench.loading.gpu import device_cache
 from loaderbench.loading.sources.photos import PhotoSource
 from loaderbench.system import file_stamps
 from tests.data.pictures import encoded, picture
 from tests.loading.cache.photos import SETTLED_SECONDS, folder_of, needs_cache, settle
-from tests.loading.gpu.test_dispatch import AS_UINT8, STAYS, assert_alike
+from tests.loading.gpu.test_dispatch import AS_UINT8, STAYS
 
 pytestmark = needs_cache
 REST = [T.RandomCrop(20, padding=2), T.RandomHorizontalFlip(), T.ToTensor(), T.RandomErasing()]

@@ -12,41 +12,37 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from loaderbench.gpu_check.checks.kernels import FORMATS, check_case, check_far_rows
 from loaderbench.loading.gpu import torch_kernel
 from loaderbench.loading.gpu.kernel_arguments import Blend, KernelArguments
-from loaderbench.loading.gpu.launch import Kernel, Launcher, kernel_for
-from tests.loading.gpu.cases import CASES, check_case, check_far_rows
+from loaderbench.loading.gpu.launch import TORCH, Launcher, choose_kernel, load_triton
 
-CPU, TORCH = torch.device("cpu"), Kernel(torch_kernel.launch, "")
+CPU = torch.device("cpu")
+SEEDS = range(100, 172)  # others than those of `loaderbench gpu`, which a rehearsal gives the interpreter
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 
 
+def check_cases(device, kernel):
+    for seed in SEEDS:
+        check_case(seed, FORMATS[seed // 4 % len(FORMATS)], device, kernel)
+    check_far_rows(device, kernel)
+
+
 def test_torch_operations_give_the_cpu_kernels_pixels():
-    for seed in range(CASES):
-        check_case(seed, CPU, TORCH)
-    check_far_rows(CPU, TORCH)
+    check_cases(CPU, TORCH)
 
 
 @needs_triton
 def test_tritons_interpreter_gives_the_cpu_kernels_pixels():
     """In a process of its own, since the interpreter patches Triton's language for good."""
-    run = subprocess.run(
-        [sys.executable, "-m", "tests.loading.gpu.cases"],
-        cwd=Path(__file__).parents[3],
-        env={**os.environ, "TRITON_INTERPRET": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert f"{CASES} cases agree" in run.stdout, run.stderr
+    code = "from tests.loading.gpu.test_kernels import *; check_cases(CPU, load_triton())"
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[3], env=environment, check=True)
 
 
 @pytest.mark.parametrize("name", ["torch", pytest.param("triton", marks=needs_triton)])
 def test_a_gpu_gives_the_cpu_kernels_pixels(name, cuda):
-    kernel = TORCH if name == "torch" else kernel_for(cuda)
-    assert name == "torch" or kernel.description == "one Triton kernel"
-    for seed in range(CASES):
-        check_case(seed, cuda, kernel)
-    check_far_rows(cuda, kernel)
+    check_cases(cuda, TORCH if name == "torch" else load_triton())
 
 
 @needs_triton
@@ -87,7 +83,7 @@ def test_the_kernel_compiles_for_real_gpus(
     recipe = KernelArguments(((1.0,) * channels,) * 6, border, erasing, dtype, channels_last)
     for side, first, count in [(32, 0, 128), (1, 1, 1), (7, 48, 5)]:
         images, table = torch.zeros(2, channels, side, side, dtype=torch.uint8), torch.zeros(200, 10, dtype=torch.int64)
-        Launcher(recipe, (side, side), CPU, Kernel(triton_kernel.launch, "")).make(images, table, first, count, blend)
+        Launcher(recipe, (side, side), CPU, load_triton()).make(images, table, first, count, blend)
 
     assert len(compiled) == 3 and len(set(map(id, compiled))) == 1  # no size or place compiles it again
     code = compiled[0].asm
@@ -101,6 +97,6 @@ def test_the_kernel_compiles_for_real_gpus(
 def test_torch_operations_stand_in_where_triton_fails(fault, monkeypatch):
     broken = SimpleNamespace(launch=lambda images, table, first, out, *rest: out.zero_())
     monkeypatch.setitem(sys.modules, "loaderbench.loading.gpu.triton_kernel", None if fault == "missing" else broken)
-    kernel = kernel_for.__wrapped__(CPU)
+    kernel = choose_kernel(CPU)
     assert kernel.launch is torch_kernel.launch
     assert ("ModuleNotFoundError" if fault == "missing" else "wrong pixels") in kernel.description

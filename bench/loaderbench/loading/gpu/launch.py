@@ -26,8 +26,7 @@ def load_triton() -> Kernel:
     return Kernel(import_module("loaderbench.loading.gpu.triton_kernel").launch, TRITON)
 
 
-@cache
-def kernel_for(device: torch.device) -> Kernel:
+def choose_kernel(device: torch.device) -> Kernel:
     """Triton may be missing, lack a C compiler for its launcher, or not know the GPU: only a trial tells."""
     try:
         kernel = load_triton()
@@ -39,6 +38,9 @@ def kernel_for(device: torch.device) -> Kernel:
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         return TORCH._replace(description=f"{TORCH.description}, since Triton does not run here ({cause})")
+
+
+kernel_for = cache(choose_kernel)
 
 
 def _trial(arguments: KernelArguments, device: torch.device, kernel: Kernel) -> torch.Tensor:
