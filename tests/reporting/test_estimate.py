@@ -14,8 +14,8 @@ from loaderbench.reporting.answers.answer import answers
 from loaderbench.reporting.estimate import Estimate, Reading, estimate_of, paired, ratio_of, undisturbed
 from loaderbench.reporting.rows import gather
 from loaderbench.results.folder import MANIFEST, load_results
-from loaderbench.results.record import Case, Epoch, Training
-from tests.reporting.simulated import ALONE, OF_REPLAY, in_case, short_suite
+from loaderbench.results.record import KEEPS_PIXELS, Case, Epoch, Training
+from tests.reporting.simulated import ALONE, OF_REPLAY, in_case, in_training, short_suite
 from tests.results.made_up import case, edited, record, results
 
 RESULTS = Path(__file__).parents[2] / "results"
@@ -90,6 +90,29 @@ def test_a_loader_that_beats_replay_wins_nothing(runs):
     (answer,) = answers(gather(results(runs)))
     assert answer.headline.startswith("Too noisy to tell") and not answer.fastest and answer.tone == "unsure"
     assert "With stock, training ran 2.34x as fast as replay" in answer.points[0] and "Run it again" in answer.points[0]
+
+
+def test_disturbed_epochs_leave_the_ratio_and_take_the_speeds():
+    made = short_suite(random.Random(0), 1)
+    for name in ALONE:
+        made = edited(made, name, in_training(epochs_disturbance="busy"))
+    (comparison,) = gather(made)
+    assert comparison.rows["stock"].estimate("training").noise and comparison.rows["stock"].estimate("whole_run").noise
+    assert comparison.estimate("tensorized", "stock", "training").above(2)
+    assert answers([comparison])[0].fastest == "tensorized"
+
+
+def test_a_loader_that_keeps_pixels_is_timed_by_its_later_epochs():
+    keeping = trained("tensorized", 900, 0.2).model_copy(update={"cases": (case("alone", 1, tags=[KEEPS_PIXELS]),)})
+    assert gather(results([trained("stock", 100, 0.1), keeping]))[0].ratio("tensorized", "stock", "training") == (
+        pytest.approx(9, 1e-3)
+    )
+
+
+def test_a_disturbed_preparation_names_its_own_fix():
+    prepared = case("alone", 1, preparation_seconds=3, preparation_disturbance="busy")
+    row = gather(results([record("ffcv", cases=[prepared])]))[0].rows["ffcv"]
+    assert "Delete prepared/" in row.estimate("preparation_seconds").noise and not row.estimate("alone").noise
 
 
 def test_undisturbed_rounds_still_count():

@@ -29,7 +29,7 @@ DURATIONS = ("first_batch_seconds", "cold_start_seconds", "warm_start_seconds", 
 def case_reading(case: Case, measure: str) -> Reading | None:
     if measure in DURATIONS:
         seconds = getattr(case, measure)
-        disturbance = "" if measure == "preparation_seconds" else case.start_disturbance
+        disturbance = _preparation_disturbance(case) if measure == "preparation_seconds" else case.start_disturbance
         return reading_of([seconds], START_LUCK, disturbance) if seconds else None
     rates = case_rates(case, measure)
     if not rates:
@@ -38,6 +38,12 @@ def case_reading(case: Case, measure: str) -> Reading | None:
     if measure == "alone" and len(rates) < BRIEF_TIMINGS and sum(case.epoch_seconds) < BRIEF_SECONDS:
         luck = math.hypot(luck, BRIEF_LUCK)
     return reading_of(rates, luck, case.disturbance, case.reference_seconds)
+
+
+def _preparation_disturbance(case: Case | None) -> str:
+    """It is stored with the prepared file, so a rerun alone does not mend it."""
+    cause = case.preparation_disturbance if case else ""
+    return cause and f"{cause} while its file was prepared. Delete prepared/ in the cache folder"
 
 
 def case_rates(case: Case, measure: str) -> list[float]:
@@ -71,7 +77,8 @@ def whole_run_reading(training: Training, case: Case | None) -> Reading | None:
     preparation = (case.preparation_seconds if case else None) or 0
     seconds = preparation + sum(epoch.seconds for epoch in training.epochs)
     rate = training.images * len(training.epochs) / seconds
-    return reading_of([rate], EPOCHS_LUCK, training.epochs_disturbance, training.reference_seconds)
+    disturbance = training.epochs_disturbance or _preparation_disturbance(case)
+    return reading_of([rate], EPOCHS_LUCK, disturbance, training.reference_seconds)
 
 
 def blocks_reading(training: Training) -> Reading | None:

@@ -41,6 +41,7 @@ class Row:
     failures: list[str] = field(default_factory=list)
     unavailable: str | None = None
     training_speeds: Readings = field(default_factory=dict)  # they depend on the case's other rows
+    scale_noise: str = ""  # why those speeds are known only as ratios to each other
 
     @property
     def name(self) -> str:
@@ -123,7 +124,8 @@ class Row:
     def estimate(self, measure: str) -> Estimate | None:
         """The row's figure. Sizes are counted, so they have no interval."""
         if measure in TIMED and (found := self.readings(measure)):
-            return estimate_of(found)
+            figure = estimate_of(found)
+            return replace(figure, noise=figure.noise or self.scale_noise) if measure == "training" else figure
         if measure in SPEEDS:
             return None
         values = [getattr(case, measure) for case in self.cases.values()]
@@ -169,7 +171,7 @@ class Row:
 
         With blocks of steps beside replay, an epoch counts at the row's training speed, so that the two agree.
         """
-        speed = self.figure("training") if self.replay_ratios else None
+        speed = self.figure("training") if self.replay_ratios and not self.kept else None
         times = []
         for training in self.trainings.values() if speed else self.timed_trainings:
             if training.timed_epochs == training.epochs:
@@ -250,9 +252,10 @@ def compare(row: Row, rival: Row, measure: str, rival_measure: str | None = None
     above, below = row.estimate(measure), rival.estimate(rival_measure)
     if above is None or below is None or not below.value:
         return None
+    is_timed = measure in TIMED and above.value
     if row is rival and measure == rival_measure:
-        return Estimate(1.0, noise=above.noise)
-    if measure in TIMED and above.value:
+        return Estimate(1.0, noise=estimate_of(row.readings(measure)).noise if is_timed else "")
+    if is_timed:
         return ratio_of(row.readings(measure), rival.readings(rival_measure))
     return above.over(below)
 
@@ -291,21 +294,29 @@ def gather(results: Results) -> list[CaseRows]:
         records = [record for runs in loaders.values() for record in runs.values() if record]
         for case in dict.fromkeys(case.name for record in records for case in record.cases) or [DEFAULT_CASE]:
             rows = {loader: _row(Row(experiment, case, loader), runs) for loader, runs in loaders.items()}
-            replay_speed = _replay_speed(rows.values())
+            replay = _replay_speed(list(rows.values()))
+            replay_speed = replay.value if replay else None
             for row in rows.values():
                 row.training_speeds = _training_speeds(row, rows, replay_speed)
+                row.scale_noise = replay.noise if replay else ""
             comparisons.append(CaseRows(experiment, case, rows, margins[experiment], replay_speed))
     return comparisons
 
 
-def _replay_speed(rows: Iterable[Row]) -> float | None:
-    """One for the whole case: the median of what each process's epochs and its ratio to replay imply."""
+def _replay_speed(rows: Sequence[Row]) -> Estimate | None:
+    """One for the whole case: the median of what each process's epochs and its ratio to replay imply.
+
+    None without blocks of steps, and where a loader keeps something: its blocks ran before its cache was full.
+    """
+    if any(row.kept for row in rows):
+        return None
     implied: dict[int, Reading] = {}
     for row in rows:
         epochs = row.epoch_speeds
         found = [epochs[seed].over(ratio) for seed, ratio in row.over_replay.items() if seed in epochs]
         implied |= enumerate(found, len(implied))
-    return math.exp(median(each.log for each in (undisturbed(implied) or implied).values())) if implied else None
+    used = list((undisturbed(implied) or implied).values())
+    return Estimate(math.exp(median(each.log for each in used)), noise=used[0].disturbance) if used else None
 
 
 def _training_speeds(row: Row, rows: dict[str, Row], replay_speed: float | None) -> Readings:

@@ -54,5 +54,4 @@ def _gather(
 
 
 def _disturbance(record: Record, definition: Metric | Curve) -> str:
-    """A metric that says which way is better measures the model, and load does not change that."""
-    return record.metrics_disturbance if isinstance(definition, Metric) and not definition.better else ""
+    return record.metrics_disturbance if isinstance(definition, Metric) and definition.timed else ""

@@ -62,10 +62,10 @@ def test_a_loss_against_replay_within_the_process_fails():
     assert failed(now, before) == ["lenet, tensorized, speed in training"]
 
 
-def test_a_disturbed_metric_is_left_out_or_too_noisy_but_one_of_the_model_counts():
+def test_a_disturbed_metric_is_left_out_or_too_noisy_but_an_untimed_one_counts():
     def run(seed, error, disturbance):
         metrics = [
-            Metric(name="error", value=error, at_most=1),
+            Metric(name="error", value=error, at_most=1, timed=True),
             Metric(name="AUC", value=1, at_least=0, better="higher"),
         ]
         return record("a", seed, metrics=metrics, metrics_disturbance=disturbance)

@@ -38,8 +38,9 @@ def main_measure(comparison: CaseRows) -> Measure:
 def rank(comparison: CaseRows, measure: Measure) -> Ranking:
     found = {name: speed for name, row in comparison.loaders.items() if (speed := row.estimate(measure))}
     order = sorted(found, key=lambda name: found[name].value, reverse=True)
-    noise = next((speed.noise for speed in found.values() if speed.noise), "")
     rows = comparison.rows
+    ratios = [compare(rows[name], rows[order[0]], measure) for name in order]
+    noise = next((ratio.noise for ratio in ratios if ratio and ratio.noise), "")
     leaders = [name for name in order if noise or not clearly_faster(rows[order[0]], rows[name], measure)]
     return Ranking({name: found[name].value for name in order}, leaders, noise)
 

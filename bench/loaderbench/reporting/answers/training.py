@@ -42,15 +42,13 @@ def training_answer(comparison: CaseRows) -> Answer:
         figures[f"{alone.fastest} over {alone.reference}, loader alone"] = cells.estimate(ratio)
     of_replay = comparison.estimate(best, REPLAY, "training")
     if of_replay and not of_replay.noise:
-        paired = ", in adjacent steps" * bool(comparison.rows[best].replay_ratios)
+        paired = ", in adjacent steps" * bool(comparison.replay_speed)
         figures[f"{best} over replay{paired}"] = cells.share(of_replay.value)
     points = [with_interval(comparison, best, reference, "training"), *ties(ranking)]
     waiter = comparison.rows[tied or reference]
     if fed:
-        points.append(
-            f"The model is the bottleneck with {cells.listed(fed)}: training is within {1 - NEAR_REPLAY:.0%} of "
-            "replay, which no loader can beat."
-        )
+        near = f"training is within {1 - NEAR_REPLAY:.0%} of replay, which loads nothing"
+        points.append(f"The model is the bottleneck with {cells.listed(fed)}: {near}.")
     elif of_replay and of_replay.below(NEAR_REPLAY):
         points.append(f"Every loader holds training back: {best} reaches {of_replay.value:.0%} of the speed of replay.")
     elif waiter.waiting is not None and not waiter.epochs_noise:
