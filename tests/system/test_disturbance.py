@@ -101,6 +101,18 @@ def test_stretches_that_cannot_be_repeated_are_judged_as_one(monkeypatch, burst,
     assert bool(watch.disturbance) == disturbed
 
 
+@pytest.mark.parametrize(
+    ("lags", "kept", "tries"), [([0.02], 0.02, 1), ([0.2, 0.01], 0.01, 2), ([0.2, 0.1, 0.3], 0.1, 3)]
+)
+def test_a_series_with_a_slow_spell_is_taken_again_and_the_steadiest_is_kept(monkeypatch, lags, kept, tries):
+    machine = BusyMachine(monkeypatch)
+    works = iter([0.25 * (1 + each * (number > 1)) for each in lags for number in range(8)])
+    watch = Watch()
+    seconds = watch.steady_series(lambda: machine.timed(next(works))(), lambda taken: len(taken) == 8, list)
+    assert (max(seconds), watch.disturbance) == (pytest.approx(0.25 * (1 + kept)), "")
+    assert machine.now == pytest.approx(2 * tries + 1.5 * sum(lags))
+
+
 def test_a_rank_repeats_what_disturbed_another(monkeypatch):
     machine = BusyMachine(monkeypatch)
     theirs = iter([Disturbance(0.5, "busy"), True, Disturbance(0.5, "busy"), False])  # their budget ends first

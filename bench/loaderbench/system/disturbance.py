@@ -22,6 +22,8 @@ REPEAT_SECONDS = 10.0  # a process may spend these on timings that it drops,
 REPEAT_SHARE = 0.5  # and this share of the time of those that it keeps
 MOST_LOAD = 0.05  # of the cores' time
 MOST_DRIFT = 0.15
+MOST_LAG = 0.08
+STEADY_TRIES = 3
 SHORTEST = 0.2  # seconds that the system's counters can judge
 RECENT = 5.0  # seconds
 
@@ -62,6 +64,11 @@ def judge_load(spent: CpuTimes, usable_cores: int) -> Disturbance:
 def judge_drift(before: float, after: float) -> Disturbance:
     change = max(before, after) / min(before, after) - 1
     return Disturbance(change, f"the machine's speed changed by {change:.0%}") if change > MOST_DRIFT else Disturbance()
+
+
+def lag(seconds: Sequence[float]) -> float:
+    """The share by which the median is slower than the second best. Zero for too few timings to tell."""
+    return median(seconds) / sorted(seconds)[1] - 1 if len(seconds) >= 6 else 0.0
 
 
 def time_reference() -> float:
@@ -198,12 +205,35 @@ class Watch:
 
         When the budget runs out, half as many will do. With fewer, the disturbed ones stay in.
         """
+        return self._keep(self._series(measure, enough))
+
+    def steady_series(
+        self,
+        measure: Callable[[], Value],
+        enough: Callable[[Sequence[Value]], bool],
+        seconds: Callable[[Sequence[Value]], Sequence[float]],
+    ) -> list[Value]:
+        """A `series` of like timings, taken again if most of their `seconds` lag behind the best ones.
+
+        A neighbour on the host can take the caches for a second or two, and no counter shows that. But some loaders
+        scatter by themselves, so the steadiest of a few series is kept, and is not called disturbed.
+        """
+        tries: list[tuple[bool, float, list[_Sample[Value]]]] = []
+        while True:
+            samples = self._series(measure, enough)
+            found = max(self._gather(lag(seconds([sample.value for sample in samples]))))
+            tries.append((any(sample.disturbance for sample in samples), found, samples))
+            spent = sum(sample.seconds for sample in samples)
+            if found <= MOST_LAG or len(tries) == STEADY_TRIES or not self._charge(spent):
+                return self._keep(min(tries, key=lambda each: each[:2])[2])
+
+    def _series(self, measure: Callable[[], Value], enough: Callable[[Sequence[Value]], bool]) -> list[_Sample[Value]]:
         samples: list[_Sample[Value]] = []
         while not (samples and all(self._gather(enough([sample.value for sample in samples])))):
             if not self._drops(sample := self._take(measure)):
                 samples.append(sample)
         calm = [sample for sample in samples if not sample.disturbance]
-        return self._keep(calm if 2 * len(calm) >= len(samples) else samples)
+        return calm if 2 * len(calm) >= len(samples) else samples
 
     def may_repeat(self, seconds: float) -> bool:
         """Whether the budget lets the caller drop so many seconds of timings that were kept. If so, it is charged."""

@@ -105,7 +105,10 @@ def time_epochs(
         spent = sum(sum(each.seconds) for each in taken)
         return len(taken) >= count and (spent >= least_seconds or len(taken) >= MOST_EPOCHS)
 
-    taken = watch.series(stretch, enough) if watch else [stretch()]
+    def figures(taken: Sequence[Timing]) -> tuple[float, ...]:
+        return tuple(median_low(each.seconds) for each in taken)
+
+    taken = watch.steady_series(stretch, enough, figures) if watch else [stretch()]
     while not (watch or enough(taken)):
         taken.append(stretch())
-    return Timing(taken[-1].images, tuple(median_low(each.seconds) for each in taken))
+    return Timing(taken[-1].images, figures(taken))
