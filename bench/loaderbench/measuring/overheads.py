@@ -30,7 +30,8 @@ def measure_overheads(parts: list[str], scale: float = 1) -> list[Metric]:
     if not 0 < scale <= 10:
         raise ValueError(f"scale is {scale}. Give a number above 0, up to 10.")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return [Metric(name=f"{name}, s", value=value) for part in parts for name, value in known[part](scale)]
+        timings = [timing for part in parts for timing in known[part](scale)]
+    return [Metric(name=f"{name}, s", value=seconds, timed=True) for name, seconds in timings]
 
 
 def _seconds(action: Callable[..., object], *arguments: object, **options: object) -> float:
