@@ -17,6 +17,7 @@ nav:
   - diagnosis.md
   - moving-from-ffcv.md
   - benchmark.md
+  - noise.md
   - results.md
   - examples.md
   - api.md

@@ -78,13 +78,13 @@ def test_the_competing_job_is_seeded_and_ends_with_its_block():
     assert len(started) == 2 and not any(process.is_running() for process in started)
 
 
-def test_the_slower_loader_waits_a_quarter_of_each_batchs_time():
+def test_the_slower_loader_waits_a_quarter_of_its_epochs_time():
     script = """
 import itertools, sitecustomize, torch, loaderbench as lb
 ticks = itertools.count(400)
-clock = itertools.chain([0], ticks)
+clock = itertools.chain([0, 100, 100], ticks)
 sitecustomize.perf_counter = clock.__next__
-batch = next(iter(lb.TensorizedLoader(torch.utils.data.TensorDataset(torch.arange(4)), 4)))
+(batch,) = lb.TensorizedLoader(torch.utils.data.TensorDataset(torch.arange(4)), 4)
 print(batch[0].tolist(), next(ticks) - 1)
 """
     search = os.pathsep.join(filter(None, [str(SLOWER), os.environ.get("PYTHONPATH")]))

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
@@ -136,19 +135,25 @@ def _together(timing: Timing) -> Timing:
 def _sweep_point(contender: Contender, workers: int, effort: Effort, clock: Clock, watch: Watch) -> _SweepPoint:
     """The windows are repeated all together, with their warm-up, since reading the machine's load is a pause."""
     starting = Watch()
-    starting.start()
-    start = clock()
-    loader = contender.loader(workers)
-    with closing(endless(loader)) as batches:
-        stream = chain(iter([next(batches)]), batches)
+    with starting.once():
+        start = clock()
+        loader = contender.loader(workers)
+        first = endless(loader)
+        taken = [next(first)]
         first_batch = clock() - start
-        starting.stop()
-        wait_for_all()  # or a rank could be timed while another, still compiling, leaves it the machine
-        if effort.epochs and not effort.cold and _maps_pixels(contender):
-            _touch_pages(stream, len(loader), clock)
-        warm_up = contender.warm_up(workers)
-        windows = partial(time_windows, stream, warm_up, max(workers, 1), effort.window, effort.windows, clock)
-        timing = watch.repeat(windows)
+    started = [first]
+    wait_for_all()  # or a rank could be timed while another, still compiling, leaves it the machine
+
+    def windows() -> Timing:
+        """A repeat takes a new loader, since the ranks have left the last one in different epochs."""
+        with closing(started.pop() if started else endless(contender.loader(workers))) as rest:
+            batches = chain(iter([taken.pop()] if taken else []), rest)
+            if effort.epochs and not effort.cold and _maps_pixels(contender):
+                _touch_pages(batches, contender.job.batches, clock)
+            warm_up = contender.warm_up(workers)
+            return time_windows(batches, warm_up, max(workers, 1), effort.window, effort.windows, clock)
+
+    timing = watch.repeat(windows)
     return _SweepPoint(_together(timing), first_batch, starting.disturbance, contender.fused(loader))
 
 

@@ -9,6 +9,7 @@ from statistics import median, median_low
 from typing import Any
 
 from loaderbench.system.disturbance import Watch
+from loaderbench.system.process_group import on_many_ranks
 from loaderbench.system.synchronize import CudaWork
 
 Clock = Callable[[], float]
@@ -91,11 +92,12 @@ def time_epochs(
     Epochs of a few milliseconds would all meet the machine in one moment, so each figure is then the middle one of
     several. With a `watch`, disturbed epochs are repeated.
     """
+    length = 0 if on_many_ranks() else min(STRETCH_SECONDS, least_seconds / MOST_EPOCHS)  # ranks stay in one epoch
 
     def stretch() -> Timing:
         seconds: list[float] = []
         images = 0
-        while not seconds or sum(seconds) < min(STRETCH_SECONDS, least_seconds / MOST_EPOCHS):
+        while not seconds or sum(seconds) < length:
             start = clock()
             images = drain(loader)
             seconds.append(clock() - start)

@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, every `TensorizedLoader` takes a quarter longer for each batch: 20% less speed."""
+"""With this folder on PYTHONPATH, every `TensorizedLoader` takes a quarter longer for each epoch: 20% less speed."""
 
 import sys
 from importlib.abc import MetaPathFinder
@@ -15,12 +15,19 @@ class SlowingLoader(SourceFileLoader):
 
         def slower_next(iterator):
             start = perf_counter()
-            batch = real_next(iterator)
-            end = start + (1 + MORE_TIME) * (perf_counter() - start)
-            while perf_counter() < end:
-                pass
+            try:
+                batch = real_next(iterator)
+            except StopIteration:
+                # Not after each batch: the loader would take those waits for a model's steps, and use fewer threads.
+                now = perf_counter()
+                end = now + MORE_TIME * (iterator.seconds + now - start)
+                while perf_counter() < end:
+                    pass
+                raise
+            iterator.seconds += perf_counter() - start
             return batch
 
+        module.LoaderIterator.seconds = 0.0
         module.LoaderIterator.__next__ = slower_next
 
 
