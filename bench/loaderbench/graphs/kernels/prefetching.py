@@ -17,14 +17,19 @@ def _prefetch_line(address: int, once: bool) -> None:
 
 
 @register_jitable(inline="always")
-def prefetch_span(start: int, size: int, once: bool = False) -> None:
-    """From both ends inwards. Lines that are asked for in order set the processor fetching beyond the span's end."""
-    low = start & -LINE
-    high = (start + min(size, BYTES_AHEAD) - 1) & -LINE
-    while low < high:
+def prefetch_span(start: int, size: int, skew: int, once: bool = False) -> None:
+    """From both ends inwards. Lines that are asked for in order set the processor fetching beyond the span's end.
+
+    `start` lies at most `skew` bytes into its line. Spans with one size and skew take the same branches.
+    """
+    size = min(size, BYTES_AHEAD)
+    lines = (skew + size + LINE - 1) // LINE
+    low = start
+    high = start + size - 1
+    for _ in range(lines // 2):
         _prefetch_line(low, once)
         _prefetch_line(high, once)
         low += LINE
         high -= LINE
-    if low == high:
+    if lines % 2:
         _prefetch_line(low, once)

@@ -36,10 +36,12 @@ def _copy_rows(source: int, stride: int, size: int, picks: np.ndarray, target: i
     count, ahead = len(picks), min(BYTES_AHEAD // size + 1, _ROWS_AHEAD)
     streams = size >= LINE and count * size >= STREAM_FROM and target % LINE == 0
     seam = np.empty(2 * LINE, np.uint8)  # the end of one row and the start of the next, which share a line
+    alignment = source | stride | LINE
+    skew = LINE - (alignment & -alignment)  # the furthest that a row starts into its line
     page = target + _PAGE - LINE
     for row in range(count):
         coming = source + picks[uint64(min(row + ahead, count - 1))] * stride
-        prefetch_span(coming, size, once)
+        prefetch_span(coming, size, skew, once)
         start, to = source + picks[row] * stride, target + row * size
         if not streams:
             copy_bytes(start, to, size)

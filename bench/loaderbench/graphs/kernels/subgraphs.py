@@ -18,6 +18,7 @@ from loaderbench.graphs.kernels.prefetching import prefetch_span
 from loaderbench.jit.compiler import compiled
 from loaderbench.jit.intrinsics import intrinsic
 from loaderbench.jit.simd import address_of, prefetch
+from loaderbench.jit.vectors import STREAM_ALIGNMENT as LINE
 from loaderbench.randomness import FIRST, GOLDEN, SECOND, scrambled
 
 DONE, BAD_SEED = 0, -1  # anything above is the room for edges that is needed to go on
@@ -169,7 +170,8 @@ def induce(
     for place in range(len(seeds)):
         prefetch(address_of(starts) + seeds[min(place + 2 * _NODES_AHEAD, last)] * width)
         coming = seeds[min(place + _NODES_AHEAD, last)]
-        prefetch_span(address_of(arcs) + starts[coming] * 2 * width, (starts[coming + 1] - starts[coming]) * 2 * width)
+        coming_at = address_of(arcs) + starts[coming] * 2 * width
+        prefetch_span(coming_at, (starts[coming + 1] - starts[coming]) * 2 * width, coming_at % LINE)
         first, end = starts[seeds[place]], starts[seeds[place] + 1]
         if read + end - first > len(ids):
             return read + end - first
