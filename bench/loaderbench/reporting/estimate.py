@@ -12,6 +12,7 @@ from statistics import NormalDist, fmean, median, variance
 # with the one that is expected of them, which counts as this many degrees of freedom.
 # Rounds that scatter more than that speak for themselves, and the expectation then counts for less.
 EXPECTED_FREEDOM = 8
+REFERENCE_LUCK = 0.03  # by which the fixed piece of work differs between two processes on a steady machine
 TOO_NOISY = "too noisy to tell"
 NOISE_FIX = "Run it again while nothing else runs on the machine."
 
@@ -59,6 +60,7 @@ class Reading:
     disturbance: str = ""
     watched: bool = False  # a disturbance would have been noticed
     reference: float | None = None  # the seconds that a fixed piece of work took meanwhile
+    scatter: float = 0.0  # the standard deviation of the logarithms within the process
 
     def over(self, other: "Reading") -> "Reading":
         """If the machine's speed changed between the two, the ratio is that much less certain."""
@@ -69,7 +71,7 @@ class Reading:
 
 def _drift(first: Iterable[Reading], second: Iterable[Reading]) -> float:
     sides = [[math.log(each.reference) for each in side if each.reference] for side in (first, second)]
-    return fmean(sides[0]) - fmean(sides[1]) if all(sides) else 0.0
+    return max(abs(fmean(sides[0]) - fmean(sides[1])) - REFERENCE_LUCK, 0) if all(sides) else 0.0
 
 
 Readings = Mapping[int, Reading]  # by round
@@ -79,8 +81,9 @@ def reading_of(values: Sequence[float], luck: float, disturbance: str = "", refe
     """The median. `luck` is the standard deviation that a process keeps however long it measures."""
     logs = [math.log(value) for value in values]
     middle = median(logs)
-    deviation = 1.4826 * median(abs(each - middle) for each in logs)  # as the median does, this ignores a stray value
-    return Reading(middle, luck**2 + math.pi / 2 * deviation**2 / len(logs), disturbance, bool(reference), reference)
+    scatter = 1.4826 * median(abs(each - middle) for each in logs)  # as the median does, this ignores a stray value
+    variance = luck**2 + math.pi / 2 * scatter**2 / len(logs)
+    return Reading(middle, variance, disturbance, bool(reference), reference, scatter)
 
 
 def undisturbed(readings: Readings) -> dict[int, Reading]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING
 
-from loaderbench.reporting.estimate import Reading, reading_of
+from loaderbench.reporting.estimate import Reading, Readings, reading_of, undisturbed
 
 if TYPE_CHECKING:  # `loaderbench gpu` runs where pydantic is not installed
     from loaderbench.results.record import Case, Training
@@ -22,6 +22,8 @@ BRIEF_TIMINGS = 5
 EPOCHS_LUCK = 0.1  # a model's step differs far more from one process to the next than a loader does
 START_LUCK = 0.15
 ADJACENT_LUCK = 0.02  # of a ratio that is taken within one process
+ODD_SLOWNESS = 0.1
+ODD_SCATTER = 0.04
 REPLAY_SLACK = 1.05  # a fresh batch is still in the CPU's cache, and a replayed one is not
 DURATIONS = ("first_batch_seconds", "cold_start_seconds", "warm_start_seconds", "preparation_seconds")
 
@@ -38,6 +40,23 @@ def case_reading(case: Case, measure: str) -> Reading | None:
     if measure == "alone" and len(rates) < BRIEF_TIMINGS and sum(case.epoch_seconds) < BRIEF_SECONDS:
         luck = math.hypot(luck, BRIEF_LUCK)
     return reading_of(rates, luck, case.disturbance, case.reference_seconds)
+
+
+def with_odd_rounds_marked(speeds: Readings) -> Readings:
+    """Another guest of the host can take the CPU's caches, which no counter shows. A round is then slow and uneven."""
+    marked = dict(speeds)
+    calm = undisturbed(speeds)
+    for seed, reading in calm.items() if len(calm) > 2 else ():
+        others = [each for other, each in calm.items() if other != seed]
+        slower = 1 - math.exp(reading.log - median(each.log for each in others))
+        if slower > ODD_SLOWNESS and is_uneven(reading.scatter, median(each.scatter for each in others)):
+            marked[seed] = replace(reading, disturbance=f"one round was uneven, and {slower:.0%} slower than the rest")
+    return marked
+
+
+def is_uneven(scatter: float, usual: float) -> bool:
+    """Some loaders' epochs always scatter, so only a threefold of the loader's usual counts."""
+    return scatter > max(3 * usual, ODD_SCATTER)
 
 
 def _preparation_disturbance(case: Case | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from statistics import median
@@ -98,7 +98,8 @@ class Row:
             return self.training_speeds
         if measure == "whole_run":
             return self._named({n: readings.whole_run_reading(t, self.cases.get(n)) for n, t in self.trainings.items()})
-        return self._named({seed: readings.case_reading(case, measure) for seed, case in self.cases.items()})
+        found = {seed: each for seed, case in self.cases.items() if (each := readings.case_reading(case, measure))}
+        return self._named(readings.with_odd_rounds_marked(found) if measure == "alone" else found)
 
     @property
     def over_replay(self) -> Readings:
@@ -114,7 +115,7 @@ class Row:
     def epoch_speeds(self) -> Readings:
         return self._named({seed: readings.epochs_reading(training) for seed, training in self.trainings.items()})
 
-    def _named(self, found: dict[int, Reading | None]) -> Readings:
+    def _named(self, found: Mapping[int, Reading | None]) -> Readings:
         return {
             seed: replace(reading, disturbance=reading.disturbance and f"with {self.loader}, {reading.disturbance}")
             for seed, reading in found.items()

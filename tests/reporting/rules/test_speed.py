@@ -56,6 +56,19 @@ def test_a_disturbed_run_is_neither_a_pass_nor_an_alarm(speed, in_baseline):
     assert not any(finding.blocks for finding in findings)
 
 
+def test_one_slow_and_uneven_round_raises_no_alarm_and_hides_no_loss():
+    """As an idle machine gave in one process of twenty: 17% slower, with epochs that scatter by 8%."""
+
+    def odd(run):
+        seconds = [value * (1.1, 1.2, 1.3)[n % 3] for n, value in enumerate(run.cases[0].epoch_seconds)]
+        return in_case(epoch_seconds=seconds)(run)
+
+    rng = random.Random(0)
+    assert not any(failed(edited(short_suite(rng, 1), "tensorized", odd), short_suite(rng, 3)) for _ in range(30))
+    baselines = (edited(short_suite(rng, 4), "tensorized", odd, seeds=[2]) for _ in range(50))
+    assert sum(bool(failed(short_suite(rng, 1, speed=0.8), before)) for before in baselines) >= 45
+
+
 def test_a_loss_against_replay_within_the_process_fails():
     before = short_suite(random.Random(0), 3)
     now = edited(before, "tensorized", in_training(replay_ratios=(0.7,) * 8))

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import fmean, median
 
 from scipy.special import chdtri
 
 from loaderbench.reporting.estimate import EXPECTED_FREEDOM, Estimate, Reading, paired, too_noisy, undisturbed
+from loaderbench.reporting.readings import is_uneven
 from loaderbench.reporting.rows import CaseRows
 from loaderbench.reporting.rules.likeness import speed_differences
-from loaderbench.reporting.rules.verdict import Judgement, beyond_noise
+from loaderbench.reporting.rules.verdict import FALSE_ALARMS, Judgement, beyond_noise
 from loaderbench.reporting.statistics import pooled_variance
 from loaderbench.results.manifest import BOUNDS, COPY, REPLAY, STOCK, Measure
 
@@ -18,6 +19,7 @@ TOLERANCE = 0.1  # a smaller loss never fails
 EXCLUDED = 0.2  # a pass shows that the loss is smaller
 PASS_CONFIDENCE = 1.645  # standard errors, for 95% on one side
 WATCHED_FREEDOM = 30  # where the machine was watched, a round that is far off is much rarer
+WATCHED_ALARMS = 0.01  # and the expected noise is an upper bound, so real false alarms are fewer than these
 MOST_FREEDOM = 12  # the rows of one process share its luck, so many rows say less about noise than their number
 SURPRISE = 0.1  # a scatter that is less likely than this replaces the expected one
 MEASURES: dict[Measure, str] = {"alone": "speed alone", "training": "speed in training"}
@@ -29,6 +31,7 @@ class Side:
 
     ratio: Estimate
     rounds: list[Reading]
+    scatter: float  # within the loader's own rounds
 
     @property
     def logs(self) -> list[float]:
@@ -98,7 +101,8 @@ def _side(comparison: CaseRows, name: str, reference: str, measure: Measure, in_
     assert ratio is not None  # both rows were timed
     own = comparison.rows[name].readings(measure)
     rounds = own if in_blocks else paired(own, comparison.rows[reference].readings(measure))
-    return Side(ratio, list(undisturbed(rounds).values()))
+    scatter = median(reading.scatter for reading in (undisturbed(own) or own).values())
+    return Side(ratio, list(undisturbed(rounds).values()), scatter)
 
 
 def _standardised(side: Side) -> list[float]:
@@ -118,13 +122,20 @@ def _judge(tested: SpeedChange, typical: float, freedom: int, tests: int) -> Jud
     own = pooled_variance(map(_standardised, (now, before)))
     excess = max([1, *(seen for seen, count in (own, (typical, freedom)) if _surprises(seen, count))])
     error = math.sqrt(expected * excess)
-    freedom = min(freedom, MOST_FREEDOM)
-    if not _surprises(excess, freedom):
-        watched = all(reading.watched for reading in (*now.rounds, *before.rounds))
-        freedom = WATCHED_FREEDOM if watched else EXPECTED_FREEDOM + freedom
+    if is_uneven(now.scatter, before.scatter):  # what makes epochs uneven slows most of them, and does not average out
+        error = math.hypot(error, now.scatter / math.sqrt(len(now.rounds)))
+    seen_freedom = min(freedom, MOST_FREEDOM)
+    alarms = FALSE_ALARMS
+    if _surprises(excess, seen_freedom):
+        certainty = seen_freedom + EXPECTED_FREEDOM / excess
+    elif all(reading.watched for reading in (*now.rounds, *before.rounds)):
+        certainty = WATCHED_FREEDOM
+        alarms = WATCHED_ALARMS
+    else:
+        certainty = seen_freedom + EXPECTED_FREEDOM
     loss = math.log(before.ratio.value / now.ratio.value)
     allowed = -math.log(1 - TOLERANCE)
-    visible = max(allowed, beyond_noise(error, freedom, tests))
+    visible = max(allowed, beyond_noise(error, certainty, tests, alarms))
     message = f"{now.ratio.value:.3g}x {tested.reference}, was {before.ratio.value:.3g}x ({math.exp(-loss) - 1:+.0%})"
     if loss > visible:
         return Judgement("fail", tested.subject, f"{message}, beyond the tolerance of {TOLERANCE:.0%} and the noise")

@@ -26,6 +26,6 @@ class Judgement:
         return self.verdict in ("unproven", "fail")
 
 
-def beyond_noise(standard_error: float, freedom: float, tests: int) -> float:
+def beyond_noise(standard_error: float, freedom: float, tests: int, alarms: float = FALSE_ALARMS) -> float:
     """The smallest loss that chance is unlikely to give any of this many unchanged rows (Bonferroni)."""
-    return standard_error * student_quantile(1 - FALSE_ALARMS / tests, freedom)
+    return standard_error * student_quantile(1 - alarms / tests, freedom)
