@@ -10,6 +10,7 @@ from torch.utils.data import (
     DataLoader,
     DistributedSampler,
     RandomSampler,
+    SequentialSampler,
     SubsetRandomSampler,
     TensorDataset,
     WeightedRandomSampler,
@@ -18,6 +19,7 @@ from torchvision import transforms as T
 
 import loaderbench as lb
 from loaderbench.randomness import derive, seed_globals
+from loaderbench.sampling import order
 from loaderbench.sampling.batch_indices import BatchIndices
 from tests.loading.replay import photo_like
 from tests.loading.sets import KINDS, PLAIN, Noisy, assert_same, labels, pictures
@@ -153,6 +155,22 @@ def test_a_sampler_of_index_lists_without_batching():
     dataset = TensorDataset(torch.arange(10))
     options = {"batch_size": None, "sampler": BatchSampler(range(10), 4, False)}
     assert_same(lb.TensorizedLoader(dataset, **options), DataLoader(dataset, **options))
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        SequentialSampler(range(9)),
+        RandomSampler(range(9)),
+        RandomSampler(range(9), replacement=True, num_samples=70),
+        SubsetRandomSampler([7, 2, 5, 1, 0]),
+        WeightedRandomSampler([1, 2, 3, 4], 20),
+    ],
+)
+def test_without_batching_torchs_samplers_draw_as_from_the_global_generator(sampler):
+    _, *steps = order.batches(sampler, False, [5, 6, 7], epoch=3, start=0)
+    torch.manual_seed(derive(5, 3, -1))
+    assert steps == [[index] for index in sampler]
 
 
 def test_an_endless_sampler_is_read_as_needed():

@@ -45,7 +45,7 @@ def batches(
     """
     keys = [derive(seed, epoch, -1) for seed in seeds]
     if not batched:
-        return _from((([index] for index in privately(index_sampler, keys))), start)
+        return _from(([index] for index in _one_by_one(index_sampler, keys)), start)
     if type(index_sampler) in (PairSampler, TripletSampler) and index_sampler.sampler is None:
         return _from(iter(_with_generator(index_sampler, keys[0])), start)
     if type(index_sampler) is not BatchSampler:
@@ -55,6 +55,14 @@ def batches(
         return _from(privately(index_sampler, keys), start)
     order = in_windows(order, index_sampler.sampler, dataset, keys[0])
     return _slices(order, index_sampler.batch_size, index_sampler.drop_last, start)
+
+
+def _one_by_one(sampler: Any, keys: list[int]) -> Iterator[Any]:
+    """As `privately`. torch's own samplers are spared the swapping of generators, which outweighs a small sample."""
+    if type(sampler) is SequentialSampler:
+        yield from sampler
+    else:
+        yield from _with_generator(sampler, keys[0]) if type(sampler) in _FINITE else privately(sampler, keys)
 
 
 def _whole_epoch(sampler: Any, keys: list[int]) -> np.ndarray | None:
