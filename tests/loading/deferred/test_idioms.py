@@ -155,3 +155,13 @@ class DoubleTensors:
 def test_a_step_that_tests_classes_with_is_gets_real_images(files, step):
     transform = v1.Compose([STEADY, step])
     assert_as_dataloader(lambda index: transform(Image.open(files["rgb.jpg"][index])))
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.fork)])
+@pytest.mark.parametrize("shape", [(5, 301, 299, 3), (1, 301, 299, 3), (400, 33, 31, 3), (3, 1, 40_000, 3)])
+def test_permuted_arrays_are_stacked_as_by_torch(shape, workers):
+    images = torch.rand(shape).permute(0, 3, 1, 2)
+    (ours,) = lb.TensorizedLoader(Own(images.__getitem__, len(images)), len(images), num_workers=workers)
+    (theirs,) = DataLoader(Own(images.__getitem__, len(images)), len(images), num_workers=workers)
+    assert ours.stride() == theirs.stride()
+    assert torch.equal(ours, theirs)

@@ -35,7 +35,12 @@ def _collate(original: Callable[..., Any], tensors: Sequence[Any], **options: An
 def _is_plain(tensor: torch.Tensor) -> bool:
     if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_nested or not tensor.is_cpu:
         return False
-    return tensor.is_contiguous() and not (tensor.requires_grad or tensor.is_quantized)
+    return (tensor.is_contiguous() or _is_permuted(tensor)) and not (tensor.requires_grad or tensor.is_quantized)
+
+
+def _is_permuted(image: torch.Tensor) -> bool:
+    """As `torch.from_numpy(rgb).permute(2, 0, 1)` leaves it. torch stacks these into a contiguous batch too."""
+    return image.ndim == 3 and image.shape[0] == 3 and image.stride() == (1, 3 * image.shape[2], 3)
 
 
 def _empty(recording: Recording, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
