@@ -139,6 +139,14 @@ def test_a_functional_dispatches_through_its_registered_kernels(monkeypatch):
     assert not internals.registered_kernels(print)
 
 
+def test_each_new_transform_is_announced(monkeypatch):
+    announced = []
+    for module, name in internals.transform_announcers():
+        monkeypatch.setattr(module, name, announced.append)
+    made = [v1.Compose([]), v1.ToTensor(), v1.RandomRotation(5), v2.RandomRotation(5)]
+    assert announced == made
+
+
 def test_the_default_labels_getter_is_told_from_another():
     assert internals.finds_labels_by_default(v2.MixUp(num_classes=2))
     assert not internals.finds_labels_by_default(v2.CutMix(num_classes=2, labels_getter=len))

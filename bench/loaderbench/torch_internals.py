@@ -108,6 +108,15 @@ def registered_kernels(functional: Callable[..., Any]) -> dict[type, Callable[..
     return _KERNEL_REGISTRY.get(functional, {})
 
 
+def transform_announcers() -> list[tuple[Any, str]]:
+    """Each module and name through which the constructors of transforms call a function with the new transform."""
+    from torchvision.transforms import transforms
+    from torchvision.transforms.v2 import _transform
+
+    name = "_log_api_usage_once"
+    return [(module, name) for module in (transforms, _transform) if hasattr(module, name)]
+
+
 def finds_labels_by_default(mix: Any) -> bool:
     """Whether a MixUp or CutMix has the default `labels_getter`."""
     from torchvision.transforms.v2._utils import _find_labels_default_heuristic

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -88,7 +88,7 @@ def breadth_workloads(seed: int, window: float) -> list[Workload]:
 class OwnDataset(Dataset[tuple[Tensor, int]]):
     """The class that most scripts write: it opens an image and calls a transform."""
 
-    def __init__(self, images: list[bytes] | np.ndarray, transform: Callable[[Image.Image], Tensor]) -> None:
+    def __init__(self, images: Sequence[Any] | np.ndarray, transform: Callable[[Image.Image], Tensor]) -> None:
         self.images = images
         self.transform = transform
 
@@ -104,9 +104,14 @@ class OwnDataset(Dataset[tuple[Tensor, int]]):
 def fallback_workloads(seed: int, window: float) -> list[Workload]:
     """Pipelines that call the user's code for each sample. In those with NumPy, nothing is left to fuse."""
 
-    def own_arrays(transform: Callable[[Image.Image], Tensor]) -> Job:
+    def own_arrays(transform: Callable[[Image.Image], Tensor], batch_size: int = 128) -> Job:
         images, _ = synthetic.arrays(SAMPLES, 32, 32, 3)
-        return Job(OwnDataset(images, transform), 128, shuffle=True, seed=seed)
+        return Job(OwnDataset(images, transform), batch_size, shuffle=True, seed=seed)
+
+    def many_sizes() -> Job:
+        images, _ = synthetic.arrays(1000, 32, 32, 3)
+        crops = [image[: 12 + at % 20, : 12 + at // 20 % 20].copy() for at, image in enumerate(images)]
+        return Job(OwnDataset(crops, synthetic.recipe(32, photos=True)), 128, shuffle=True, seed=seed)
 
     def own_photos(transform: Callable[[Image.Image], Tensor]) -> Job:
         files = [synthetic.image_file(375, 500, number) for number in range(8)]
@@ -124,6 +129,10 @@ def fallback_workloads(seed: int, window: float) -> list[Workload]:
         Workload("own class, JPEG to 224 px", partial(own_photos, synthetic.recipe(224, photos=True)), effort),
         Workload("own NumPy, arrays of 32 px", partial(own_arrays, partial(_augment_in_numpy, 28)), effort),
         Workload("own NumPy, JPEG to 224 px", partial(own_photos, partial(_augment_in_numpy, 224)), effort),
+        Workload("own class, arrays of many sizes", many_sizes, effort),
+        Workload("own class, 32 px, batch 1", partial(own_arrays, synthetic.recipe(32), 1), effort),
+        Workload("built for each sample, 32 px", partial(own_arrays, _rotate_by_a_new_transform), effort),
+        Workload("read after one step, 32 px", partial(own_arrays, partial(_flattened, transforms.ToTensor())), effort),
         Workload("a Lambda first, 32 px", partial(with_lambda, 0), effort),
         Workload("a Lambda before Normalize, 32 px", partial(with_lambda, 3), effort),
     ]
@@ -136,6 +145,15 @@ def _augment_in_numpy(side: int, image: Image.Image) -> Tensor:
     if np.random.rand() < 0.5:
         crop = crop[:, ::-1]
     return torch.from_numpy((crop.transpose(2, 0, 1).astype(np.float32) - 127.5) / 64)
+
+
+def _rotate_by_a_new_transform(image: Image.Image) -> Tensor:
+    angle = np.random.uniform(-15, 15)
+    return transforms.Compose([transforms.RandomRotation((angle, angle)), transforms.ToTensor()])(image)
+
+
+def _flattened(transform: Callable[[Image.Image], Tensor], image: Image.Image) -> Tensor:
+    return transform(image).view(-1)
 
 
 def _unchanged(image: object) -> object:

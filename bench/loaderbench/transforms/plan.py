@@ -11,7 +11,7 @@ from loaderbench.jit.work_queue import thread_count
 from loaderbench.randomness import Draws
 from loaderbench.transforms.families.window import Window
 from loaderbench.transforms.image_spec import ImageSpec
-from loaderbench.transforms.stage import Size, Stage
+from loaderbench.transforms.stage import Size, Stage, varies
 
 _PIECE_BYTES = 2**21  # smaller pieces suit the cache, but threads then queue for the GIL between kernel calls
 _STREAMED_BYTES = 2**23
@@ -32,7 +32,7 @@ class Drawn:
         parameters = [rows[where] for rows in self.parameters]
         if not self.ragged:
             return Drawn(parameters, self.height, self.width, False)
-        height, width = (side[where] if np.ndim(side) else side for side in (self.height, self.width))
+        height, width = (side[where] if varies(side) else side for side in (self.height, self.width))
         return Drawn(parameters, height, width, True)
 
 
@@ -49,7 +49,7 @@ class Stages:
 
     def draw(self, draws: Draws, height: Size, width: Size) -> Drawn:
         parameters: list[Any] = []
-        ragged = bool(np.ndim(height))
+        ragged = varies(height)
         even = True
         for at, stage in enumerate(self.stages):
             rows, new_height, new_width = stage.draw(draws, height, width)
@@ -57,7 +57,7 @@ class Stages:
                 self.stages[at - 1].restrict(parameters[-1], stage.reads(rows, height, width))
             parameters.append(rows)
             height, width = new_height, new_width
-            even = even and not (np.ndim(height) or np.ndim(width))
+            even = even and not (varies(height) or varies(width))
         return Drawn(parameters, height, width, ragged or not even, even)
 
     def run(self, images: np.ndarray, drawn: Drawn) -> np.ndarray:

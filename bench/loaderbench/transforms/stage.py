@@ -49,6 +49,15 @@ class Stage(ABC):
         """Transform `images[rows]`, whose results all have one size."""
 
 
+def least(values: Any) -> Any:
+    """Of an array, or of one number, on which NumPy's functions take microseconds."""
+    return values.min() if type(values) is np.ndarray else values
+
+
+def varies(size: Size) -> bool:
+    return type(size) is not int and np.ndim(size) > 0
+
+
 def table(count: int, *columns: Any, dtype: Any = np.int64) -> np.ndarray:
     """Parameters side by side. A column is an array, or one number for all."""
     parameters = np.empty((count, len(columns)), dtype)

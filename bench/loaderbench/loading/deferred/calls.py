@@ -13,6 +13,7 @@ from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from loaderbench.loading.deferred.built import is_quicker_unplanned
 from loaderbench.loading.deferred.images import DeferredImage
 from loaderbench.loading.deferred.opening import from_array
 from loaderbench.loading.deferred.pending import Pending, Source, Streams
@@ -80,6 +81,10 @@ def _call(original: Callable[..., Any], transform: Any, /, *inputs: Any, **optio
             return _on_several(original, recording, transform, inputs)
         if kind is torch.nn.Sequential or not (kind in COMPOSITIONS or kind.__name__ in _STARTERS):
             return original(transform, image)
+    if is_quicker_unplanned(transform, image):
+        if not recording.may_defer(sys._getframe(1)):
+            need_pixels(image)
+        return original(transform, image)  # the functions that it calls are still deferred
     program = program_of(recording, transform)
     if program.is_opaque or (program.length == 1 and not isinstance(image, Deferred) and _is_small(image)):
         return original(transform, image)

@@ -13,6 +13,7 @@ from loaderbench.jit.buffers import Buffers, FreshBuffers
 from loaderbench.loading.decoding import decode_photos
 from loaderbench.loading.deferred import warm_up
 from loaderbench.loading.deferred.pending import Pending, draws_of
+from loaderbench.loading.deferred.steps import ImageSize, Steps
 from loaderbench.randomness import Draws
 from loaderbench.sampling.batch_indices import blame
 from loaderbench.transforms.output_format import Format
@@ -23,15 +24,12 @@ from loaderbench.transforms.stage import ONLY_ROW
 AS_TRANSFORMED = Format()
 FRESH = FreshBuffers()
 SMALL_PIXELS = 96 * 96  # up to here, copying arrays side by side costs less than a kernel call for each
+_LEAST_STACKED = 8  # fewer of one size take less time with a kernel call each, on parameters that are drawn together
 
 
 def compute(pendings: list[Pending], buffers: Buffers, output: Format = AS_TRANSFORMED) -> torch.Tensor:
     """N x C x H x W, of images that end with one size and type, and belong to one batch."""
-    groups: dict[Any, list[int]] = defaultdict(list)
-    for at, one in enumerate(pendings):
-        source = one.source
-        stacks = source.pixels is not None and (math.prod(source.size) <= SMALL_PIXELS or not one.steps.start.pil)
-        groups[one.steps, source.size if stacks else None].append(at)
+    groups = _groups(pendings)
     if len(groups) == 1:
         return _alike(pendings, next(iter(groups))[1] is not None, buffers, output)
     plan = pendings[0].steps.plan(output)
@@ -41,6 +39,20 @@ def compute(pendings: list[Pending], buffers: Buffers, output: Format = AS_TRANS
             [pendings[at] for at in places], size is not None, pendings[0].source.batch.scratch, output
         )
     return batch
+
+
+def _groups(pendings: list[Pending]) -> dict[tuple[Steps, ImageSize | None], list[int]]:
+    """The places of alike images, by their steps. Arrays that are to be copied side by side also share a size."""
+    groups: dict[tuple[Steps, ImageSize | None], list[int]] = defaultdict(list)
+    for at, one in enumerate(pendings):
+        source = one.source
+        stacks = source.pixels is not None and (math.prod(source.size) <= SMALL_PIXELS or not one.steps.start.pil)
+        groups[one.steps, source.size if stacks else None].append(at)
+    if len(groups) >= _LEAST_STACKED:
+        for (steps, size), places in list(groups.items()):
+            if size is not None and len(places) < _LEAST_STACKED and steps.start.pil:
+                groups[steps, None] = sorted(groups[steps, None] + groups.pop((steps, size)))
+    return groups
 
 
 def compute_one(pending: Pending) -> np.ndarray:
@@ -100,7 +112,7 @@ def _alike(pendings: list[Pending], stacks: bool, buffers: Buffers, output: Form
             images = _side_by_side([source.pixels for source in sources], steps.start.pil)
             return segment.run(images, np.arange(len(sources)), segment.plan.draw(draws, *first.source.size))
         indices = first.source.batch.job.indices
-        photos = [source.photo or DecodedPhoto(source.pixels) for source in sources]  # type: ignore[arg-type]
+        photos = [source.photo or DecodedPhoto(np.ascontiguousarray(source.pixels)) for source in sources]
         samples = [indices[source.place] for source in sources]
         return decode_photos(segment, photos, draws, samples, first.source.batch.cache)
     except ValueError as error:  # parameters are drawn for all at once: find the one at fault

@@ -16,7 +16,7 @@ from loaderbench.jit.buffers import Buffers
 from loaderbench.loading.deferred.call_stack import ASKS_CLASS, CATCHES, SAVES_GENERATORS, habits, users_line
 from loaderbench.loading.deferred.computing import AS_TRANSFORMED, FRESH, compute_each, compute_one
 from loaderbench.loading.deferred.pending import Batch, Pending, Series, Source, Streams, draws_of
-from loaderbench.loading.deferred.steps import Move, Step, no_steps, saved_step
+from loaderbench.loading.deferred.steps import Move, Sizes, Step, no_steps, saved_step
 from loaderbench.sampling.seeding import generator_marker
 from loaderbench.transforms.output_format import Format
 
@@ -220,7 +220,7 @@ class Recording:
         series.next_stream += move.count
         pending.uses += 1
         result = Pending(pending.source, move.steps, pending.size, series, pending.given)
-        result.size = move.sizes.get(pending.size) or unrecorded(self._size, move, result)
+        result.size = move.sizes.known.get(pending.size) or unrecorded(self._size, move.sizes, result)
         return result, move.count
 
     def called(
@@ -234,7 +234,7 @@ class Recording:
             return None
         pending.uses += 1
         result = Pending(pending.source, move.steps, pending.size, pending.series, pending.given + given)
-        result.size = size or move.sizes.get(pending.size) or unrecorded(self._size, move, result)
+        result.size = size or move.sizes.known.get(pending.size) or unrecorded(self._size, move.sizes, result)
         return result
 
     def constant_step(self, name: str, kind: type, *arguments: Any) -> Step:
@@ -274,12 +274,12 @@ class Recording:
                 self.notes.append((steps[move.count].name, move.reason))
         return move
 
-    def _size(self, move: Move, result: Pending) -> tuple[int, int]:
-        """Drawing costs more than a small sample, so it waits for a size that comes twice in a row."""
-        repeats = move.last_size == result.size
-        move.last_size = result.size
-        size = None if repeats or self.catches() else move.plain_size(result.size)
-        return size or move.drawn_size(result.size, draws_of([result]))
+    def _size(self, sizes: Sizes, result: Pending) -> tuple[int, int]:
+        """Drawing costs more than a small sample, so it is for the first size, and one that comes twice in a row."""
+        repeats = sizes.last in (None, result.size)
+        sizes.last = result.size
+        size = None if repeats or self.catches() else sizes.plain_size(result.size)
+        return size or sizes.drawn_size(result.size, draws_of([result]))
 
     def _branch(self, pending: Pending) -> Pending:
         """What to go on from. No work is done again for each view of an image."""

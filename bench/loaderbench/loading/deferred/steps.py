@@ -26,11 +26,18 @@ class Step:
 
     def __init__(self, name: str, read: Callable[[ImageSpec, int], Translation], transform: Any = None) -> None:
         self.name = name
-        self.read = read
+        self._read = read
+        self._translations: dict[tuple[ImageSpec, int], Translation] = {}
         self.guard = Guard()
         self.guard.watch_value(torch.get_default_dtype)
         watch(transform, self.guard)
         self.saved: bytes | None = None  # what another process needs to make it
+
+    def read(self, spec: ImageSpec, stream: int) -> Translation:
+        """The answer is kept, since it may follow other steps in each sample."""
+        if (spec, stream) not in self._translations:
+            self._translations[spec, stream] = self._read(spec, stream)
+        return self._translations[spec, stream]
 
 
 _steps: dict[bytes, Step] = {}
@@ -128,16 +135,25 @@ class Move:
         self.steps = steps
         self.count = len(steps.history) - len(before.history)
         self.reason = reason
-        self.sizes: dict[ImageSize, ImageSize] = {}  # of results, for the sizes that were drawn for and fix them
-        self.last_size: ImageSize | None = None
-        self._added = steps.stages[len(before.stages) :]
+        key = before.spec, steps.history[len(before.history) :]
+        self.sizes = _sizes.get(key) or Sizes(steps.stages[len(before.stages) :])
+        remember(_sizes, key, self.sizes)
+
+
+class Sizes:
+    """What some stages make of an image's size, whatever came before them."""
+
+    def __init__(self, stages: tuple[Stage, ...]) -> None:
+        self.known: dict[ImageSize, ImageSize] = {}  # of results, for the sizes that were drawn for and fix them
+        self.last: ImageSize | None = None
+        self._stages = Stages(stages)
 
     def drawn_size(self, size: ImageSize, draws: Draws) -> ImageSize:
         """The size of one sample's result. Raises what the transform would, for an image that is too small."""
         drawn = self._stages.draw(draws, *size)
         result = int(np.ravel(drawn.height)[0]), int(np.ravel(drawn.width)[0])
         if not drawn.ragged:
-            remember(self.sizes, size, result)
+            remember(self.known, size, result)
         return result
 
     def plain_size(self, size: ImageSize) -> ImageSize | None:
@@ -145,10 +161,6 @@ class Move:
         if self._probed is None or self._probed == _PROBES:
             return self._probed and size
         return self._probed[0] if self._probed[0] == self._probed[1] else None
-
-    @cached_property
-    def _stages(self) -> Stages:
-        return Stages(self._added)
 
     @cached_property
     def _probed(self) -> tuple[ImageSize, ...] | None:
@@ -159,6 +171,7 @@ class Move:
         return None if any(one.ragged for one in drawn) else tuple((int(one.height), int(one.width)) for one in drawn)
 
 
+_sizes: dict[tuple[ImageSpec, tuple[tuple[Step, int], ...]], Sizes] = {}
 _starts: dict[tuple[type, str, int], Steps] = {}
 
 

@@ -13,7 +13,7 @@ from loaderbench.transforms.families.window.kernel import BORDERS, CONSTANT, VIE
 from loaderbench.transforms.image_spec import ImageSpec, UnfusedError, need
 from loaderbench.transforms.output_format import DTYPES
 from loaderbench.transforms.reading import is_v2, size_in_pixels
-from loaderbench.transforms.stage import Box, Size, Stage, table
+from loaderbench.transforms.stage import Box, Size, Stage, least, table
 from loaderbench.transforms.translate import Translation, reads
 
 
@@ -50,11 +50,13 @@ class Crop:
         height, width = height + top + bottom, width + left + right
         size = (height, width) if self.size is None else self.size
         rooms = (height - size[0], width - size[1])
-        if np.min(size) < 1:
+        if min(map(least, size)) < 1:
             raise ValueError(f"The padding {self.padding} leaves no image. Make it less negative.")
-        if self.size is None or self.centred:
+        if self.size is None:
+            down = across = 0
+        elif self.centred:
             down, across = (np.where(room < 0, -(-room // 2), np.rint(room / 2)).astype(np.int64) for room in rooms)
-        elif self.pad_if_needed or np.min(rooms) >= 0:
+        elif self.pad_if_needed or min(map(least, rooms)) >= 0:
             uniform = draws.uniform(self.stream, 2)
             down, across = (
                 np.minimum(room, 0) + below(abs(room) + 1, u) for room, u in zip(rooms, uniform, strict=True)
@@ -132,7 +134,7 @@ class Window(Stage):
                 flip_y = flip_y ^ move.flips(draws)
             else:
                 flip_x = flip_x ^ move.flips(draws)
-        margin = max(0, -np.min(left), np.max(left + (width - image_width)))
+        margin = -min(0, least(left), least(image_width - width - left))
         return table(len(draws), *View(top, left, height, width, flip_y, flip_x, margin)), height, width
 
     def reads(self, views: np.ndarray, height: Size, width: Size) -> np.ndarray:
