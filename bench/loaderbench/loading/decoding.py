@@ -11,6 +11,7 @@ from loaderbench.data.photos import DecodedPhoto, Photo, PhotoKey, UnreadableIma
 from loaderbench.jit.buffers import Buffers
 from loaderbench.loading.cache.kept import KeepingPhoto, load_gather_kernel, run_on_kept
 from loaderbench.loading.cache.photo_cache import CHECKPOINTS, DECODED, RESULT, PhotoCache, Shelf
+from loaderbench.loading.cache.varied import may_come_again
 from loaderbench.randomness import Draws
 from loaderbench.sampling.batch_indices import blame
 from loaderbench.system.thread_pool import for_each
@@ -32,7 +33,9 @@ def decode_photos(
     if cache is None or keys.count(_NO_KEY) == len(keys):
         return _decoded(segment, photos, draws, samples)
     cut = cut_of(segment.plan)
-    if cut is not None and (results := results_shelf(cache, cut)):
+    results = None if cut is None else results_shelf(cache, cut)
+    known = [key for key in keys if key is not _NO_KEY]
+    if cut is not None and results and may_come_again(cache, results.store, _steps_key(cut), known):
         images = _through_results(segment, cut, results, photos, keys, draws, samples)
         if images is not None:
             return images
@@ -74,7 +77,11 @@ def load_photo_kernels(whole: Plan, size: tuple[int, int], draws: Draws, cache: 
 
 
 def results_shelf(cache: PhotoCache, cut: Cut) -> Shelf | None:
-    return cache.shelf(RESULT, content_key(cut.description.encode()))
+    return cache.shelf(RESULT, _steps_key(cut))
+
+
+def _steps_key(cut: Cut) -> PhotoKey:
+    return content_key(cut.description.encode())
 
 
 class _OneByOne:
