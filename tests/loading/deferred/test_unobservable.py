@@ -216,6 +216,12 @@ def test_workers_batch_size_and_resuming_change_no_pixel(files):
     del iterator
 
 
+def test_a_batchs_first_sample_is_computed_as_the_others_are(files):
+    dataset = Own(lambda index: v1.functional.normalize(v1.functional.to_tensor(opened(files, 0)), [0.4], [0.3]))
+    (batch,) = lb.TensorizedLoader(dataset, 6)
+    assert len(batch.unique(dim=0)) == 1
+
+
 def test_the_format_applies_to_the_first_images_alone(files):
     def body(index):
         image = opened(files, index)

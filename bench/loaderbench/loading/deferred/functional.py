@@ -12,7 +12,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from loaderbench.loading.deferred.images import DeferredImage, cropped
 from loaderbench.loading.deferred.pending import Pending
-from loaderbench.loading.deferred.recording import CONTINUING, LOCAL, Deferred, Recording
+from loaderbench.loading.deferred.recording import CONTINUING, LOCAL, STARTING, Deferred, Recording
 from loaderbench.loading.deferred.tensors import deferred, waiting
 from loaderbench.torch_internals import registered_kernels
 
@@ -109,10 +109,11 @@ _OF_V1 = _SHARED | {names[0]: _as(kind, 1.0) for kind, names in _FLIPS.items()}
 _OF_V1 |= {"convert_image_dtype": _convert, "to_tensor": _as("ToTensor"), "pil_to_tensor": _as("PILToTensor")}
 _OF_V2 = _SHARED | {names[1]: _as(kind, 1.0) for kind, names in _FLIPS.items()} | {"to_dtype": _to_dtype}
 
+# In `to_tensor(Image.open(path))`, Python looks the function up before the batch has a deferred image.
 for _name, _read in _OF_V1.items():
-    CONTINUING.add(v1.functional, _name, partial(_function, v1, _read))
-CONTINUING.add(v2.functional, "pil_to_tensor", partial(_function, v1, _as("PILToTensor")))
-CONTINUING.add(v2.functional, "to_image", partial(_function, v2, _as("ToImage")))
+    STARTING.add(v1.functional, _name, partial(_function, v1, _read))
+STARTING.add(v2.functional, "pil_to_tensor", partial(_function, v1, _as("PILToTensor")))
+STARTING.add(v2.functional, "to_image", partial(_function, v2, _as("ToImage")))
 for _kind in (Image.Image, torch.Tensor, tv_tensors.Image):
     _handlers = {name: partial(_function, v2, read) for name, read in _OF_V2.items()}
     if _kind is not Image.Image:
