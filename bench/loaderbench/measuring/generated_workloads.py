@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 from torchvision import transforms
+from torchvision.transforms import v2
 
 from loaderbench.contenders.contender import Job, Storage
 from loaderbench.data.opening import open_dataset
@@ -97,7 +98,10 @@ class OwnDataset(Dataset[tuple[Tensor, int]]):
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         stored = self.images[index % len(self.images)]
-        image = Image.open(io.BytesIO(stored)).convert("RGB") if isinstance(stored, bytes) else Image.fromarray(stored)
+        if isinstance(stored, bytes):
+            image = Image.open(io.BytesIO(stored)).convert("RGB")
+        else:
+            image = Image.fromarray(stored) if isinstance(stored, np.ndarray) else stored
         return self.transform(image), index % synthetic.CLASSES
 
 
@@ -112,6 +116,13 @@ def fallback_workloads(seed: int, window: float) -> list[Workload]:
         images, _ = synthetic.arrays(1000, 32, 32, 3)
         crops = [image[: 12 + at % 20, : 12 + at // 20 % 20].copy() for at, image in enumerate(images)]
         return Job(OwnDataset(crops, synthetic.recipe(32, photos=True)), 128, shuffle=True, seed=seed)
+
+    def patches() -> Job:
+        transform = v2.Compose(
+            [v2.ToImage(), v2.RandomCrop(64), v2.RandomHorizontalFlip(), v2.Normalize([0.5], [0.25])]
+        )
+        images = [torch.from_numpy(image) / 255 for image in synthetic.arrays(4, 3, 1024, 1024)[0]]
+        return Job(OwnDataset(images, transform), 64, shuffle=True, seed=seed)
 
     def own_photos(transform: Callable[[Image.Image], Tensor]) -> Job:
         files = [synthetic.image_file(375, 500, number) for number in range(8)]
@@ -131,6 +142,7 @@ def fallback_workloads(seed: int, window: float) -> list[Workload]:
         Workload("own NumPy, JPEG to 224 px", partial(own_photos, partial(_augment_in_numpy, 224)), effort),
         Workload("own class, arrays of many sizes", many_sizes, effort),
         Workload("own class, 32 px, batch 1", partial(own_arrays, synthetic.recipe(32), 1), effort),
+        Workload("own class, patches of 1,024 px tensors", patches, effort),
         Workload("built for each sample, 32 px", partial(own_arrays, _rotate_by_a_new_transform), effort),
         Workload("read after one step, 32 px", partial(own_arrays, partial(_flattened, transforms.ToTensor())), effort),
         Workload("a Lambda first, 32 px", partial(with_lambda, 0), effort),

@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 
 from loaderbench.loading.deferred.built import is_quicker_unplanned
 from loaderbench.loading.deferred.images import DeferredImage
-from loaderbench.loading.deferred.opening import from_array
+from loaderbench.loading.deferred.opening import from_array, is_borrowed
 from loaderbench.loading.deferred.pending import Pending, Source, Streams
 from loaderbench.loading.deferred.programs import Program, Run, program_of
 from loaderbench.loading.deferred.recording import (
@@ -30,7 +30,7 @@ from loaderbench.loading.deferred.recording import (
     unrecorded,
 )
 from loaderbench.loading.deferred.tensors import DeferredTensor, DeferredTvImage, deferred, waiting
-from loaderbench.torch_internals import tree_flatten, tree_unflatten
+from loaderbench.torch_internals import tree_flatten, tree_unflatten, without_subclass_dispatch
 from loaderbench.transforms.compose import COMPOSITIONS, flatten
 from loaderbench.transforms.image_spec import describe
 from loaderbench.transforms.translate import count_known, known, known_classes
@@ -47,7 +47,11 @@ _IMAGE_ONLY = {
     *("ToImage", "ToDtype", "Normalize"),
 }
 _CROPS = (v1.RandomCrop, v1.CenterCrop, v2.RandomCrop, v2.CenterCrop)
+_RESIZES = (v1.Resize, v2.Resize)
+_RESIZED_CROPS = (v1.RandomResizedCrop, v2.RandomResizedCrop)
+_NEAREST = (v1.InterpolationMode.NEAREST, v1.InterpolationMode.NEAREST_EXACT, "nearest", "nearest-exact")
 _LEAST_SPARED_PIXELS = 128 * 128
+_LEAST_COPIED_SHARE = 0.1  # of a PIL image's area: Pillow resizes less in the time that it takes to hand out the whole
 _MOST_SMALL_VALUES = 3 * 48 * 48
 _IMAGES = (Image.Image, torch.Tensor, np.ndarray)
 _CHANGED_AS_IMAGES = (Image.Image, tv_tensors.Image, tv_tensors.Video, np.ndarray)
@@ -143,7 +147,7 @@ def _fused(recording: Recording, run: Run, image: Any, may_draw: MayDraw, stream
             streams.skipped += converted
             pending, count = recording.transformed(pending, run.steps[at + converted :], streams)
             if count or converted:
-                image = deferred(recording, pending, image)
+                image = deferred(recording, recording.detached(pending), image)
                 at += converted + count
         if at < len(run.steps):
             image = _by_its_own_code(recording, run.transforms[at], image, is_noted=pending is not None)
@@ -175,7 +179,7 @@ def _input(recording: Recording, run: Run, at: int, image: Any) -> Pending | Non
     elif type(image) is np.ndarray:
         first = run.transforms[at]
         takes = type(first) in _TAKE_ARRAYS and getattr(first, "mode", None) is None
-        return from_array(recording, image) if takes else None
+        return from_array(recording, image, borrows=True) if takes else None
     return None if _cuts_a_patch(run.transforms[at], image) else copied(recording, image)
 
 
@@ -185,22 +189,34 @@ def _is_small(image: Image.Image | torch.Tensor | np.ndarray) -> bool:
 
 
 def _cuts_a_patch(transform: Any, image: Any) -> bool:
-    """Whether it keeps so little of a real image that a copy of the whole would cost more than the kernels save."""
-    if type(transform) not in _CROPS or not isinstance(image, Image.Image | torch.Tensor):
+    """Whether it reads so little of a real image that a copy of the whole would cost more than the kernels save."""
+    if not isinstance(image, Image.Image | torch.Tensor):
         return False
     pixels = math.prod(image.size if isinstance(image, Image.Image) else image.shape[-2:])
-    return pixels > _LEAST_SPARED_PIXELS and pixels > _LEAST_SPARED_PIXELS + 2 * int(np.max(transform.size)) ** 2
+    if pixels <= _LEAST_SPARED_PIXELS:
+        return False
+    kind = type(transform)
+    if isinstance(image, Image.Image) and kind in _RESIZED_CROPS:
+        return bool(np.mean(transform.scale) < _LEAST_COPIED_SHARE)
+    skips = isinstance(image, Image.Image) and kind in _RESIZES and transform.interpolation in _NEAREST
+    if not (kind in _CROPS or (skips and transform.size)):
+        return False
+    return pixels > _LEAST_SPARED_PIXELS + 2 * int(np.max(transform.size)) ** 2
 
 
 def copied(recording: Recording, image: Any) -> Pending | None:
-    """A real image's pixels, as they are now."""
+    """A real image's pixels, as they are now. Those of a large tensor are borrowed, and have to be `detached`."""
     description = describe(image)
     if description is None:
         return None
     spec = description[0]
-    pixels = unrecorded(spec.pixels, image)
+    with without_subclass_dispatch():
+        borrows = not spec.pil and is_borrowed(pixels := image.numpy())
+    if not borrows:
+        pixels = unrecorded(spec.pixels, image)
     size = pixels.shape[1], pixels.shape[2]
-    source = Source(recording.batch, recording.place, pixels.transpose(1, 2, 0) if spec.pil else pixels, None, size)
+    laid_out = pixels.transpose(1, 2, 0) if spec.pil else pixels
+    source = Source(recording.batch, recording.place, laid_out, None, size, is_borrowed=borrows)
     return recording.start(source, spec.kind, spec.dtype, spec.channels)
 
 

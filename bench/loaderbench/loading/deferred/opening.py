@@ -27,6 +27,7 @@ _CHANNELS = {"L": 1, "P": 1, "RGB": 3, "RGBA": 4}
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".jfif")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 _LEAST_PALETTE_PIXELS = 2**19  # such a mask is read for each sample, and Pillow reads a smaller one sooner
+_LEAST_BORROWED_BYTES = 2**20
 _UINT8 = np.dtype(np.uint8)
 
 
@@ -157,8 +158,13 @@ def _header(file: EncodedImage, mode: str) -> Image.Image:
     return image if mode == file.mode else image.convert(mode)
 
 
-def from_array(recording: Recording, array: Any) -> Pending | None:
-    """The pixels that `Image.fromarray` would make of it."""
+def is_borrowed(pixels: np.ndarray) -> bool:
+    """Whether a copy of them would take longer than computing a patch by itself."""
+    return pixels.nbytes >= _LEAST_BORROWED_BYTES and pixels.flags.c_contiguous
+
+
+def from_array(recording: Recording, array: Any, borrows: bool = False) -> Pending | None:
+    """The pixels that `Image.fromarray` would make of it. A caller that `borrows` must have the result `detached`."""
     if type(array) not in (np.ndarray, np.memmap) or array.dtype is not _UINT8:
         return None
     shape = array.shape
@@ -169,20 +175,28 @@ def from_array(recording: Recording, array: Any) -> Pending | None:
     if 0 in shape:
         return None
     is_planar = array.strides[1] == 1 and shape[0] * shape[1] <= SMALL_PIXELS  # as CIFAR's: it is slow to interleave
-    pixels = np.array(array, order="K" if is_planar else "C")  # users' code may write to the array again
-    source = Source(recording.batch, recording.place, pixels, None, shape[:2])
+    borrows = borrows and is_borrowed(array)
+    pixels = np.asarray(array) if borrows else np.array(array, order="K" if is_planar else "C")
+    source = Source(recording.batch, recording.place, pixels, None, shape[:2], is_borrowed=borrows)
     return recording.start(source, Image.Image, "uint8", pixels.shape[2])
 
 
 def _fromarray(original: Callable[..., Any], obj: Any, mode: str | None = None) -> Any:
     recording = LOCAL.recording
-    pending = None if recording is None or not is_untouched(original, "fromarray") else from_array(recording, obj)
-    if recording is None or pending is None or (mode and _CHANNELS.get(mode) != pending.steps.spec.channels):
+    if recording is None or not is_untouched(original, "fromarray") or _is_shared_by_pillow(obj):
+        return original(obj, mode)
+    pending = from_array(recording, obj)
+    if pending is None or (mode and _CHANNELS.get(mode) != pending.steps.spec.channels):
         return original(obj, mode)
     caller = sys._getframe(1).f_back  # the only one that is looked at: the whole stack costs a tenth of a small sample
     if mode == "P" or (caller is not None and habits(caller, caller.f_back) & ASKS_CLASS):
         return original(obj, mode)
     return deferred_image(recording, pending)
+
+
+def _is_shared_by_pillow(array: Any) -> bool:
+    """Pillow copies no gray or RGBA array, so a patch of a large one costs it next to nothing."""
+    return isinstance(array, np.ndarray) and is_borrowed(array) and array.shape[2:] != (3,)
 
 
 def deferred_pixels(recording: Recording, pixels: np.ndarray, info: InfoReader | None) -> DeferredImage:

@@ -38,6 +38,7 @@ class Source:
     size: ImageSize
     header: Callable[[], Any] | None = None  # gives a PIL image that has its `info` and palette
     is_palette: bool = False  # its one channel holds indices
+    is_borrowed: bool = False  # the pixels are still users' own, until the call that was given them returns
 
 
 @dataclass(slots=True)

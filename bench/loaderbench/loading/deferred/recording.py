@@ -1,5 +1,6 @@
 """The state of one batch while users' code runs for it, and the hooks that are in place meanwhile."""
 
+import math
 import os
 import pickle
 import sys
@@ -9,6 +10,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, TypeVar
 from weakref import getweakrefcount
+
+import numpy as np
 
 from loaderbench.data.photos import SharedPhoto
 from loaderbench.hooks import Hooks
@@ -204,7 +207,8 @@ class Recording:
 
     def start(self, source: Source, kind: type, dtype: str, channels: int) -> Pending:
         height, width = source.size
-        self.held_bytes += height * width if source.pixels is None else source.pixels.nbytes
+        if not source.is_borrowed:
+            self.held_bytes += height * width if source.pixels is None else source.pixels.nbytes
         return Pending(source, no_steps(kind, dtype, channels), source.size)
 
     def transformed(self, pending: Pending, steps: tuple[Step, ...], streams: Streams) -> tuple[Pending, int]:
@@ -222,6 +226,19 @@ class Recording:
         result = Pending(pending.source, move.steps, pending.size, series, pending.given)
         result.size = move.sizes.known.get(pending.size) or unrecorded(self._size, move.sizes, result)
         return result, move.count
+
+    def detached(self, pending: Pending) -> Pending:
+        """The same image, without borrowed pixels. They are copied, unless its own pixels are far fewer."""
+        source = pending.source
+        if not source.is_borrowed or source.pixels is None:
+            return pending
+        spec = pending.steps.spec
+        if 2 * math.prod(pending.size) * spec.channels * np.dtype(spec.dtype).itemsize < source.pixels.nbytes:
+            return self._branch(pending)  # which computes it now
+        source.pixels = source.pixels.copy()
+        source.is_borrowed = False
+        self.held_bytes += source.pixels.nbytes
+        return pending
 
     def called(
         self, pending: Pending, step: Step, given: tuple[float, ...] = (), size: tuple[int, int] | None = None
