@@ -216,6 +216,24 @@ def test_workers_batch_size_and_resuming_change_no_pixel(files):
     del iterator
 
 
+@pytest.mark.parametrize("reads", [False, True])
+def test_small_batches_of_arrays_draw_what_one_large_batch_does(reads):
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
+    transform = v1.Compose([v1.RandomCrop(8, padding=2), v1.RandomHorizontalFlip(), v1.ToTensor()])
+
+    def body(_):
+        views = [transform(Image.fromarray(pixels)) for _ in range(2)]
+        return [view.clone() for view in views] if reads else views
+
+    def two_epochs(batch_size):
+        loader = lb.TensorizedLoader(Own(body, 300), batch_size, seed=0)
+        return torch.cat([torch.stack(views, 1) for _ in range(2) for views in loader])
+
+    whole = two_epochs(300)
+    assert not torch.equal(whole[:, 0], whole[:, 1])
+    assert all(torch.equal(two_epochs(batch_size), whole) for batch_size in (1, 7))
+
+
 def test_a_batchs_first_sample_is_computed_as_the_others_are(files):
     dataset = Own(lambda index: v1.functional.normalize(v1.functional.to_tensor(opened(files, 0)), [0.4], [0.3]))
     (batch,) = lb.TensorizedLoader(dataset, 6)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from loaderbench.data.photos import DecodedPhoto, decode_quickly
 from loaderbench.jit.buffers import Buffers, FreshBuffers
 from loaderbench.loading.decoding import decode_photos
 from loaderbench.loading.deferred import warm_up
-from loaderbench.loading.deferred.pending import Pending, draws_of
+from loaderbench.loading.deferred.pending import BLOCK, Pending, Source, draws_of, position_of
 from loaderbench.loading.deferred.steps import ImageSize, Steps
 from loaderbench.randomness import Draws
 from loaderbench.sampling.batch_indices import blame
@@ -24,6 +25,7 @@ from loaderbench.transforms.stage import ONLY_ROW
 AS_TRANSFORMED = Format()
 FRESH = FreshBuffers()
 SMALL_PIXELS = 96 * 96  # up to here, copying arrays side by side costs less than a kernel call for each
+_MOST_FROM_BLOCKS = 32  # more images share the fixed cost of drawing well enough
 _LEAST_STACKED = 8  # fewer of one size take less time with a kernel call each, on parameters that are drawn together
 
 
@@ -105,20 +107,19 @@ def _alike(pendings: list[Pending], stacks: bool, buffers: Buffers, output: Form
     if not steps.is_loaded:
         warm_up.note(first, output)
     segment = Segment(steps.plan(output), replace(steps.spec, kind=torch.Tensor), 0, True, buffers)
-    draws = draws_of(pendings)
     sources = [one.source for one in pendings]
     try:
         if stacks:
             images = _side_by_side([source.pixels for source in sources], steps.start.pil)
-            return segment.run(images, np.arange(len(sources)), segment.plan.draw(draws, *first.source.size))
+            return segment.run(images, np.arange(len(sources)), _drawn(pendings, segment.plan))
         indices = first.source.batch.job.indices
         photos = [source.photo or DecodedPhoto(np.ascontiguousarray(source.pixels)) for source in sources]
         samples = [indices[source.place] for source in sources]
-        return decode_photos(segment, photos, draws, samples, first.source.batch.cache)
+        return decode_photos(segment, photos, draws_of(pendings), samples, first.source.batch.cache)
     except ValueError as error:  # parameters are drawn for all at once: find the one at fault
         for at, source in enumerate(() if hasattr(error, "sample") else sources):
             try:
-                segment.plan.draw(draws[at : at + 1], *source.size)
+                segment.plan.draw(draws_of([pendings[at]]), *source.size)
             except ValueError as own_error:
                 raise blame(own_error, source.batch.job.indices[source.place]) from own_error
         raise
@@ -147,20 +148,32 @@ def _from_array(pending: Pending, pixels: np.ndarray) -> np.ndarray:
         out = np.empty((1, *pending.size, plan.channels), plan.dtype).transpose(0, 3, 1, 2)
     else:
         out = np.empty((1, plan.channels, *pending.size), plan.dtype)
-    plan.write(_channels_first(pixels[None], steps.start.pil), ONLY_ROW, _drawn(pending, plan), out)
+    plan.write(_channels_first(pixels[None], steps.start.pil), ONLY_ROW, _drawn([pending], plan), out)
     return out
 
 
-def _drawn(pending: Pending, plan: Plan) -> Drawn:
-    """Steps and a size that come twice are worth drawing for the whole batch."""
-    source = pending.source
-    batch = source.batch
-    series = pending.series.number if pending.series else 0
-    key = plan, source.size, series
-    if pending.given or key not in batch.drawn:
-        batch.drawn[key] = None
-        return plan.draw(draws_of([pending]), *source.size)
-    if batch.drawn[key] is None:
-        batch.drawn[key] = plan.draw(Draws(batch.job.key, batch.positions(slice(None), series)), *source.size)
-    place = (pending.series or source).place
-    return batch.drawn[key][place : place + 1]
+def _drawn(pendings: list[Pending], plan: Plan) -> Drawn:
+    """The parameters of images of one size. A few take theirs from a block's."""
+    first = pendings[0]
+    if len(pendings) <= _MOST_FROM_BLOCKS and not first.given:
+        number, at = divmod(position_of(first), BLOCK)
+        if block := _drawn_block(plan, first.source, number):
+            if len(pendings) == 1:
+                return block[at : at + 1]
+            rows = [position_of(one) - number * BLOCK for one in pendings]
+            if 0 <= min(rows) <= max(rows) < BLOCK:
+                return block[np.array(rows)]
+    return plan.draw(draws_of(pendings), *first.source.size)
+
+
+def _drawn_block(plan: Plan, source: Source, number: int) -> Drawn | None:
+    """Steps and a size that come twice are worth drawing for a whole block of positions."""
+    drawn = source.batch.drawn
+    key = plan, source.size, number
+    block = drawn.get(key)
+    if block is None and key in drawn:
+        positions = np.arange(number * BLOCK, (number + 1) * BLOCK)
+        with suppress(ValueError):  # it may be another sample's
+            block = plan.draw(Draws(source.batch.job.key, positions), *source.size)
+    drawn[key] = block
+    return block

@@ -14,6 +14,7 @@ from loaderbench.randomness import Draws
 from loaderbench.sampling.batch_indices import BatchIndices
 
 _SERIES_SHIFT = 32  # positions in an epoch lie below this bit
+BLOCK = 256  # positions whose parameters may be drawn together
 
 
 @dataclass(slots=True)
@@ -21,7 +22,7 @@ class Batch:
     job: BatchIndices
     cache: PhotoCache | None
     scratch: Buffers = field(default_factory=Buffers)  # for results that are copied at once
-    drawn: dict[Any, Any] = field(default_factory=dict)  # parameters for all its samples, of steps that run one by one
+    drawn: dict[Any, Any] = field(default_factory=dict)  # parameters for blocks of positions, which later batches share
 
     def positions(self, places: Any, series: Any) -> np.ndarray:
         return np.asarray(self.job.positions, np.int64)[places] + (series << _SERIES_SHIFT)
@@ -67,6 +68,15 @@ class Pending:
     given: tuple[float, ...] = ()
     uses: int = 0  # images that were made from this one
     value: np.ndarray | None = None  # once it was computed by itself: laid out as a Source's pixels
+
+
+def position_of(pending: Pending) -> int:
+    """As in `draws_of`."""
+    series = pending.series
+    positions = pending.source.batch.job.positions
+    if series is None:
+        return int(positions[pending.source.place])
+    return int(positions[series.place]) + (series.number << _SERIES_SHIFT)
 
 
 def draws_of(pendings: list[Pending]) -> Draws:

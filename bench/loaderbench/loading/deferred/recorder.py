@@ -11,7 +11,7 @@ from loaderbench.loading.decoding import load_photo_kernels
 from loaderbench.loading.deferred import warm_up
 from loaderbench.loading.deferred.calls import hook_known_classes
 from loaderbench.loading.deferred.computing import FRESH, compute, compute_one
-from loaderbench.loading.deferred.pending import Batch, draws_of
+from loaderbench.loading.deferred.pending import BLOCK, Batch, draws_of
 from loaderbench.loading.deferred.recording import Notes, Recording
 from loaderbench.sampling.batch_indices import BatchIndices
 
@@ -26,10 +26,16 @@ class Recorder:
         self._cache = cache
         self._scratch = Buffers()
         self._programs: dict[int, Any] = {}
+        self._drawn: tuple[object, dict[Any, Any]] = None, {}  # the latest block of positions, and its parameters
 
     def recording(self, job: BatchIndices, notes: Notes | None) -> Recording:
         hook_known_classes()
-        return Recording(Batch(job, self._cache, self._scratch), self._programs, notes)
+        block = job.key, job.positions[0] // BLOCK if len(job) else None
+        latest, drawn = self._drawn
+        if block != latest:
+            drawn = {}
+            self._drawn = block, drawn
+        return Recording(Batch(job, self._cache, self._scratch, drawn), self._programs, notes)
 
 
 def load_kernels(cache: PhotoCache | None) -> None:
