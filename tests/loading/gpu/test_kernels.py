@@ -12,19 +12,19 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from loaderbench.gpu_check.checks.kernels import FORMATS, check_case, check_far_rows
+from loaderbench.gpu_check.checks.kernels import REHEARSED, SEEDS, check_case, check_far_rows
 from loaderbench.loading.gpu import torch_kernel
 from loaderbench.loading.gpu.kernel_arguments import Blend, KernelArguments
 from loaderbench.loading.gpu.launch import TORCH, Launcher, choose_kernel, load_triton
 
 CPU = torch.device("cpu")
-SEEDS = range(100, 172)  # others than those of `loaderbench gpu`, which a rehearsal gives the interpreter
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 
 
 def check_cases(device, kernel):
-    for seed in SEEDS:
-        check_case(seed, FORMATS[seed // 4 % len(FORMATS)], device, kernel)
+    """Those that a rehearsal of `loaderbench gpu` leaves out."""
+    for seed in SEEDS[REHEARSED:]:
+        check_case(seed, device, kernel)
     check_far_rows(device, kernel)
 
 
@@ -38,11 +38,6 @@ def test_tritons_interpreter_gives_the_cpu_kernels_pixels():
     code = "from tests.loading.gpu.test_kernels import *; check_cases(CPU, load_triton())"
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[3], env=environment, check=True)
-
-
-@pytest.mark.parametrize("name", ["torch", pytest.param("triton", marks=needs_triton)])
-def test_a_gpu_gives_the_cpu_kernels_pixels(name, cuda):
-    check_cases(cuda, TORCH if name == "torch" else load_triton())
 
 
 @needs_triton

@@ -22,8 +22,9 @@ from loaderbench.loading.gpu.launch import Kernel, Launcher
 from loaderbench.sampling.batch_indices import BatchIndices
 from loaderbench.transforms.output_format import DTYPES, Format
 
-FORMATS = [Format(*choice) for choice in product(DTYPES.values(), (False, True))]
-_EACH = 4  # cases for each format, so one with each border. Triton compiles for nearly every one
+_FORMATS = [Format(*choice) for choice in product(DTYPES.values(), (False, True))]
+SEEDS = range(96)
+REHEARSED = 32  # the first of them, which have each format with each border. The interpreter is slow
 _MODES = ("constant", "edge", "reflect", "symmetric")
 _CLASSES = 5
 
@@ -54,7 +55,12 @@ def random_case(seed: int, dtype: str | None) -> tuple[ArrayDataset, Any]:
     return ArrayDataset(images, np.arange(6) % _CLASSES, transform=v2.Compose([v2.ToImage(), *moves, *steps])), mix
 
 
-def check_case(seed: int, output: Format, device: torch.device, kernel: Kernel) -> None:
+def _format_of(seed: int) -> Format:
+    return _FORMATS[seed // len(_MODES) % len(_FORMATS)]
+
+
+def check_case(seed: int, device: torch.device, kernel: Kernel) -> None:
+    output = _format_of(seed)
     dataset, mix = random_case(seed, output.dtype)
     fetcher = Fetcher(FetchConfig(dataset, True, default_collate, mix, Format(), False), Buffers())
     job = BatchIndices(seed, range(40, 44), np.random.default_rng(seed).integers(0, 6, 4))
@@ -99,9 +105,9 @@ def _triton() -> Kernel:
 
 
 def _check_format(output: Format, kernel: Kernel, device: torch.device) -> None:
-    first = FORMATS.index(output) * _EACH
-    for seed in range(first, first + _EACH):
-        check_case(seed, output, device, kernel)
+    for seed in SEEDS if device.type == "cuda" else SEEDS[:REHEARSED]:
+        if _format_of(seed) == output:
+            check_case(seed, device, kernel)
 
 
 def _in_triton(output: Format, device: torch.device) -> None:
@@ -109,7 +115,7 @@ def _in_triton(output: Format, device: torch.device) -> None:
 
 
 def _in_torch(device: torch.device) -> None:
-    for output in FORMATS:
+    for output in _FORMATS:
         _check_format(output, launch.TORCH, device)
 
 
@@ -134,6 +140,6 @@ def _name(output: Format) -> str:
 CHECKS = {
     FIRST_CHECK: Check(_chosen, (paths.TRITON,)),
     "kernel, torch operations": Check(_in_torch, (paths.TORCH, paths.MIXING)),
-    **{_name(output): Check(partial(_in_triton, output), (paths.TRITON,)) for output in FORMATS},
+    **{_name(output): Check(partial(_in_triton, output), (paths.TRITON,)) for output in _FORMATS},
     "kernel, rows past 2 GiB": Check(_far_rows, (paths.TRITON, paths.TORCH)),
 }
