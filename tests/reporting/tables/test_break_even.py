@@ -43,6 +43,12 @@ def test_nobody_is_charged_for_the_folder_that_stock_reads_or_for_a_start_of_unk
     }
 
 
+def test_the_table_of_costs_keeps_that_folder_apart_too():
+    stock, ours = rows_with(photos(), "Writing stock's folder")[:2]
+    assert (stock["Preparation"], stock["Writing stock's folder"]) == ("-", "7.00 s")
+    assert (ours["Preparation"], ours["Writing stock's folder"]) == ("18.0 s", "-")
+
+
 def starting(ffcv_starts=(8, 6)):
     stock = timed("alone", 10, (1, 1))
     ours = timed("alone", 1, (10, 1))

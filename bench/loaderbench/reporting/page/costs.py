@@ -10,6 +10,7 @@ from loaderbench.reporting.page.blocks import Chart, Panel, Section, noise_note,
 from loaderbench.reporting.page.canvas import PURPLE, RED, colours
 from loaderbench.reporting.rows import CaseRows, Row, every_row
 from loaderbench.reporting.tables import break_even, cells
+from loaderbench.reporting.tables.costs import is_weighed, own_preparation
 from loaderbench.reporting.tables.starts import STARTS, has_both_starts
 from loaderbench.results.manifest import BOUNDS
 
@@ -20,10 +21,10 @@ PART_COLOURS = dict(
 
 
 def start_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Section:
-    weighed = list(filter(break_even.is_weighed, comparisons))
+    weighed = list(filter(is_weighed, comparisons))
     charts = [chart for item in weighed if item.trains for chart in start_charts(item, palette)]  # else in the answer
     charts += [chart for panel in panels(weighed, palette) for chart in _cost_charts(panel, comparisons)]
-    intro = "Memory is the peak of all processes. Preparation leaves out the folder of JPEGs that stock reads."
+    intro = "Memory is the peak of all processes. A line across a bar is its 95% interval."
     return Section("Start-up and memory", intro, charts)
 
 
@@ -63,7 +64,7 @@ def _duration_bars(rows: Mapping[str, Row], measure: str, palette: Mapping[str, 
 
 def _cost_charts(panel: Panel, everything: Sequence[CaseRows]) -> Iterator[Chart]:
     loaders = {name: row for name, row in panel.rows.items() if name not in BOUNDS}
-    preparing = {name: row for name, row in loaders.items() if break_even.own_preparation(row, everything)}
+    preparing = {name: row for name, row in loaders.items() if own_preparation(row, everything)}
     if preparing:
         svg = plots.bars(_duration_bars(preparing, "preparation_seconds", panel.colours))
         others = [name for name in loaders if name not in preparing]

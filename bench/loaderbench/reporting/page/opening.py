@@ -17,6 +17,7 @@ from loaderbench.results.folder import Results
 from loaderbench.results.manifest import COPY, OURS, REPLAY, STOCK, Measure
 
 MEASURE_TITLES: dict[Measure, str] = {"training": "In training", "alone": "Loader alone"}
+IN_BRIEF = {STOCK: "stock is DataLoader.", REPLAY: "replay trains on cached batches."}
 MOST_CHARTS, MOST_ROWS = 12, 40
 
 
@@ -69,13 +70,15 @@ def _spreads(comparisons: Sequence[CaseRows], loader: str, palette: Mapping[str,
         if not groups:
             continue
         shown = dict(sorted(groups.items(), key=lambda group: median(each.value for each in group[1]))[:MOST_ROWS])
-        notes = ["A line is the 95% interval."]
+        notes = ["A thick line is the 95% interval."]
         if len(groups) < len(trusted):
             notes = ["A dot is the median over a row's cases, and a line covers their 95% intervals."]
         notes += [f"These are the worst {len(shown)} of {len(groups)} rows."] * (len(shown) < len(groups))
         if noisy := len(ratios) - len(trusted):
             notes.append(f"Left out as {TOO_NOISY}: {cells.counted(noisy, 'case')}.")
-        svg = plots.ranges(shown, palette[rival])
+        hollow = {item.case for item in comparisons if cells.is_unfused(item.rows[loader])} & shown.keys()
+        notes += ["A hollow dot ran unfused."] * bool(hollow)
+        svg = plots.ranges(shown, palette[rival], hollow)
         yield Chart(f"{loader} over {rival}", cells.counted(len(trusted), "case"), svg, note=" ".join(notes))
 
 
@@ -88,7 +91,7 @@ def headline_svg(results: Results) -> str:
     palette = colours(comparison.rows)
     panels = {measure: speed_bars(comparison, measure, palette) for measure in reversed(MEASURE_TITLES)}
     found = {measure: bars for measure, bars in panels.items() if len(bars) > 1}
-    with canvas(0.75 + max(map(plots.bars_height, found.values())), 4.6 * len(found)) as figure:
+    with canvas(0.9 + max(map(plots.bars_height, found.values())), 4.6 * len(found)) as figure:
         figure.set_layout_engine("constrained", wspace=0.08)
         for axes, (measure, bars) in zip(figure.subplots(1, len(found), squeeze=False)[0], found.items(), strict=True):
             plots.draw_bars(axes, bars)
@@ -96,5 +99,7 @@ def headline_svg(results: Results) -> str:
             axes.set_title(title, loc="left", fontsize=11, fontweight="bold")
             axes.set_ylim(max(map(len, found.values())) - 0.5, -0.5)
         references = cells.listed(list(dict.fromkeys(short(_reference(comparison, measure)) for measure in found)))
-        figure.supxlabel(f"Ratios are to {references}. Intervals are 95%.", fontsize=10)
+        drawn = {name for bars in found.values() for name in bars}
+        said = "".join(f" {text}" for name, text in IN_BRIEF.items() if name in drawn)
+        figure.supxlabel(f"Ratios are to {references}, with 95% intervals.\n{said.strip()}".strip(), fontsize=10)
         return to_svg(figure) + "\n"

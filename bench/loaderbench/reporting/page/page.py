@@ -138,7 +138,9 @@ def to_html(title: str, suites: Sequence[SuitePage], beside: Sequence[Neighbour]
 
 def _facts(results: Results) -> list[str]:
     records = [record for record in results.records.values() if record and record.status == "ok"]
-    facts = [*map(machine_of, records), *(f"commit {c[:7]}" for r in records if (c := r.environment.commit))]
+    facts = list(map(machine_of, records))
+    environments = [record.environment for record in records]
+    facts += [f"commit {each.commit[:7]}{', modified' * each.modified}" for each in environments if each.commit]
     facts += sorted(record.environment.date[:10] for record in records)[-1:]
     count = len(results.records)
     return [*dict.fromkeys(facts), f"{len(records)} of " * (len(records) < count) + cells.counted(count, "run")]

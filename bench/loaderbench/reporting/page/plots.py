@@ -1,7 +1,7 @@
 """The four kinds of plot: bars, stacked bars, lines and ranges. Each returns SVG."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -118,7 +118,7 @@ def lines(
         return to_svg(figure)
 
 
-def ranges(rows: Mapping[str, Sequence[Estimate]], colour: str) -> str:
+def ranges(rows: Mapping[str, Sequence[Estimate]], colour: str, hollow: Container[str] = ()) -> str:
     """Ratios on a logarithmic axis: a dot at each row's median, and a line that covers all of their intervals."""
     is_wordy = max(map(len, rows)) > 24  # then each name stands above its row
     with canvas(0.55 + (0.44 if is_wordy else 0.22) * len(rows)) as figure:
@@ -127,7 +127,8 @@ def ranges(rows: Mapping[str, Sequence[Estimate]], colour: str) -> str:
         highs = [max(ratio.high for ratio in ratios) for ratios in rows.values()]
         middles = [median(ratio.value for ratio in ratios) for ratios in rows.values()]
         axes.hlines(places, lows, highs, color=colour, alpha=0.4, linewidth=4)
-        axes.plot(middles, places, "o", color=colour, markersize=6)
+        faces = ["none" if name in hollow else colour for name in rows]
+        axes.scatter(middles, places, 48, facecolors=faces, edgecolors=colour, linewidths=1.4, zorder=3)
         axes.axvline(1, color=INK, linestyle=DASHES, linewidth=1)
         low, high = min(*lows, 1), max(*highs, 1)
         margin = max((high / low) ** 0.04, 1.01)

@@ -9,8 +9,9 @@ from loaderbench.markdown import EMPTY, Table, table_of
 from loaderbench.reporting.answers.profiles import epoch_seconds
 from loaderbench.reporting.answers.ranking import main_measure
 from loaderbench.reporting.estimate import TOO_NOISY, Estimate
-from loaderbench.reporting.rows import CaseRows, Row, compare, every_row
+from loaderbench.reporting.rows import CaseRows, Row, compare
 from loaderbench.reporting.tables import cells
+from loaderbench.reporting.tables.costs import is_weighed, own_preparation
 from loaderbench.reporting.tables.starts import COLD, WARM, has_both_starts
 from loaderbench.results.manifest import OURS, STOCK
 
@@ -88,21 +89,6 @@ class BreakEven:
         middle, least, most = (float(f"{epochs:.2g}") for epochs in found)
         upper = "or more" if math.isinf(most) else f"to {cells.digits(most)}"
         return cells.counted(middle, "epoch") + f" ({cells.digits(least)} {upper})" * (least != most)
-
-
-def is_weighed(comparison: CaseRows) -> bool:
-    """Whether start-up or memory was measured. The many brief cases of a grid have neither."""
-    measures = ("first_batch_seconds", COLD, "peak_memory_bytes")
-    return any(row.figure(measure) for row in comparison.rows.values() for measure in measures)
-
-
-def own_preparation(row: Row, everything: Sequence[CaseRows]) -> float:
-    """Nothing for the files that stock reads, whichever loader was timed writing them."""
-    size = row.figure("file_bytes")
-    stock = (other for other in every_row(everything) if other.loader == STOCK)
-    if size and any(other.figure("file_bytes") == size for other in stock):
-        return 0
-    return row.figure("preparation_seconds") or 0
 
 
 def timelines(comparison: CaseRows, everything: Sequence[CaseRows]) -> list[Timeline]:

@@ -108,21 +108,6 @@ def path(row: Row | None) -> str:
     return ", ".join(dict.fromkeys(tags)) or EMPTY
 
 
-def costs(row: Row) -> dict[str, str]:
-    """What stands beside steady throughput, by column name."""
-    is_timed_apart = row.figure("cold_start_seconds") is not None
-    return {
-        "Workers alone": workers(row, "alone"),
-        "Workers in training": workers(row, "training"),
-        "First batch, as found": EMPTY if is_timed_apart else duration(row, "first_batch_seconds"),
-        "Preparation": duration(row, "preparation_seconds"),
-        "File": megabytes(row.figure("file_bytes")),
-        "Peak memory": megabytes(row.figure("peak_memory_bytes")),
-        "Data": megabytes(row.figure("data_bytes")),
-        "Memory beyond data": megabytes(row.figure("extra_memory_bytes")),
-    }
-
-
 def digits(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 

@@ -11,6 +11,7 @@ from loaderbench.reporting.answers.ranking import accuracy_pairs
 from loaderbench.reporting.equivalence import Equivalence
 from loaderbench.reporting.rows import CaseRows, Row, by_experiment, every_row, is_peer
 from loaderbench.reporting.tables import cells
+from loaderbench.reporting.tables.costs import cost_cells
 from loaderbench.results.manifest import BOUNDS, COPY, FFCV, OURS, PEERS, REPLAY, STOCK
 
 TRAINING_LEGEND = (
@@ -23,12 +24,12 @@ TRAINING_LEGEND = (
 LOADING_LEGEND = "Where whole epochs would take too long, equal steady windows stand for them."
 
 
-def training_blocks(comparison: CaseRows, target: float | None) -> list[Block]:
+def training_blocks(comparison: CaseRows, target: float | None, everything: Sequence[CaseRows]) -> list[Block]:
     loaders = [row for row in comparison.loaders.values() if row.records]
     return [
         table_of([_speeds(comparison, row) for row in comparison.rows.values()], labels=2),
         table_of([_learning(comparison, row, target) for row in loaders]),
-        table_of([{"Loader": row.loader} | cells.costs(row) for row in loaders]),
+        table_of([{"Loader": row.loader} | cost_cells(row, everything) for row in loaders]),
         *rank_blocks(comparison),
     ]
 
@@ -116,7 +117,9 @@ def ratio_summary(comparisons: Sequence[CaseRows]) -> Table:
     return table_of(rows, labels=3)
 
 
-def loading_blocks(comparisons: Sequence[CaseRows], verdicts: Mapping[str, str]) -> list[Block]:
+def loading_blocks(
+    comparisons: Sequence[CaseRows], verdicts: Mapping[str, str], everything: Sequence[CaseRows]
+) -> list[Block]:
     """The ratios stand before the speeds. `verdicts` are those of the rows that fall short of a goal, by row name."""
     columns = _ratio_columns(comparisons)
     order = next(iter(columns), "")
@@ -132,7 +135,11 @@ def loading_blocks(comparisons: Sequence[CaseRows], verdicts: Mapping[str, str])
     caption += f" The lowest {order} comes first." if order and len(comparisons) > 1 else ""
     # Costs belong beside the speeds where they are weighed: when a loader's peak memory was measured.
     weighed = [item for item in comparisons if any(row.figure("peak_memory_bytes") for row in item.rows.values())]
-    costs = [{"Case": row.case, "Loader": row.loader} | cells.costs(row) for row in every_row(weighed) if row.cases]
+    costs = [
+        {"Case": row.case, "Loader": row.loader} | cost_cells(row, everything)
+        for row in every_row(weighed)
+        if row.cases
+    ]
     return [caption, table_of(speeds, labels=2), table_of(costs, labels=2)]
 
 

@@ -54,12 +54,12 @@ def table_blocks(results: Results, comparisons: Sequence[CaseRows], brief: bool 
     for experiment, items in by_experiment(comparisons).items():
         blocks += [Heading(experiment), _parameters(r for row in every_row(items) for r in row.records.values())]
         for item in items:
-            blocks += loaders.training_blocks(item, targets[experiment]) if item.trains else []
+            blocks += loaders.training_blocks(item, targets[experiment], comparisons) if item.trains else []
         blocks.append(starts.start_table(items))
         if brief and len(comparisons) > SCREENFUL:
             blocks.append(f"report.md has the table of {cells.counted(len(items), 'case')}.")
         else:
-            blocks += loaders.loading_blocks([item for item in items if _only_timed(item)], verdicts)
+            blocks += loaders.loading_blocks([item for item in items if _only_timed(item)], verdicts, comparisons)
             blocks += sweeps.sweep_blocks(items)
         blocks += [kept.epoch_table(items), kept.training_table(items), loaders.gil_table(items)]
         blocks += [break_even.break_even_table(items, comparisons), *metrics.metric_blocks(items), remarks(items)]
