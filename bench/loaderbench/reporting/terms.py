@@ -55,6 +55,10 @@ WORDS = {
     "rank": "one of the processes of distributed training",
     "fan-out": "how many neighbours are sampled for each node, hop by hop",
     "seed nodes": "the nodes of a batch, whose neighbours are sampled",
+    "points": "percentage points of accuracy",
+    "SVRG": "SGD that corrects each gradient by that of the same batch at earlier weights, so it takes two passes",
+    "SCSG": "the same as SVRG, with a large batch in place of the full gradient",
+    "locked": "both of SVRG's passes over a batch see the same random augmentation",
     "GIL": "Python's global interpreter lock, which one thread holds at a time",
 }
 # Where the word has an everyday sense too.
@@ -64,6 +68,8 @@ PATTERNS = {
     "rank": r"rank \d+|ranks(?! = 1\b)",
     "copy": r"(?<!Arrow )copy",
     "peer": "peers?",
+    "points": r"[\d.]+ points?",
+    "locked": r"\w+-(?:un)?locked",
     "round": "rounds?",
 }
 

@@ -65,7 +65,7 @@ def seconds(value: float | None) -> str:
     if value is None:
         return EMPTY
     if 0 < value < 0.1:
-        return f"{value:.3f} s" if value >= 0.001 else "under 1 ms"
+        return f"{value:.3g} s" if value >= 0.001 else "under 1 ms"
     return "not reached" if math.isinf(value) else f"{value:.2f} s" if value < 10 else f"{value:,.1f} s"
 
 

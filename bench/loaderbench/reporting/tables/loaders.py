@@ -120,7 +120,7 @@ def ratio_summary(comparisons: Sequence[CaseRows]) -> Table:
 def loading_blocks(
     comparisons: Sequence[CaseRows], verdicts: Mapping[str, str], everything: Sequence[CaseRows]
 ) -> list[Block]:
-    """The ratios stand before the speeds. `verdicts` are those of the rows that fall short of a goal, by row name."""
+    """Ratios stand before speeds. `verdicts` are those of the rows that fall short of a goal, by row name."""
     columns = _ratio_columns(comparisons)
     order = next(iter(columns), "")
     ordered = sorted(comparisons, key=lambda item: (order and item.ratio(*columns[order])) or math.inf)
