@@ -57,7 +57,7 @@ WORDS = {
     "seed nodes": "the nodes of a batch, whose neighbours are sampled",
     "points": "percentage points of accuracy",
     "SVRG": "SGD that corrects each gradient by that of the same batch at earlier weights, so it takes two passes",
-    "SCSG": "the same as SVRG, with a large batch in place of the full gradient",
+    "SCSG": "SVRG with a large batch in place of the whole dataset",
     "locked": "both of SVRG's passes over a batch see the same random augmentation",
     "GIL": "Python's global interpreter lock, which one thread holds at a time",
 }

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import math
+import random
 import re
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean
 
 import pytest
 
@@ -14,8 +16,7 @@ from loaderbench.reporting.page.throughput import _by_workers
 from loaderbench.reporting.rows import gather
 from loaderbench.reporting.tables.caveats import opening_answers
 from loaderbench.reporting.tables.report import report_files
-from loaderbench.reporting.tables.starts import has_both_starts
-from loaderbench.results.folder import MANIFEST, load_results
+from loaderbench.results.folder import MANIFEST, Results, load_results
 from tests.reporting.reading import number, svg_texts, tables
 
 RESULTS = Path(__file__).parents[3] / "results"
@@ -23,14 +24,11 @@ RATIO = r"([\d,.]+)x \(([\d,.]+) to ([\d,.]+)\)"
 
 
 class Report:
-    def __init__(self, folder):
-        self.results = load_results(folder)
-        self.comparisons = gather(self.results)
-        self.answers = [
-            answer
-            for answer in opening_answers(self.results.manifest, self.comparisons)
-            if answer.fastest and not any(has_both_starts(item) and not item.trains for item in answer.comparisons)
-        ]
+    def __init__(self, results):
+        self.results = results
+        self.comparisons = gather(results)
+        found = opening_answers(results.manifest, self.comparisons)
+        self.answers = [answer for answer in found if answer.fastest and answer.measure in ("alone", "training")]
         files = report_files(self.results)
         self.markdown = files["report.md"]
         self.rows = [row for table in tables(self.markdown) for row in table]
@@ -51,9 +49,33 @@ class Report:
                 yield row["experiment"], case, row.get("Loader", left), rival, measure, cell
 
 
-@pytest.fixture(scope="module", params=sorted(RESULTS.glob(f"*/{MANIFEST}")), ids=lambda path: path.parent.name)
+def disturbed(results, rng):
+    """Some of its timings, as a busy machine leaves them."""
+
+    def marked(part, *fields):
+        return part and part.model_copy(update={name: "other load" for name in fields if rng.random() < 0.25})
+
+    records = {
+        slot: record.model_copy(
+            update={
+                "cases": tuple(marked(case, "disturbance", "preparation_disturbance") for case in record.cases),
+                "training": marked(record.training, "disturbance", "epochs_disturbance"),
+            }
+        )
+        for slot, record in results.records.items()
+    }
+    return Results(results.manifest, records)
+
+
+SUITES = [(path.parent.name, None) for path in sorted(RESULTS.glob(f"*/{MANIFEST}"))]
+SUITES += [(name, seed) for name in ("cifar10", "photos", "fallback") for seed in range(2)]
+
+
+@pytest.fixture(scope="module", params=SUITES, ids=str)
 def report(request):
-    return Report(request.param.parent)
+    name, seed = request.param
+    results = load_results(RESULTS / name)
+    return Report(results if seed is None else disturbed(results, random.Random(seed)))
 
 
 def rounded(value):
@@ -72,11 +94,13 @@ def test_each_ratio_in_a_table_is_that_of_the_csv_and_fits_the_two_speeds(report
         if (other := report.sheet.get((experiment, case, rival))) is not None:
             quotient = float(line[f"{measure}_images_per_second"]) / float(other[f"{measure}_images_per_second"])
             rows = next(item for item in report.comparisons if (item.experiment, item.case) == (experiment, case)).rows
-            rounds = [
-                {seed for seed, reading in rows[name].readings(measure).items() if not reading.disturbance}
+            own, theirs = (
+                {seed: each.log for seed, each in rows[name].readings(measure).items() if not each.disturbance}
                 for name in (loader, rival)
-            ]
-            assert value == rounded(quotient) if rounds[0] == rounds[1] else low <= quotient <= high, cell
+            )
+            if own.keys() != theirs.keys() and (shared := own.keys() & theirs.keys()):
+                quotient = geometric_mean(math.exp(own[seed] - theirs[seed]) for seed in shared)
+            assert value == rounded(quotient), cell
 
 
 def test_the_ratio_of_each_sentence_is_in_its_table(report):
@@ -87,7 +111,7 @@ def test_the_ratio_of_each_sentence_is_in_its_table(report):
         measure = "training" if answer.comparisons[0].trains else "alone"
         wanted = answer.comparisons[0].experiment, answer.fastest, said[2], measure
         cells = {case: cell for e, case, *rest, cell in report.ratios() if (e, *rest) == wanted}
-        assert number(said[1]) == pytest.approx(median(map(number, cells.values())), rel=0.01), answer.headline
+        assert number(said[1]) == pytest.approx(geometric_mean(map(number, cells.values())), rel=0.01), answer.headline
 
 
 def test_each_bar_has_the_speed_and_the_ratio_of_the_tables(report, monkeypatch):
@@ -124,7 +148,7 @@ def test_each_sweep_has_every_loader_and_peaks_at_its_one_speed(report):
 
 
 def test_the_readmes_plot_has_the_ratios_of_the_tables():
-    report = Report(RESULTS / "cifar10")
+    report = Report(load_results(RESULTS / "cifar10"))
     drawn = {text for text in svg_texts(headline_svg(report.results)) if re.fullmatch(RATIO, text)}
     first = report.answers[0].subject
     assert drawn == {cell for e, _, _, rival, _, cell in report.ratios() if (e, rival) == (first, "stock")} != set()

@@ -13,6 +13,7 @@ from loaderbench.reporting.terms import LOADERS
 from loaderbench.reporting.writing import write_reports
 from loaderbench.results.folder import Results
 from loaderbench.results.manifest import Floor
+from loaderbench.results.record import Metric
 from tests.reporting.reading import both, rows_with, section, svg_texts
 from tests.reporting.tables.test_report import sheet
 from tests.results.made_up import ENVIRONMENT, HARDWARE, case, edited, record, results, save, training_suite
@@ -132,6 +133,13 @@ def test_disturbed_epochs_mark_the_profile_and_the_time_to_a_target():
     assert rows_with(made, "Time to 60%")[0]["Time to 60%"].endswith("(too noisy)")
     for title in ("Time profile", "Accuracy"):
         assert section(made, title).charts[0].note == "Too noisy to tell: stock."
+
+
+def test_a_disturbed_metric_is_marked_if_it_rests_on_a_timing():
+    metrics = [Metric(name="seconds", value=2, timed=True), Metric(name="requests", value=3)]
+    made = results([record("stock", metrics=metrics, metrics_disturbance="other load")])
+    assert [row["stock"] for row in rows_with(made, "Metric")] == ["2 (too noisy)", "3"]
+    assert "stock: a timing was disturbed: other load." in both(made)[1]
 
 
 def test_starts_lead_and_each_stands_only_beside_its_own_kind():

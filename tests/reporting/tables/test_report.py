@@ -90,7 +90,7 @@ def test_ratios_to_the_fastest_peer_and_floors():
 def test_a_long_report_opens_with_its_worst_rows_and_fits_a_terminal(tmp_path):
     made = loading_suite(random.Random(0), 300, 0, 0, slow_case=41)
     printed = write_reports(save(made, tmp_path))
-    assert lines(made, "lenet")[0] == ["tensorized / stock", "case 41", "40x", "80x", "80x", "300"]
+    assert lines(made, "lenet")[0] == ["tensorized / stock", "case 41", "40x", "79.8x", "80x", "300"]
     assert rows_with(made, "Case")[0]["Case"] == "case 41"
     assert "case 41" in printed and len(printed.splitlines()) < 45
     assert "case 299" in (tmp_path / "report.md").read_text()

@@ -29,9 +29,9 @@ def start_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -
 
 
 def start_charts(comparison: CaseRows, palette: Mapping[str, str]) -> Iterator[Chart]:
-    for measure, name in STARTS.items() if has_both_starts(comparison) else ():
-        svg = plots.bars(_duration_bars(comparison.loaders, measure, palette))
-        yield Chart(title_of(comparison), f"{name.lower()}; shorter is better", svg)
+    for measure, name in STARTS.items():
+        if bars := _duration_bars(comparison.loaders, measure, palette):
+            yield Chart(title_of(comparison), f"{name.lower()}; shorter is better", plots.bars(bars))
 
 
 def break_even_section(comparisons: Sequence[CaseRows], palette: Mapping[str, str]) -> Section:

@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
 
 from loaderbench.reporting.answers.answer import Answer, answers, speed_ups
 from loaderbench.reporting.answers.ranking import rank
-from loaderbench.reporting.estimate import TOO_NOISY, Estimate
+from loaderbench.reporting.estimate import TOO_NOISY, Estimate, mean_of
 from loaderbench.reporting.page import plots
 from loaderbench.reporting.page.blocks import Chart
 from loaderbench.reporting.page.canvas import canvas, colours, short, to_svg
 from loaderbench.reporting.page.costs import start_charts
 from loaderbench.reporting.rows import CaseRows, gather
-from loaderbench.reporting.tables import cells
+from loaderbench.reporting.tables import cells, starts
 from loaderbench.results.folder import Results
 from loaderbench.results.manifest import COPY, OURS, REPLAY, STOCK, Measure
 
@@ -23,8 +22,8 @@ MOST_CHARTS, MOST_ROWS = 12, 40
 
 def answer_charts(answer: Answer, palette: Mapping[str, str]) -> list[Chart]:
     items = answer.comparisons
-    if of_starts := [chart for item in items if not item.trains for chart in start_charts(item, palette)]:
-        return of_starts
+    if answer.measure in starts.STARTS:
+        return [chart for item in items for chart in start_charts(item, palette)]
     if len(items) > MOST_CHARTS:
         return list(_spreads(items, answer.fastest, palette)) if answer.fastest else []
     charts = []
@@ -69,10 +68,10 @@ def _spreads(comparisons: Sequence[CaseRows], loader: str, palette: Mapping[str,
             groups[case.partition(",")[0] if len(comparisons) > MOST_ROWS else case].append(ratio)
         if not groups:
             continue
-        shown = dict(sorted(groups.items(), key=lambda group: median(each.value for each in group[1]))[:MOST_ROWS])
+        shown = dict(sorted(groups.items(), key=lambda group: mean_of(group[1]).value)[:MOST_ROWS])
         notes = ["A thick line is the 95% interval."]
         if len(groups) < len(trusted):
-            notes = ["A dot is the median over a row's cases, and a line covers their 95% intervals."]
+            notes = ["A dot is the geometric mean over a row's cases, and a line covers their 95% intervals."]
         notes += [f"These are the worst {len(shown)} of {len(groups)} rows."] * (len(shown) < len(groups))
         if noisy := len(ratios) - len(trusted):
             notes.append(f"Left out as {TOO_NOISY}: {cells.counted(noisy, 'case')}.")
@@ -84,9 +83,10 @@ def _spreads(comparisons: Sequence[CaseRows], loader: str, palette: Mapping[str,
 
 def headline_svg(results: Results) -> str:
     """It has no background, and its grey text is legible on light and on dark."""
-    compared = [item for answer in answers(gather(results)) for item in answer.comparisons]
+    of_speed = [answer for answer in answers(gather(results)) if answer.measure in MEASURE_TITLES]
+    compared = [item for answer in of_speed for item in answer.comparisons]
     if not compared:
-        raise ValueError(f"{results.manifest.suite} has no experiment with two loaders to plot. Leave out --plot.")
+        raise ValueError(f"{results.manifest.suite} has no speeds of two loaders to plot. Leave out --plot.")
     comparison = compared[0]
     palette = colours(comparison.rows)
     panels = {measure: speed_bars(comparison, measure, palette) for measure in reversed(MEASURE_TITLES)}

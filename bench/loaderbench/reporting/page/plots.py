@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from loaderbench.reporting.estimate import Estimate
+from loaderbench.reporting.estimate import Estimate, mean_of
 from loaderbench.reporting.page.canvas import INK, WHISKER, canvas, compact, label_ticks, short, to_svg
 
 Write = Callable[[float], str]
@@ -119,13 +118,13 @@ def lines(
 
 
 def ranges(rows: Mapping[str, Sequence[Estimate]], colour: str, hollow: Container[str] = ()) -> str:
-    """Ratios on a logarithmic axis: a dot at each row's median, and a line that covers all of their intervals."""
+    """Ratios on a logarithmic axis: a dot at each row's mean, and a line that covers all of their intervals."""
     is_wordy = max(map(len, rows)) > 24  # then each name stands above its row
     with canvas(0.55 + (0.44 if is_wordy else 0.22) * len(rows)) as figure:
         axes, places = figure.subplots(), range(len(rows))
         lows = [min(ratio.low for ratio in ratios) for ratios in rows.values()]
         highs = [max(ratio.high for ratio in ratios) for ratios in rows.values()]
-        middles = [median(ratio.value for ratio in ratios) for ratios in rows.values()]
+        middles = [mean_of(ratios).value for ratios in rows.values()]
         axes.hlines(places, lows, highs, color=colour, alpha=0.4, linewidth=4)
         faces = ["none" if name in hollow else colour for name in rows]
         axes.scatter(middles, places, 48, facecolors=faces, edgecolors=colour, linewidths=1.4, zorder=3)

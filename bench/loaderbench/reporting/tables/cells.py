@@ -17,8 +17,9 @@ TAGGING_NOTEBOOKS = ("compare_loaders", "loader_speed", "imagenet_224", "siamese
 
 SPEED_LEGEND = (
     "Speeds are {unit} a second, with a 95% interval: the geometric mean, over undisturbed rounds, of each round's "
-    "median epoch. A ratio pairs the two loaders round by round, and has its 95% interval in brackets. With few "
-    "rounds, an interval rests mostly on how much processes are known to differ."
+    "median epoch. A ratio has its 95% interval in brackets. It pairs the rounds in which both loaders were "
+    "undisturbed, so it is the quotient of the two speeds unless one lost a round. With few rounds, an interval rests "
+    "mostly on how much processes are known to differ."
 )
 
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import median
 
 from loaderbench.markdown import EMPTY, Block, Bullets, Table, table_of
-from loaderbench.reporting.answers.answer import answers, speed_ups
+from loaderbench.reporting.answers.answer import answers
+from loaderbench.reporting.answers.loading import speed_ups, typical
 from loaderbench.reporting.answers.profiles import rank_parts, straggler_sentence, stragglers
 from loaderbench.reporting.answers.ranking import accuracy_pairs
 from loaderbench.reporting.equivalence import Equivalence
@@ -21,7 +21,10 @@ TRAINING_LEGEND = (
     "all epochs. Accuracy is the mean over seeds after the last epoch ± a 95% interval, in points; its gap pairs the "
     "seeds, and has a 90% interval. Time to a target is up to the end of the epoch that reaches it, without evaluation."
 )
-LOADING_LEGEND = "Where whole epochs would take too long, equal steady windows stand for them."
+LOADING_LEGEND = (
+    "Where whole epochs would take too long, equal steady windows stand for them. Typically is the geometric mean over "
+    "the cases."
+)
 
 
 def training_blocks(comparison: CaseRows, target: float | None, everything: Sequence[CaseRows]) -> list[Block]:
@@ -109,7 +112,7 @@ def ratio_summary(comparisons: Sequence[CaseRows]) -> Table:
                         "Speed": title,
                         "Worst case": cases[0],
                         "Worst": cells.estimate(found[cases[0]]),
-                        "Median": cells.ratio(median(ratio.value for ratio in found.values())),
+                        "Typically": cells.estimate(typical(items, *pair)),
                         "Best": cells.estimate(found[cases[-1]]),
                         "Cases": str(len(cases)),
                     }

@@ -27,7 +27,8 @@ def metric_blocks(comparisons: Sequence[CaseRows]) -> list[Block]:
 
 
 def own_cell(series: Series[Any]) -> str:
-    return cells.own_figure(series.sample.mean, series.definition.percent, series.sample.interval)
+    interval = None if series.noise else series.sample.interval
+    return cells.marked(cells.own_figure(series.sample.mean, series.definition.percent, interval), series.noise)
 
 
 def _table(corner: str, entries: dict[tuple[str, str], str]) -> Table:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from loaderbench.markdown import Block, Bullets, Heading, to_markdown
-from loaderbench.reporting.rows import CaseRows, Row, by_experiment, every_row, gather, machine_of
+from loaderbench.reporting.rows import TIMED, CaseRows, Row, by_experiment, every_row, gather, machine_of
 from loaderbench.reporting.tables import break_even, cells, goals, kept, loaders, metrics, starts, sweeps
 from loaderbench.reporting.tables.caveats import opening_answers, way_to_training
 from loaderbench.reporting.tables.sheet import metrics_csv, to_csv
 from loaderbench.reporting.terms import Glossary, as_bullets
 from loaderbench.results.folder import Results
-from loaderbench.results.manifest import SPEEDS, Floor
+from loaderbench.results.manifest import Floor
 from loaderbench.results.record import Record
 
 SCREENFUL = 24  # cases; a longer table is left to the files
@@ -126,8 +126,10 @@ def remarks(comparisons: Sequence[CaseRows]) -> Bullets:
 
 
 def _disturbances(row: Row) -> list[str]:
-    causes = (each.disturbance for measure in SPEEDS for each in row.readings(measure).values() if each.disturbance)
-    return [f"a timing was disturbed: {cause.removeprefix(f'with {row.loader}, ')}." for cause in dict.fromkeys(causes)]
+    causes = [each.disturbance for measure in TIMED for each in row.readings(measure).values()]
+    causes += [record.metrics_disturbance for record in row.records.values()]
+    found = dict.fromkeys(cause.removeprefix(f"with {row.loader}, ") for cause in causes if cause)
+    return [f"a timing was disturbed: {cause}." for cause in found]
 
 
 def _setup(record: Record) -> str:

@@ -51,6 +51,7 @@ def metrics_csv(comparisons: Sequence[CaseRows]) -> str:
             "mean": series.sample.mean,
             "interval": series.sample.interval,
             "seeds": len(series.sample.values),
+            "too_noisy": series.noise,
         }
         for series in everything
     ]
