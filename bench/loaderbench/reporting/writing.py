@@ -57,7 +57,7 @@ def _neighbour(folder: Path, results: Results, gets_page: bool) -> Neighbour:
     comparisons = gather(results)
     machines = list(dict.fromkeys(item.machine for item in comparisons if item.machine))
     has_page = gets_page or (folder / PAGE).exists()
-    return Neighbour(folder.name, results.manifest, answers(comparisons)[0], machines, has_page)
+    return Neighbour(folder.name, results.manifest, answers(comparisons), machines, has_page)
 
 
 def _holds_results(folder: Path) -> bool:

@@ -51,7 +51,7 @@ class Neighbour:
 
     name: str  # of that folder
     manifest: Manifest
-    answer: Answer
+    answers: Sequence[Answer]
     machines: Sequence[str]
     has_page: bool
 
