@@ -56,8 +56,8 @@ def test_a_speed_has_its_interval_and_a_wide_one_both_ends():
         return rows_with(results([record("stock", cases=[Case(images=100, epoch_seconds=seconds)])]), "stock")[0]
 
     assert re.fullmatch(r"50 ±\d+%", speed([2, 2, 2])["stock"])
-    low, high = map(float, re.fullmatch(r"50 \((.+) to (.+)\)", speed([1, 2, 4])["stock"]).groups())
-    assert low < 25 and high > 100
+    low, high = map(int, re.fullmatch(r"50 \((.+)%, (.+)%\)", speed([1, 2, 4])["stock"]).groups())
+    assert low < -50 and high > 100
 
 
 @pytest.mark.parametrize("status", ["unavailable", "failed"])

@@ -7,7 +7,8 @@ from loaderbench.reporting.tables.cells import NOISY
 from loaderbench.reporting.tables.goals import NOT_MEASURED, SHORT
 
 ROOMS = (300, 480, 640, 760, 860, 1000, 1160, 100_000)  # pixels; the page is never as wide as the last
-CHARACTER, SMALL_CHARACTER, PADDING, LABEL = 9, 7, 20, 130  # pixels, in the widest usual font
+CHARACTER, SMALL_CHARACTER = 9, 7.5  # pixels, in the widest usual font
+PADDING, LEAST_LABEL, LABEL = 20, 60, 110
 TONES = {"missed": "bad", "failed": "bad", "met": "clear", SHORT: "unsure", NOT_MEASURED: "unsure"}
 
 
@@ -27,9 +28,12 @@ def tone(cell: str) -> str:
     return "unsure" if NOISY in cell or "too close" in cell or "incomplete" in cell else TONES.get(cell, "")
 
 
-def _width(table: Table, index: int) -> int:
+def _width(table: Table, index: int) -> float:
     """Lines break at spaces, but not inside an interval, which stands below its figure. A label breaks anywhere."""
     parts = [figure_and_interval(row[index]) for row in table.rows if index >= table.labels]
     words = [*table.header[index].split(), *(word for figure, _ in parts for word in figure.split())]
     widths = [CHARACTER * len(word) for word in words] + [SMALL_CHARACTER * len(rest) for _, rest in parts]
-    return max(PADDING + max(widths, default=0), LABEL * (index < table.labels))
+    if index < table.labels:
+        longest = max(len(row[index]) for row in table.rows)
+        widths += [LEAST_LABEL, min(CHARACTER * longest, LABEL)]
+    return PADDING + max(widths, default=0)

@@ -30,7 +30,7 @@ def speed(row: Row, measure: str) -> str:
     marks = [NOISY] * bool(found.noise) + ["incomplete"] * bool(row.failures)
     text = digits(found.value)
     if found.error and not found.noise and half_width(found) > WIDE:
-        marks.insert(0, f"{digits(found.low)} to {digits(found.high)}")
+        marks.insert(0, f"{found.low / found.value - 1:+.0%}, {found.high / found.value - 1:+.0%}")
     elif found.error and not found.noise:
         text += f" ±{half_width(found):.0%}"
     return f"{text} ({', '.join(marks)})" if marks else text
