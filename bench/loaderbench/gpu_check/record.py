@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -63,8 +63,10 @@ class Findings:
                 ours, plain = (_readings(case_reading, loaders[name]["cases"][0], "alone") for name in (OURS, PLAIN))
                 ratios[f"{subject}, alone: {OURS} over {PLAIN}"] = ratio_of(ours, plain)
             for name in (name for name in loaders if name != REPLAY):
-                blocks = _readings(blocks_reading, loaders[name]["training"])
-                ratios[f"{subject}, training: {name} over {REPLAY}"] = estimate_of(blocks)
+                ratio = estimate_of(_readings(blocks_reading, loaders[name]["training"]))
+                if not ratio.noise:  # only chance puts it above 1
+                    ratio = replace(ratio, value=min(ratio.value, 1))
+                ratios[f"{subject}, training: {name} over {REPLAY}"] = ratio
         return ratios
 
     def details_path(self, folder: Path) -> Path:
