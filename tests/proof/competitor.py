@@ -12,7 +12,7 @@ def bursts(seed, cores):
     """Without end: the seconds of a pause, those of the burst after it, and how many cores that takes."""
     draw = random.Random(seed)
     while True:
-        yield draw.uniform(1, 8), draw.uniform(0.5, 4), draw.randint(1, cores)
+        yield draw.uniform(1, 10), draw.uniform(0.5, 4), draw.randint(1, cores)
 
 
 @contextmanager

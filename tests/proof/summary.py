@@ -68,7 +68,7 @@ def summary_blocks(proof):
                 f"{truth['alone']:.3g}x alone. With the competing job, {counts['busy_intervals_that_hold']} of the "
                 f"{counts['busy_intervals']} intervals that were claimed hold those ratios, and check raised "
                 f"{counts['busy_alarms']} alarms.",
-                "The competing job takes from one core to all, for 0.5 to 4 s, after pauses of 1 to 8 s.",
+                "The competing job takes from one core to all, for 0.5 to 4 s, after pauses of 1 to 10 s.",
                 f"The slower loader takes a quarter longer for each epoch. It lost {slowdown} of its speed alone.",
                 f"{hardware['cpu']}, {hardware['cores']} cores, {hardware['system']}. "
                 f"Commit {(environment['commit'] or 'unknown')[:10]}{', modified' * environment['modified']}.",
