@@ -47,6 +47,23 @@ def test_drawn_arguments_need_no_plan_for_each_sample(api, side, plans):
     assert not any(reference() is None for reference in built._built)
 
 
+@pytest.mark.parametrize("api", [v1.functional, v2.functional])
+@pytest.mark.parametrize("floats_first", [False, True])
+def test_drawn_padding_needs_no_plan_for_each_sample(api, floats_first, plans):
+    def floats(image):
+        return v1.functional.normalize(v1.functional.to_tensor(image), [0.4], [0.3])
+
+    def body(index):
+        image = opened(index, 20, 24)
+        image = api.pad(floats(image) if floats_first else image, random.Random(index).choices(range(6), k=4))
+        image = api.center_crop(image, [22, 26])
+        return image if floats_first else floats(image)
+
+    dataset = Own(body, 24)
+    assert_alike(list(lb.TensorizedLoader(dataset, 24)), list(DataLoader(dataset, 24)))
+    assert len(plans) <= 2
+
+
 @pytest.mark.parametrize(("side", "strength", "is_fused"), [(32, 0.3, False), (130, 0.3, True), (130, 0.1**0.5, False)])
 def test_a_built_transform_is_fused_where_that_pays_and_one_that_is_held_always(side, strength, is_fused):
     held = v1.ColorJitter(strength)

@@ -66,12 +66,28 @@ def _function(api: Any, read: Reader, original: Callable[..., Any], /, *args: An
     if recording is not None and args and isinstance(args[0], Deferred):
         pending = _pending(args[0], takes_palette=original.__name__ == "pil_to_tensor")
         try:
-            result = pending and read(api, partial(_record, recording, original, pending), *args[1:], **kwargs)
+            result = _padded(recording, pending, *args[1:], **kwargs) if pending and read is _pad else None
+            if pending and result is None:
+                result = read(api, partial(_record, recording, original, pending), *args[1:], **kwargs)
         except Exception:  # torchvision has its own error for such arguments
             result = None
         if result is not None:
             return deferred(recording, result, args[0])
     return original(*args, **kwargs)
+
+
+def _padded(
+    recording: Recording, pending: Pending, padding: Any, fill: Any = 0, padding_mode: str = "constant"
+) -> Pending | None:
+    """Four sides tend to differ by sample, and as a crop all have one plan. But the cache keeps no crop of a photo."""
+    is_black = padding_mode == "constant" and (fill is None or (type(fill) is int and fill == 0))
+    if pending.source.photo is not None or not is_black or type(padding) not in (list, tuple):
+        return None
+    if list(map(type, padding)) != [int] * 4 or min(padding) < 0:
+        return None
+    left, top, right, bottom = padding
+    height, width = pending.size
+    return cropped(recording, pending, -top, -left, top + height + bottom, left + width + right)
 
 
 def _record(recording: Recording, original: Any, pending: Pending, kind: type, *arguments: Any) -> Pending | None:
