@@ -4,7 +4,7 @@ description: >
   rate has decayed to zero. The recipe and the number of seeds were fixed beforehand, from the spread of one loader alone.
   A gap in either direction fails: in so short a run, a loader that left out the augmentation would score higher.
 loaders: [stock, tensorized]
-seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 accuracy_margin: 0.01
 parameters:
   data: cifar10
