@@ -16,9 +16,7 @@ from loaderbench.markdown import to_markdown, to_terminal
 from loaderbench.results.environment import describe_environment
 from loaderbench.results.storage import write_fields, write_text
 from tests.proof.summary import TITLES, summary_blocks, tally
-from tests.proof.trials import MEASURES, SUITE, claims, run_suite, trial
-
-BASELINE_ROUNDS = 4
+from tests.proof.trials import MEASURES, ROUNDS, SUITE, claims, run_suite, trial
 
 
 def main():
@@ -40,7 +38,7 @@ def main():
     ]
     proof = {
         "command": shlex.join(["loaderbench", "run", *SUITE]),
-        "baseline_rounds": BASELINE_ROUNDS,
+        "rounds": ROUNDS,
         "environment": environment.model_dump(mode="json", exclude={"packages"}),
         "baseline": baseline,
         "counts": tally(trials, baseline),
@@ -61,7 +59,7 @@ def kept(path, compute):
 
 
 def measure_baseline(folder):
-    run_suite(folder, "-p", "seed", list(range(BASELINE_ROUNDS)))
+    run_suite(folder, "baseline")
     found = claims(folder)
     if not all(found[measure]["winner"] for measure in MEASURES):
         raise SystemExit(f"The baseline in {folder} names no winner. Give the same command on an idle machine.")

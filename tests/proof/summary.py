@@ -46,6 +46,7 @@ def _median_ratio(trials, measure):
 
 def summary_blocks(proof):
     counts, environment = proof["counts"], proof["environment"]
+    rounds = proof["rounds"]
     runs, truth, hardware = counts["runs"], counts["true_ratio"], environment["hardware"]
     slowdown = "an unknown share" if counts["measured_slowdown"] is None else f"{counts['measured_slowdown']:.1%}"
     results = {
@@ -63,7 +64,8 @@ def summary_blocks(proof):
         table_of(overview, labels=2),
         Bullets(
             [
-                f"Each run is {proof['command']}, checked against a baseline of {proof['baseline_rounds']} rounds.",
+                f"Each run is {proof['command']}, checked against a baseline of {rounds['baseline']} rounds. Those "
+                f"with a competing job have {rounds['busy']}, and the others {rounds['unchanged']}.",
                 f"Undisturbed, tensorized is {truth['training']:.3g}x as fast as stock in training, and "
                 f"{truth['alone']:.3g}x alone. With the competing job, {counts['busy_intervals_that_hold']} of the "
                 f"{counts['busy_intervals']} intervals that were claimed hold those ratios, and check raised "

@@ -17,6 +17,7 @@ from tests.proof.competitor import competing
 
 SUITE = ["quick", "-p", "loader", "[stock, tensorized]", "-p", "epochs", "4", "-p", "paired_seconds", "2"]
 MEASURES = ("training", "alone")
+ROUNDS = {"baseline": 4, "busy": 1, "unchanged": 2, "slower": 2}  # a first run has one, and a gate should have more
 SLOWER = Path(__file__).with_name("slower")
 
 
@@ -28,8 +29,8 @@ def loaderbench(*arguments, slower=False):
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
-def run_suite(folder, *options, slower=False):
-    done = loaderbench("run", *SUITE, *options, "--out", folder, slower=slower)
+def run_suite(folder, kind):
+    done = loaderbench("run", *SUITE, "-p", "seed", list(range(ROUNDS[kind])), "--out", folder, slower=kind == "slower")
     if done.returncode:
         raise SystemExit(f"`loaderbench run` failed in {folder}:\n{done.stderr}")
     return done.stdout
@@ -52,7 +53,7 @@ def claims(folder):
 def trial(kind, number, folder, baseline):
     """`kind` is "busy", "unchanged" or "slower"."""
     with competing(number, cores()) if kind == "busy" else nullcontext():
-        printed = run_suite(folder, slower=kind == "slower")
+        printed = run_suite(folder, kind)
     results = load_results(folder)
     headline = answers(gather(results))[0].headline
     checked = loaderbench("check", folder, "--baseline", baseline, "--all")
