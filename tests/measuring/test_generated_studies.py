@@ -48,7 +48,7 @@ def test_a_cold_epoch_starts_with_no_page_of_the_array_mapped(monkeypatch):
 def test_every_case_of_the_fallback_study_runs_and_those_in_numpy_are_not_fused():
     cases = [measure_workload("tensorized", workload, 0) for workload in study("fallback", "*")]
     assert [case.status for case in cases] == ["ok"] * 11
-    assert [case.tags for case in cases if "NumPy" in case.name] == [(), ()]
+    assert [case.tags for case in cases if "NumPy" in case.name] == [("unfused",)] * 2
 
 
 def test_overheads_time_each_way_to_open_and_pack_and_refuse_other_parts():
