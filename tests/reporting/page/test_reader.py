@@ -178,3 +178,14 @@ def test_photos_alone_lead_to_photos_in_training(tmp_path):
     assert "tensorized trains 2.50x as fast as stock" in page and "../my" not in page
     write_reports(tmp_path)
     assert 'href="../my%20run/report.html"' in (photos / "report.html").read_text("utf-8")
+
+
+def test_a_study_that_tags_no_case_is_not_said_to_run_unfused():
+    made = bundled(pair(300, gil_seconds=1e-5))
+    assert ["ran unfused" in text for text in both(made)] == [False] * 2
+
+
+def test_a_miss_of_another_measure_than_the_tables_speed_names_it():
+    floor = Floor(versus="budget", measure="cache_memory_bytes", at_most=1)
+    made = pair(300, floors=[floor], cache_memory_bytes=2, cache_budget_bytes=1)
+    assert rows_with(made, "Case")[0]["Goal"] == "missed: memory for the cache"

@@ -14,6 +14,7 @@ NOISY = "too noisy"
 WIDE = 0.2  # beyond this, an interval is too lopsided for a ±
 # These say of every case whether it was fused, so there a case without the tag was not.
 TAGGING_NOTEBOOKS = ("compare_loaders", "loader_speed", "imagenet_224", "siamese")
+UNTAGGED_MEASURES = ("gil_seconds", "cold_start_seconds")  # but for the cases that have one of these
 
 SPEED_LEGEND = (
     "Speeds are {unit} a second, with a 95% interval: the geometric mean, over undisturbed rounds, of each round's "
@@ -101,7 +102,8 @@ def workers(row: Row, measure: str) -> str:
 def is_unfused(row: Row) -> bool:
     if row.loader != OURS or not row.cases or FUSED in row.tags:
         return False
-    return UNFUSED in row.tags or row.record.notebook in TAGGING_NOTEBOOKS
+    says_nothing = any(row.figure(measure) is not None for measure in UNTAGGED_MEASURES)
+    return UNFUSED in row.tags or (row.record.notebook in TAGGING_NOTEBOOKS and not says_nothing)
 
 
 def path(row: Row | None) -> str:

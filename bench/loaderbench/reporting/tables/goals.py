@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from loaderbench.markdown import EMPTY, Table, table_of
 from loaderbench.reporting.estimate import TOO_NOISY
-from loaderbench.reporting.floors import Outcome, apply_floor, describe_floor
+from loaderbench.reporting.floors import MEASURE_NAMES, Outcome, apply_floor, describe_floor
 from loaderbench.reporting.rows import CaseRows, by_experiment
 from loaderbench.reporting.tables import cells
 from loaderbench.results.manifest import Floor
@@ -33,6 +33,12 @@ class Shortfall:
     def is_warned_of(self) -> bool:
         """All but a figure that is on the right side of its bound, with only its interval across."""
         return self.outcome.short or self.outcome.verdict != "too close to tell"
+
+    @property
+    def mark(self) -> str:
+        """For the row's place in a table of speeds alone, where a miss of another measure has to name it."""
+        measure = self.floor.measure
+        return verdict(self.outcome) + ("" if measure == "alone" else f": {MEASURE_NAMES.get(measure, measure)}")
 
     @property
     def sentence(self) -> str:

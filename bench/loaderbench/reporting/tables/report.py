@@ -48,8 +48,8 @@ def summary_blocks(comparisons: Sequence[CaseRows]) -> list[Block]:
 def table_blocks(results: Results, comparisons: Sequence[CaseRows], brief: bool = False) -> list[Block]:
     """Every figure, experiment by experiment."""
     targets = accuracy_targets(results, comparisons)
-    short = [each.outcome for each in goals.shortfalls(results.manifest.floors, comparisons) if each.is_warned_of]
-    verdicts = {outcome.name: goals.verdict(outcome) for outcome in reversed(short)}
+    short = [each for each in goals.shortfalls(results.manifest.floors, comparisons) if each.is_warned_of]
+    verdicts = {each.outcome.name: each.mark for each in reversed(short)}
     blocks: list[Block] = []
     for experiment, items in by_experiment(comparisons).items():
         blocks += [Heading(experiment), _parameters(r for row in every_row(items) for r in row.records.values())]
