@@ -3,9 +3,9 @@
 from statistics import median
 
 from loaderbench.markdown import EMPTY, Bullets, Heading, table_of
-from tests.proof.trials import MEASURES
+from tests.proof.trials import MEASURES, SPEED_ALONE
 
-CAUGHT = "fail: quick, tensorized, speed alone"
+CAUGHT = f"fail: {SPEED_ALONE}"
 TITLES = {"busy": "With a competing job", "unchanged": "Unchanged", "slower": "With a slower loader"}
 
 
@@ -87,7 +87,7 @@ def _row(trial):
         "Run": str(trial["number"]),
         "In training, over stock": _claim(trial["training"]),
         "Alone, over stock": _claim(trial["alone"]),
-        "Check": f"status {trial['status']}",
+        "Check": f"status {trial['status']}; speed alone: {trial['speed_alone']}",
         "Alarms": "; ".join(trial["alarms"]) or EMPTY,
     }
 

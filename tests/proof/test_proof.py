@@ -1,4 +1,4 @@
-"""The proof's own parts. Its real runs need an idle machine and 20 minutes: see `python -m tests.proof --help`."""
+"""The proof's own parts. Its real runs need an idle machine and 45 minutes: see `python -m tests.proof --help`."""
 
 import json
 import os
@@ -23,7 +23,8 @@ BASELINE = {"training": claim(3), "alone": claim(100)}
 
 
 def trial(kind, number=0, alarms=(), **claims):
-    return {"kind": kind, "number": number, "status": int(bool(alarms)), "alarms": list(alarms)} | BASELINE | claims
+    checked = {"status": int(bool(alarms)), "speed_alone": "fail" if CAUGHT in alarms else "pass"}
+    return {"kind": kind, "number": number, "alarms": list(alarms)} | checked | BASELINE | claims
 
 
 SOUND = [

@@ -16,8 +16,10 @@ from loaderbench.system.machine import cores
 from tests.proof.competitor import competing
 
 SUITE = ["quick", "-p", "loader", "[stock, tensorized]", "-p", "epochs", "4", "-p", "paired_seconds", "2"]
+SUITE += ["-p", "alone_seconds", "12"]  # as the manual advises for a gate on a shared host
 MEASURES = ("training", "alone")
 ROUNDS = {"baseline": 4, "busy": 1, "unchanged": 2, "slower": 2}  # a first run has one, and a gate should have more
+SPEED_ALONE = "quick, tensorized, speed alone"
 SLOWER = Path(__file__).with_name("slower")
 
 
@@ -57,7 +59,9 @@ def trial(kind, number, folder, baseline):
     results = load_results(folder)
     headline = answers(gather(results))[0].headline
     checked = loaderbench("check", folder, "--baseline", baseline, "--all")
-    blocking = [finding for finding in check(results, load_results(baseline)) if finding.blocks]
+    findings = check(results, load_results(baseline))
+    blocking = [finding for finding in findings if finding.blocks]
+    (speed,) = (finding for finding in findings if finding.subject == SPEED_ALONE)
     if headline not in printed or checked.returncode != bool(blocking):
         raise SystemExit(f"The commands did not say what {folder} holds:\n{printed}{checked.stdout}{checked.stderr}")
     return {
@@ -66,5 +70,6 @@ def trial(kind, number, folder, baseline):
         "headline": headline,
         **claims(folder),
         "status": checked.returncode,
+        "speed_alone": speed.verdict,
         "alarms": [f"{finding.verdict}: {finding.subject}" for finding in blocking],
     }

@@ -113,6 +113,30 @@ def test_a_series_with_a_slow_spell_is_taken_again_and_the_steadiest_is_kept(mon
     assert machine.now == pytest.approx(2 * tries + 1.5 * sum(lags))
 
 
+def fastest_three(machine, works):
+    watch, left = Watch(), iter(works)
+    kept = watch.fastest_series(lambda: machine.timed(next(left))(), lambda taken: len(taken) == len(works), list, 3)
+    return pytest.approx(kept), watch
+
+
+def test_the_fastest_timings_in_a_row_are_kept_and_not_a_stray_one_or_a_steady_slow_spell(monkeypatch):
+    kept, watch = fastest_three(BusyMachine(monkeypatch), [2, 2, 2, 0.5, 2, 2, 1, 1.1, 1, 1.2, 2])
+    assert (kept, watch.disturbance) == ([1, 1.1, 1], "")
+
+
+def test_the_fastest_timings_are_undisturbed_or_say_so(monkeypatch):
+    works = [0.25] * 4 + [1] * 3
+    kept, watch = fastest_three(BusyMachine(monkeypatch, [(0, 2)]), works)
+    assert (kept, watch.disturbance) == ([1, 1, 1], "")
+    _, watch = fastest_three(BusyMachine(monkeypatch, [(0, 99)]), works)
+    assert "other programs" in watch.disturbance
+
+
+def test_the_fastest_timings_are_from_when_the_machine_was_at_its_best(monkeypatch):
+    kept, watch = fastest_three(BusyMachine(monkeypatch, slower_from=3.5), [1] * 4 + [0.9] * 4)
+    assert (kept, watch.reference_seconds) == ([1, 1, 1], 0.001)
+
+
 def test_a_rank_repeats_what_disturbed_another(monkeypatch):
     machine = BusyMachine(monkeypatch)
     theirs = iter([Disturbance(0.5, "busy"), True, Disturbance(0.5, "busy"), False])  # their budget ends first

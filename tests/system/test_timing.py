@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loaderbench.system.timing import endless, time_epochs, time_windows
+from loaderbench.system.disturbance import Watch
+from loaderbench.system.timing import endless, time_epochs, time_fastest_epochs, time_windows
 from tests.diagnosis.fake_clock import FakeClock
 from tests.measuring.simulated import SimulatedLoader
 
@@ -30,6 +31,14 @@ def test_whole_epochs_include_their_start_and_short_ones_are_repeated():
     assert time_epochs(loader, 2, 0, clock).seconds == (1, 1)
     timing = time_epochs(loader, 2, 5, clock)
     assert (timing.images, len(timing.seconds)) == (40, 5)
+
+
+@pytest.mark.parametrize(("count", "seconds", "kept", "spent"), [(3, 12, 5, 12), (3, 1, 5, 5), (7, 1, 7, 7)])
+def test_the_fastest_epochs_are_five_or_more_of_as_many_as_fill_the_time(count, seconds, kept, spent):
+    clock = FakeClock()
+    loader = SimulatedLoader(clock, 0.125, start_up=0.5, length=4)
+    assert time_fastest_epochs(loader, count, seconds, clock, Watch()).seconds == (1,) * kept
+    assert clock() == spent
 
 
 def test_an_empty_loader_is_an_error_not_a_hang():

@@ -19,7 +19,16 @@ from loaderbench.parallel.collectives import gathered, wait_for_all
 from loaderbench.results.record import Case
 from loaderbench.system.disturbance import Watch
 from loaderbench.system.memory import memory_in_use, peak_memory, release_memory
-from loaderbench.system.timing import Clock, Timing, drain, endless, finished_clock, time_epochs, time_windows
+from loaderbench.system.timing import (
+    Clock,
+    Timing,
+    drain,
+    endless,
+    finished_clock,
+    time_epochs,
+    time_fastest_epochs,
+    time_windows,
+)
 
 SHORT_EPOCH = 3.0  # seconds
 PART_OF_AN_EPOCH = "Timed on part of an epoch."
@@ -41,6 +50,7 @@ class Effort:
     memory: float = 1.5  # the longest that the untimed epoch for peak memory lasts; 0 leaves it out
     first_batch: bool = True  # it means something only for the first loader of a process
     cold: bool = False  # empty the page cache of the files before each epoch
+    fastest_of: float = 0.0  # if given, whole epochs run for this long, and the fastest few in a row are the result
 
 
 @dataclass(frozen=True)
@@ -194,6 +204,8 @@ def _warm_epochs(
         drain(loader, contender.warm_up(workers))
         time.sleep((2 * workers + 1) * job.batch_size / speed)  # persistent workers finish what they had begun
     wait_for_all()
+    if effort.fastest_of:
+        return time_fastest_epochs(loader, effort.epochs, effort.fastest_of, clock, watch)
     return time_epochs(loader, effort.epochs, effort.least, clock, watch)
 
 

@@ -12,7 +12,7 @@ from loaderbench.parallel.collectives import gathered
 from loaderbench.results.record import KEEPS_CHECKPOINTS, KEEPS_PIXELS, Case
 from loaderbench.system.disturbance import Watch
 from loaderbench.system.memory import memory_in_use, peak_memory, release_memory
-from loaderbench.system.timing import Timing, drain, finished_clock, time_epochs
+from loaderbench.system.timing import Timing, drain, finished_clock, time_epochs, time_fastest_epochs
 
 LEAST_BUDGET = 1 << 20  # bytes; the loader refuses a smaller cache
 
@@ -63,6 +63,10 @@ def _measure_cache(contender: TensorizedContender, workers: int | None, effort: 
         filling, filled, use = watch.repeat(with_cache)
         first += filling.seconds
         later += filled.seconds
+    if effort.epochs and effort.fastest_of:
+        with closing(contender.loader(workers)) as loader:
+            drain(loader)
+            later = list(time_fastest_epochs(loader, rounds, effort.fastest_of, clock, watch).seconds)
 
     fields: dict[str, Any] = _peak_memory(contender, workers) if effort.memory else {}
     if use is not None:

@@ -227,6 +227,31 @@ class Watch:
             if found <= MOST_LAG or len(tries) == STEADY_TRIES or not self._charge(spent):
                 return self._keep(min(tries, key=lambda each: each[:2])[2])
 
+    def fastest_series(
+        self,
+        measure: Callable[[], Value],
+        enough: Callable[[Sequence[Value]], bool],
+        seconds: Callable[[Sequence[Value]], Sequence[float]],
+        length: int,
+    ) -> list[Value]:
+        """Of call after call until there are enough, the `length` in a row whose `seconds` have the least median.
+
+        A neighbour on the host only ever adds time, and a spell that lasts a whole series looks steady. Calls that
+        were disturbed, or beside which the fixed work was slow, are kept only if there are no others.
+        """
+        samples: list[_Sample[Value]] = []
+        while len(samples) < length or not all(self._gather(enough([sample.value for sample in samples]))):
+            samples.append(self._take(measure))
+        usual = (1 + MOST_DRIFT) * min((sample.reference for sample in samples if sample.reference), default=0)
+
+        def rank(series: list[_Sample[Value]]) -> tuple[Disturbance, bool, float]:
+            disturbance = max(sample.disturbance for sample in series)
+            slowed = any(sample.reference > usual for sample in series if sample.reference)
+            return disturbance, slowed, median(seconds([sample.value for sample in series]))
+
+        starts = range(len(samples) - length + 1)
+        return self._keep(min((samples[start : start + length] for start in starts), key=rank))
+
     def _series(self, measure: Callable[[], Value], enough: Callable[[Sequence[Value]], bool]) -> list[_Sample[Value]]:
         samples: list[_Sample[Value]] = []
         while not (samples and all(self._gather(enough([sample.value for sample in samples])))):

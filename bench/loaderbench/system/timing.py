@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import median, median_low
 from typing import Any
@@ -15,6 +16,7 @@ from loaderbench.system.synchronize import CudaWork
 Clock = Callable[[], float]
 WARM_IMAGES = 1024  # a few small batches do not warm a new process
 MOST_EPOCHS = 20
+FASTEST_EPOCHS = 5
 STRETCH_SECONDS = 0.05
 
 
@@ -89,28 +91,41 @@ def time_epochs(
 ) -> Timing:
     """Whole epochs from `iter()` to the last batch: `count`, or up to 20 if they take under `least_seconds`.
 
-    Epochs of a few milliseconds would all meet the machine in one moment, so each figure is then the middle one of
-    several. With a `watch`, disturbed epochs are repeated.
+    With a `watch`, disturbed epochs are repeated.
     """
-    length = 0 if on_many_ranks() else min(STRETCH_SECONDS, least_seconds / MOST_EPOCHS)  # ranks stay in one epoch
-
-    def stretch() -> Timing:
-        seconds: list[float] = []
-        images = 0
-        while not seconds or sum(seconds) < length:
-            start = clock()
-            images = drain(loader)
-            seconds.append(clock() - start)
-        return Timing(images, tuple(seconds))
+    stretch = partial(_time_stretch, loader, min(STRETCH_SECONDS, least_seconds / MOST_EPOCHS), clock)
 
     def enough(taken: Sequence[Timing]) -> bool:
-        spent = sum(sum(each.seconds) for each in taken)
-        return len(taken) >= count and (spent >= least_seconds or len(taken) >= MOST_EPOCHS)
+        return len(taken) >= count and (_spent(taken) >= least_seconds or len(taken) >= MOST_EPOCHS)
 
-    def figures(taken: Sequence[Timing]) -> tuple[float, ...]:
-        return tuple(median_low(each.seconds) for each in taken)
-
-    taken = watch.steady_series(stretch, enough, figures) if watch else [stretch()]
+    taken = watch.steady_series(stretch, enough, _middles) if watch else [stretch()]
     while not (watch or enough(taken)):
         taken.append(stretch())
-    return Timing(taken[-1].images, figures(taken))
+    return Timing(taken[-1].images, _middles(taken))
+
+
+def time_fastest_epochs(loader: Iterable[Any], count: int, seconds: float, clock: Clock, watch: Watch) -> Timing:
+    """Of whole epochs for so many `seconds`, the fastest five in a row, or `count` if that is more."""
+    stretch = partial(_time_stretch, loader, STRETCH_SECONDS, clock)
+    kept = watch.fastest_series(stretch, lambda taken: _spent(taken) >= seconds, _middles, max(count, FASTEST_EPOCHS))
+    return Timing(kept[-1].images, _middles(kept))
+
+
+def _time_stretch(loader: Iterable[Any], length: float, clock: Clock) -> Timing:
+    """Epochs of a few milliseconds would all meet the machine in one moment, so each figure is of several."""
+    length = 0 if on_many_ranks() else length  # ranks stay in one epoch
+    seconds: list[float] = []
+    images = 0
+    while not seconds or sum(seconds) < length:
+        start = clock()
+        images = drain(loader)
+        seconds.append(clock() - start)
+    return Timing(images, tuple(seconds))
+
+
+def _spent(stretches: Sequence[Timing]) -> float:
+    return sum(sum(each.seconds) for each in stretches)
+
+
+def _middles(stretches: Sequence[Timing]) -> tuple[float, ...]:
+    return tuple(median_low(each.seconds) for each in stretches)
