@@ -132,9 +132,10 @@ def test_the_fastest_timings_are_undisturbed_or_say_so(monkeypatch):
     assert "other programs" in watch.disturbance
 
 
-def test_the_fastest_timings_are_from_when_the_machine_was_at_its_best(monkeypatch):
-    kept, watch = fastest_three(BusyMachine(monkeypatch, slower_from=3.5), [1] * 4 + [0.9] * 4)
-    assert (kept, watch.reference_seconds) == ([1, 1, 1], 0.001)
+@pytest.mark.parametrize(("slower_from", "reference"), [(2.5, 0.001), (-1, 0.0013)])
+def test_the_fastest_timings_stand_beside_the_machine_at_its_best(monkeypatch, slower_from, reference):
+    kept, watch = fastest_three(BusyMachine(monkeypatch, slower_from=slower_from), [1, 1, 0.9, 0.9, 0.9, 1, 1])
+    assert (kept, watch.fields()) == ([1, 0.9, 0.9], {"disturbance": "", "reference_seconds": reference})
 
 
 def test_a_rank_repeats_what_disturbed_another(monkeypatch):

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from statistics import median
 from typing import Any, Generic, TypeVar
@@ -236,21 +236,20 @@ class Watch:
     ) -> list[Value]:
         """Of call after call until there are enough, the `length` in a row whose `seconds` have the least median.
 
-        A neighbour on the host only ever adds time, and a spell that lasts a whole series looks steady. Calls that
-        were disturbed, or beside which the fixed work was slow, are kept only if there are no others.
+        A neighbour on the host only ever adds time, and a spell that lasts a whole series looks steady. So drift is no
+        disturbance here, and the fixed work counts with its fast tries too. Calls beside other load are a last resort.
         """
         samples: list[_Sample[Value]] = []
         while len(samples) < length or not all(self._gather(enough([sample.value for sample in samples]))):
-            samples.append(self._take(measure))
-        usual = (1 + MOST_DRIFT) * min((sample.reference for sample in samples if sample.reference), default=0)
+            samples.append(self._take(measure, judges_drift=False))
+        references = sorted(sample.reference for sample in samples if sample.reference)
+        reference = references[len(references) // 10] if references else None
 
-        def rank(series: list[_Sample[Value]]) -> tuple[Disturbance, bool, float]:
-            disturbance = max(sample.disturbance for sample in series)
-            slowed = any(sample.reference > usual for sample in series if sample.reference)
-            return disturbance, slowed, median(seconds([sample.value for sample in series]))
+        def rank(series: list[_Sample[Value]]) -> tuple[Disturbance, float]:
+            return max(sample.disturbance for sample in series), median(seconds([sample.value for sample in series]))
 
-        starts = range(len(samples) - length + 1)
-        return self._keep(min((samples[start : start + length] for start in starts), key=rank))
+        fastest = min((samples[start : start + length] for start in range(len(samples) - length + 1)), key=rank)
+        return self._keep([replace(sample, reference=reference) for sample in fastest])
 
     def _series(self, measure: Callable[[], Value], enough: Callable[[Sequence[Value]], bool]) -> list[_Sample[Value]]:
         samples: list[_Sample[Value]] = []
@@ -281,7 +280,7 @@ class Watch:
             self._unrepeated += self._monitor.read() - self._started
             self._references += filter(None, [self._monitor.reference()])
 
-    def _take(self, measure: Callable[[], Value]) -> _Sample[Value]:
+    def _take(self, measure: Callable[[], Value], judges_drift: bool = True) -> _Sample[Value]:
         monitor = self._monitor
         if monitor is None:
             return _Sample(measure())
@@ -292,7 +291,7 @@ class Watch:
         end = monitor.read()
         found = monitor.judge(start, end)
         after = None if self._paired else monitor.reference()
-        if before and after and not found:
+        if judges_drift and before and after and not found:
             found = judge_drift(before, after)
         return _Sample(value, max(self._gather(found)), end.wall - start.wall, after or recent)
 
