@@ -142,7 +142,7 @@ def test_every_row_that_keeps_pixels_says_so_and_has_its_first_epoch(loader, kee
 @pytest.mark.parametrize("loader", ["tensorized", "hand-cache"])
 def test_the_fastest_epochs_in_a_row_are_the_later_ones(loader, data):
     (workload,) = select(cache_workloads(data, IMAGES, 0, 0.0001), "folder: validation")
-    effort = replace(workload.effort, epochs=1, fastest_of=0.3)
+    effort = replace(workload.effort, longest_epoch=30, fastest_of=0.3)
     case = measure_workload(loader, replace(workload, effort=effort), 0)
     assert (case.images, len(case.epoch_seconds)) == (IMAGES, 5)
 
