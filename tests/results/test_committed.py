@@ -45,6 +45,22 @@ def test_the_readmes_plot_shows_the_figures_of_the_records():
     assert labels == expected != [], "run `loaderbench report results/cifar10 --plot results/headline.svg`"
 
 
+def test_every_suite_is_recorded_at_one_commit():
+    environments = [record.environment for folder in FOLDERS for record in load_results(folder).records.values()]
+    assert len({each.commit for each in environments}) == 1 and not any(each.modified for each in environments)
+
+
+def test_the_readmes_tables_quote_the_reports_that_they_name():
+    section = (RESULTS.parent / "README.md").read_text("utf-8").split("\n## Results\n")[1].split("\n## ")[0]
+    tables = re.findall(r"\[report\]\((.+?)\).*?-:\|\n(.+?)(?:\n\n|\Z)", section, re.DOTALL)
+    assert len(tables) == section.count("[report]") > 0
+    figure = r"[-+]?\d[\d,]*(?:\.\d+)?[x%]?(?: points)?(?: \([^()]+ to [^()]+\))?"
+    for report, rows in tables:
+        quoted = {match[1] for match in re.finditer(rf"\| ({figure})(?: s)?(?= \|)", rows.replace("**", ""))}
+        text = (RESULTS.parent / report).read_text("utf-8")
+        assert quoted and [each for each in quoted if not re.search(rf" {re.escape(each)}[ ,]", text)] == [], report
+
+
 @each_folder
 def test_every_record_belongs_to_the_suite_and_names_no_local_path(folder):
     paths = list((folder / "records").iterdir())
