@@ -1,4 +1,4 @@
-"""The proof's own parts. Its real runs need an idle machine and 45 minutes: see `python -m tests.proof --help`."""
+"""The proof's own parts. Its real runs need an idle machine and 55 minutes: see `python -m tests.proof --help`."""
 
 import json
 import os

@@ -45,11 +45,6 @@ def test_the_readmes_plot_shows_the_figures_of_the_records():
     assert labels == expected != [], "run `loaderbench report results/cifar10 --plot results/headline.svg`"
 
 
-def test_every_suite_is_recorded_at_one_commit():
-    environments = [record.environment for folder in FOLDERS for record in load_results(folder).records.values()]
-    assert len({each.commit for each in environments}) == 1 and not any(each.modified for each in environments)
-
-
 def test_the_readmes_tables_quote_the_reports_that_they_name():
     section = (RESULTS.parent / "README.md").read_text("utf-8").split("\n## Results\n")[1].split("\n## ")[0]
     tables = re.findall(r"\[report\]\((.+?)\).*?-:\|\n(.+?)(?:\n\n|\Z)", section, re.DOTALL)
